@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace packrun {
+
+enum class ExitStatus { ok = 0, failed = 1, bad_input = 2, cannot_save = 74, stopped_early = 75 };
+
+enum class Severity { warning, error };
+
+/// Where, what, and what to do. The file, line and fix may be absent.
+struct Diagnostic {
+  std::string file;
+  std::uint32_t line = 0;
+  std::string problem;
+  std::string fix;
+  Severity severity = Severity::error;
+};
+using Diagnostics = std::vector<Diagnostic>;
+
+/// `file:line: error: problem`, then `  fix: ...` on a line of its own.
+std::string to_string(const Diagnostic& diagnostic);
+bool has_errors(const Diagnostics& diagnostics);
+
+/// Bad input or usage. Exit status 2.
+class UserError : public std::runtime_error {
+ public:
+  explicit UserError(Diagnostics diagnostics);
+  explicit UserError(std::string problem, std::string fix = {});
+  const Diagnostics& diagnostics() const { return diagnostics_; }
+
+ private:
+  Diagnostics diagnostics_;
+};
+
+/// The state folder could not be written. Exit status 74.
+class SaveError : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// A broken invariant is our own bug. Throws std::logic_error, in release builds too.
+[[noreturn]] void broken(std::string_view invariant);
+inline void ensure(bool holds, std::string_view invariant) {
+  if (!holds) broken(invariant);
+}
+
+/// The system's words for an errno value.
+std::string describe_errno(int error);
+
+}  // namespace packrun

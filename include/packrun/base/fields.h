@@ -1,0 +1,12 @@
+#pragma once
+
+// Gives a plain struct its place in messages and journals. The order of the fields is the format.
+#define PACKRUN_FIELDS(...)          \
+  template <class Archive>           \
+  void serialize(Archive& archive) { \
+    archive(__VA_ARGS__);            \
+  }
+
+#define PACKRUN_NO_FIELDS  \
+  template <class Archive> \
+  void serialize(Archive&) {}

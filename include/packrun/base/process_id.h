@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "packrun/base/fields.h"
+
+namespace packrun {
+
+/// Names one process for ever, though pids are reused and machines reboot.
+struct ProcessId {
+  std::string host;
+  std::string boot_id;  ///< With the PID namespace, since a pid means nothing outside it.
+  std::int32_t pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  bool operator==(const ProcessId&) const = default;
+  PACKRUN_FIELDS(host, boot_id, pid, start_ticks)
+};
+
+ProcessId own_process_id();
+/// Whether the process still runs. No answer if it is on another machine.
+std::optional<bool> is_alive(const ProcessId& process);
+
+}  // namespace packrun

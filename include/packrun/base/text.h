@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace packrun {
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+/// Keeps empty fields. The pieces point into `text`.
+std::vector<std::string_view> split(std::string_view text, char separator);
+/// Splits at runs of white space.
+std::vector<std::string_view> words(std::string_view text);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+/// The whole of `text` as a decimal integer.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// `1 task`, `2 tasks`
+std::string count_of(std::int64_t count, std::string_view noun);
+/// One word for a POSIX shell, quoted only where needed.
+std::string shell_quote(std::string_view text);
+/// Safe for a terminal: control characters and invalid UTF-8 are shown as `\x1b`.
+std::string printable(std::string_view text);
+/// A JSON string with its quotes. Invalid UTF-8 becomes U+FFFD.
+std::string json_quote(std::string_view text);
+/// Shell-style `*`, `?` and `[...]`, where `*` also crosses `/`.
+bool wildcard_match(std::string_view pattern, std::string_view text);
+/// The candidate that `word` is probably a misspelling of.
+std::optional<std::string> closest(std::string_view word, const std::vector<std::string>& candidates);
+
+/// `step/item`, or `step` where there is no item.
+std::string task_name(std::string_view step, std::string_view item);
+
+}  // namespace packrun

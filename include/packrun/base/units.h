@@ -1,0 +1,80 @@
+#pragma once
+
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "packrun/base/fields.h"
+
+namespace packrun {
+
+class Bytes {
+ public:
+  constexpr Bytes() = default;
+  constexpr explicit Bytes(std::int64_t count) : count_(count) {}
+  constexpr std::int64_t count() const { return count_; }
+  constexpr auto operator<=>(const Bytes&) const = default;
+
+  constexpr Bytes& operator+=(Bytes other) { return *this = *this + other; }
+  constexpr Bytes& operator-=(Bytes other) { return *this = *this - other; }
+  friend constexpr Bytes operator+(Bytes a, Bytes b) { return Bytes{a.count_ + b.count_}; }
+  friend constexpr Bytes operator-(Bytes a, Bytes b) { return Bytes{a.count_ - b.count_}; }
+  friend constexpr Bytes operator*(Bytes a, std::int64_t n) { return Bytes{a.count_ * n}; }
+  friend constexpr Bytes operator/(Bytes a, std::int64_t n) { return Bytes{a.count_ / n}; }
+  friend constexpr double operator/(Bytes a, Bytes b) {
+    return static_cast<double>(a.count_) / static_cast<double>(b.count_);
+  }
+  constexpr Bytes scaled(double factor) const {
+    return Bytes{static_cast<std::int64_t>(static_cast<double>(count_) * factor)};
+  }
+
+  PACKRUN_FIELDS(count_)
+
+ private:
+  std::int64_t count_ = 0;  // Signed, so that an accounting slip shows as negative instead of as huge.
+};
+
+constexpr Bytes kib(std::int64_t n) { return Bytes{n << 10}; }
+constexpr Bytes mib(std::int64_t n) { return Bytes{n << 20}; }
+constexpr Bytes gib(std::int64_t n) { return Bytes{n << 30}; }
+
+using Duration = std::chrono::microseconds;
+/// On one machine's monotonic clock. Never sent to another machine, and never stored.
+using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+/// Calendar time. For people to read; never used to order records.
+using WallTime = std::chrono::time_point<std::chrono::system_clock, Duration>;
+
+Instant monotonic_now();
+WallTime wall_now();
+constexpr double to_seconds(Duration d) { return static_cast<double>(d.count()) / 1e6; }
+constexpr Duration from_seconds(double s) { return Duration{static_cast<std::int64_t>(s * 1e6)}; }
+
+/// `512M`, `1.5G`, `10GB`, `10 GiB`: always binary. Throws UserError.
+Bytes parse_size(std::string_view text);
+/// `90s`, `1h30m`, `2d`, `250ms`, `02:00:00`, `0-02:00`. Throws UserError.
+Duration parse_duration(std::string_view text);
+
+/// To three digits or so, in a form that parse_size reads: `512M`, `15.7G`.
+std::string to_string(Bytes size);
+/// To two units, in a form that parse_duration reads: `250ms`, `4.2s`, `3m20s`, `1d2h`.
+std::string to_string(Duration duration);
+
+/// What a task asks for, or what a node has.
+struct Resources {
+  int cpus = 0;
+  Bytes memory;
+  int gpus = 0;
+
+  bool operator==(const Resources&) const = default;
+  constexpr bool fits_in(const Resources& room) const {
+    return cpus <= room.cpus && memory <= room.memory && gpus <= room.gpus;
+  }
+  PACKRUN_FIELDS(cpus, memory, gpus)
+};
+
+/// `4 CPUs, 16G, 1 GPU`
+std::string to_string(const Resources& resources);
+
+}  // namespace packrun

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/base/grant.h"
+#include "packrun/base/units.h"
+
+namespace packrun {
+
+/// The batch job that this process is in.
+struct Allocation {
+  std::string scheduler;  ///< `slurm`, `pbs` or `torque`.
+  std::string job;
+  std::uint32_t restarts = 0;
+  std::vector<Grant> nodes;  ///< Each host once, in the scheduler's order.
+  std::optional<Duration> time_limit;
+  std::optional<Duration> time_left;
+  /// Between the scheduler's SIGTERM and its SIGKILL.
+  std::optional<Duration> kill_wait;
+  /// Slurm knows `OOMKillStep`, so srun takes `--oom-kill-step`.
+  bool has_oom_kill_step = false;
+};
+
+/// Nothing outside a job. Asks the scheduler, with a timeout, and makes do with the environment if it
+/// does not answer. For rank 0 only.
+std::optional<Allocation> detect_allocation(const Environment& environment);
+
+/// The grant for a host as it names itself, which may be longer or shorter than the scheduler's name.
+const Grant* find_grant(const Allocation& allocation, const std::string& host);
+
+/// Asks again, since a limit can change. Nothing if there is no limit or no answer.
+std::optional<Duration> query_time_left(const Allocation& allocation);
+
+/// True only if the scheduler says that this start of the job is over. False if it does not answer.
+bool job_is_over(const std::string& scheduler, const std::string& job, std::uint32_t restarts);
+
+}  // namespace packrun

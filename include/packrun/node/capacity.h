@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/base/grant.h"
+#include "packrun/schedule/messages.h"
+
+namespace packrun {
+
+/// `--node-cpus`, `--node-memory` and `--node-gpus`: stated in place of what is detected.
+struct StatedCapacity {
+  std::optional<int> cpus;
+  std::optional<Bytes> memory;
+  std::optional<int> gpus;
+
+  PACKRUN_FIELDS(cpus, memory, gpus)
+};
+
+/// What one rank sees of its node. A launcher may give each of a node's ranks a part.
+struct RankView {
+  std::string host;
+  std::vector<int> cpus;  ///< Its affinity mask.
+  std::optional<std::string> visible_devices;
+
+  PACKRUN_FIELDS(host, cpus, visible_devices)
+};
+
+RankView own_rank_view(const Environment& environment);
+
+struct CapacityQuery {
+  std::optional<Grant> grant;  ///< Nothing outside a job.
+  StatedCapacity stated;
+  std::vector<RankView> ranks;  ///< All of this node's, the working one first.
+  std::string root = "/";       ///< Where `proc` and `sys` are; tests point it at a tree of their own.
+};
+
+struct Capacity {
+  NodeInfo info;
+  std::vector<int> cpu_ids;  ///< Where tasks may run.
+  bool sums_rss = false;
+};
+
+/// This node's true share: the least of the grant, the cgroup limits and the machine.
+Capacity detect_capacity(const CapacityQuery& query);
+
+}  // namespace packrun

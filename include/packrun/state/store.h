@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "packrun/state/disk.h"
+#include "packrun/state/history.h"
+
+namespace packrun {
+
+/// `spine.packrun` for `spine.toml`.
+std::string default_state_folder(const std::string& workflow_file);
+
+/// The checkpoint plus the journals' tails. Writes nothing and takes no lock. Empty if the folder is
+/// missing. A damaged checkpoint is reported in `damage` and rebuilt from the journals. Throws UserError
+/// if anything has a newer format.
+History load_history(Disk& disk);
+
+/// Folds in what the journals have gained. Needs no checkpoint, so it also works on a stand-in disk.
+void update_history(Disk& disk, History& history);
+
+/// Replaces checkpoint.h5 with the fold of itself and the journals' tails, in memory that grows with
+/// the number of tasks but holds few attempts. Any thread may call. Throws SaveError.
+void fold_checkpoint(Disk& disk);
+
+}  // namespace packrun

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "packrun/schedule/backlog.h"
+#include "packrun/state/history.h"
+#include "packrun/workflow/workflow.h"
+
+namespace packrun {
+
+/// Which tasks a run is to take up. Each entry is a PATTERN.
+struct Selection {
+  std::vector<std::string> only;
+  std::vector<std::string> rerun;
+  std::vector<std::string> keep;  ///< An empty pattern matches every task.
+  bool leave_failed = false;      ///< As an automatic resubmission does.
+};
+
+/// Done tasks of one step that would run again for one reason.
+struct Redo {
+  std::string step;
+  std::string reason;
+  bool text_changed = false;  ///< The reason is an edit of the workflow or of `--set`.
+  std::int64_t count = 0;
+  std::string example;  ///< One task's name.
+};
+
+/// What a run would find to do.
+struct Survey {
+  Backlog backlog;
+  std::vector<Redo> redos;
+};
+
+/// Applies the rules for what runs again, and writes nothing. Throws UserError for a pattern that
+/// matches nothing.
+Survey survey(const Workflow& workflow, const History& history, const Selection& selection);
+
+}  // namespace packrun

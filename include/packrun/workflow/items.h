@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/base/environment.h"
+
+namespace packrun {
+
+/// The items of one set, in order. Compact, since a set may hold ten million.
+class Items {
+ public:
+  static constexpr std::uint32_t kNoParent = std::numeric_limits<std::uint32_t>::max();
+
+  /// `variables` are the further ones, by full name (`subject_path`), without `$subject` itself. An id
+  /// may be added twice: whoever reads a source checks for that.
+  void add(std::string_view id, const Variables& variables = {}, std::uint32_t parent = kNoParent);
+
+  std::uint32_t size() const { return static_cast<std::uint32_t>(id_ends_.size()); }
+  /// In full: `sub-01/ses-a` in a set with `per`. Valid until the next add().
+  std::string_view id(std::uint32_t item) const;
+  /// The item of the `per` set that this one belongs to.
+  std::uint32_t parent(std::uint32_t item) const;
+  /// Appends the item's further variables.
+  void append_variables(std::uint32_t item, Variables& out) const;
+  /// Every further variable that some item has.
+  const std::vector<std::string>& variable_names() const { return variable_names_; }
+
+ private:
+  std::string ids_;
+  std::vector<std::uint64_t> id_ends_;
+  std::vector<std::uint32_t> parents_;  // Empty while no item has one.
+  std::vector<std::string> variable_names_;
+  std::string values_;
+  std::vector<std::uint64_t> value_ends_;  // Empty while no item has a variable.
+};
+
+}  // namespace packrun

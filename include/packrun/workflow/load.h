@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/error.h"
+#include "packrun/workflow/workflow.h"
+
+namespace packrun {
+
+struct LoadOptions {
+  Variables overrides;  ///< From `--set`.
+  Environment environment;
+  /// Stands in for the file's content: the workflow as it was submitted.
+  std::optional<std::string> text;
+};
+
+/// Reads and checks a workflow with its items. Throws UserError with every problem found; otherwise
+/// adds any warnings to `warnings`. Unset names matter here only to item sources and resource values.
+Workflow load_workflow(const std::string& file, const LoadOptions& options, Diagnostics& warnings);
+
+/// Names that paths and `env` values need, and that neither `environment`, `[env]`, the step's items
+/// nor packrun provide. A step with a `setup` of its own, which may set them, gets only warnings.
+Diagnostics find_unset_names(const Workflow& workflow, const Environment& environment, Severity severity);
+
+struct Item {
+  std::string id;       ///< In full, with its parent's.
+  Variables variables;  ///< As for Items::add.
+
+  bool operator==(const Item&) const = default;
+  PACKRUN_FIELDS(id, variables)
+};
+
+/// Reads a deferred set now: for one parent item if it has `per`, else with an empty id and no
+/// variables. Any thread may call. Throws UserError.
+std::vector<Item> read_deferred(const Workflow& workflow, SetId set, std::string_view parent_id,
+                                const Variables& parent_variables);
+
+/// The `[job]` table of a site file. Throws UserError.
+JobSettings load_site(const std::string& file);
+
+}  // namespace packrun

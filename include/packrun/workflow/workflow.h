@@ -1,0 +1,134 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/base/hash.h"
+#include "packrun/base/ids.h"
+#include "packrun/base/job_settings.h"
+#include "packrun/base/units.h"
+#include "packrun/workflow/items.h"
+
+namespace packrun {
+
+/// Where a set's items come from, with its filters. Only the workflow part looks inside.
+struct ItemSource;
+
+struct ItemSet {
+  std::string name;
+  std::uint32_t line = 0;
+  std::optional<SetId> per;
+  std::optional<StepId> after;
+  /// Read while the workflow runs, since it or a set above it has `after`. `items` is then empty.
+  bool deferred = false;
+  Items items;
+  std::shared_ptr<const ItemSource> source;
+  Hash source_text = 0;  ///< Of its table as written.
+};
+
+/// What a node needs in order to run a step's tasks. Values are as written, not yet expanded.
+struct StepCommand {
+  std::string name;
+  std::string run;
+  std::string setup;
+  std::string finally;
+  Variables env;
+  std::string workdir;
+  std::string log;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  bool scratch = false;
+  bool resumable = false;
+  bool persistent = false;
+  int stop_signal = SIGTERM;
+  std::optional<Duration> stop_grace;
+
+  PACKRUN_FIELDS(name, run, setup, finally, env, workdir, log, inputs, outputs, scratch, resumable,
+                 persistent, stop_signal, stop_grace)
+};
+
+/// What one task asks for.
+struct Needs {
+  int cpus = 1;
+  int gpus = 0;  ///< At least 1 where `gpu_memory` is set.
+  std::optional<Bytes> memory;
+  std::optional<Bytes> memory_hint;
+  std::optional<Bytes> max_memory;
+  std::optional<Bytes> gpu_memory;
+  std::optional<Duration> time;
+  std::optional<Duration> timeout;
+};
+
+struct CounterUse {
+  std::uint32_t limit = 0;  ///< An index into Workflow::limits.
+  int count = 1;
+};
+
+struct Step {
+  StepCommand command;
+  std::uint32_t line = 0;
+  /// No two of these are related through `per`.
+  std::vector<SetId> each;
+  /// Earlier steps only. Includes the `after` of every deferred set in or above `each`.
+  std::vector<StepId> after;
+  bool when_ended = false;
+  /// The resource values that are the same for all its tasks.
+  Needs needs;
+  /// The others, as key and unexpanded text: {"memory", "$subject_mem"}. See needs_of().
+  Variables item_needs;
+  std::uint32_t memory_line = 0;  ///< Of `memory`, else of the step.
+  int retries = 0;
+  std::vector<CounterUse> uses;
+  Duration stagger{};
+
+  const std::string& name() const { return command.name; }
+};
+
+struct Limit {
+  std::string name;
+  int count = 0;
+};
+
+/// A `[jobs.NAME]` table.
+struct NamedJob {
+  std::string name;
+  JobSettings settings;  ///< Its own only; they override Workflow::job.
+  std::vector<StepId> steps;
+};
+
+/// A workflow that passed every check.
+struct Workflow {
+  std::string file;    ///< As the user named it, for messages.
+  std::string folder;  ///< Absolute. Relative paths start here.
+  std::string text;    ///< The file's content.
+  std::string name;
+  std::string setup;
+  Variables env;  ///< As written and in file order, with `--set` applied.
+  /// The loading process's environment, with those of `env` that it resolves.
+  Environment environment;
+  std::vector<Limit> limits;
+  std::optional<int> max_failures;
+  bool packed_logs = false;
+  std::vector<ItemSet> sets;  ///< A `per` set comes after its parent.
+  std::vector<Step> steps;    ///< In file order, except that a step follows those that it waits for.
+  JobSettings job;
+  std::vector<NamedJob> jobs;
+
+  const ItemSet& set(SetId id) const { return sets[index_of(id)]; }
+  const Step& step(StepId id) const { return steps[index_of(id)]; }
+};
+
+/// What the task with these item variables asks for. Throws UserError, which loading has ruled out
+/// for all but deferred items.
+Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item_variables);
+
+/// Whether a change to this item variable leaves done tasks done: it is a `$NAME_path`, tells only of
+/// an item's place in its set, or appears in resource values and nowhere else.
+bool is_incidental(const Workflow& workflow, std::string_view variable);
+
+}  // namespace packrun

@@ -1,0 +1,1 @@
+packrun_part(base LIBRARIES PkgConfig::xxhash)

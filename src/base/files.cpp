@@ -1,0 +1,92 @@
+#include "packrun/base/files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <climits>
+
+#include "packrun/base/hash.h"
+#include "packrun/base/owned.h"
+#include "packrun/base/text.h"
+
+namespace packrun {
+
+std::optional<std::string> read_file(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return std::nullopt;
+  std::string content;
+  std::array<char, 16384> buffer;
+  for (;;) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return content;
+    if (count > 0) content.append(buffer.data(), static_cast<std::size_t>(count));
+    if (count < 0 && errno != EINTR) return std::nullopt;
+  }
+}
+
+bool write_all(int fd, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = write(fd, data.data(), data.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) data.remove_prefix(static_cast<std::size_t>(count));
+  }
+  return true;
+}
+
+std::string resolve_path(std::string_view folder, std::string_view path) {
+  if (path.starts_with('/') || folder.empty()) return std::string(path);
+  return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", path);
+}
+
+std::string parent_folder(std::string_view path) {
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const auto slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, slash == 0 ? 1 : slash));
+}
+
+bool make_folders(const std::string& path) {
+  const auto make = [&] { return mkdir(path.c_str(), 0777) == 0 || errno == EEXIST; };
+  if (make()) return true;
+  const std::string parent = parent_folder(path);
+  return errno == ENOENT && parent != path && make_folders(parent) && make();
+}
+
+std::string own_executable() {
+  std::array<char, PATH_MAX> path{};
+  const ssize_t length = readlink("/proc/self/exe", path.data(), path.size());
+  return length > 0 ? std::string(path.data(), static_cast<std::size_t>(length)) : "packrun";
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+std::string safe_file_name(std::string_view text) {
+  constexpr std::size_t kLongest = 180;
+  // Bytes of other scripts stay readable, provided that they are well-formed text.
+  const bool well_formed = printable(text) == text;
+  std::string name;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool inner = !name.empty() && (c == '.' || c == '-');
+    const bool plain = std::isalnum(byte) != 0 || std::string_view("_,+=@").find(c) != std::string_view::npos;
+    if (plain || inner || (byte >= 0x80 && well_formed)) {
+      name += c;
+    } else {
+      name += fmt::format("%{:02X}", byte);
+    }
+  }
+  if (!name.empty() && name.size() <= kLongest) return name;
+  std::size_t keep = std::min(name.size(), kLongest);
+  while (keep > 0 && (static_cast<unsigned char>(name[keep]) & 0xC0U) == 0x80) --keep;
+  // No short name holds a tilde, so a shortened one cannot meet it.
+  return fmt::format("{}~{:016x}", name.substr(0, keep), hash_text(text));
+}
+
+}  // namespace packrun

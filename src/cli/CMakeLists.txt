@@ -1,0 +1,7 @@
+packrun_part(cli USES runner simulate LIBRARIES CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json)
+target_compile_definitions(packrun_cli PRIVATE PACKRUN_VERSION="${PROJECT_VERSION}")
+
+# Commands register themselves, so nothing refers to their objects by name.
+add_executable(packrun main.cpp)
+target_link_libraries(packrun PRIVATE -Wl,--whole-archive packrun_cli -Wl,--no-whole-archive)
+set_target_properties(packrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

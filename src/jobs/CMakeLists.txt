@@ -1,0 +1,1 @@
+packrun_part(jobs USES batch state)

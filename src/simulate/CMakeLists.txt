@@ -1,0 +1,1 @@
+packrun_part(simulate USES state)
