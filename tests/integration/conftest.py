@@ -1,0 +1,50 @@
+"""Fixtures for the end-to-end tests. $PACKRUN names the program (default: build/packrun)."""
+
+import os
+import shutil
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from harness import PACKRUN, Cluster, Study
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    """In CI everything that a test needs is there, so a skip is a failure."""
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI: {report.longrepr}"
+
+
+@pytest.fixture
+def packrun() -> Path:
+    """The program under test."""
+    assert PACKRUN.is_file(), f"{PACKRUN} is missing: run scripts/build, or set PACKRUN"
+    return PACKRUN
+
+
+@pytest.fixture
+def study(packrun: Path, tmp_path: Path) -> Iterator[Study]:
+    made = Study(tmp_path / "study")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def cluster(study: Study, request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    """A fresh cluster. `@pytest.mark.slurm_conf("KillWait=2")` adds lines to its slurm.conf."""
+    if os.geteuid() != 0:
+        pytest.skip("the test cluster needs root")
+    if not shutil.which("slurmctld", path="/usr/sbin:/usr/bin"):
+        pytest.skip("the test cluster needs the packages slurm-wlm, munge and iproute2")
+    made = Cluster(study)
+    try:
+        made.up("\n".join(line for mark in request.node.iter_markers("slurm_conf") for line in mark.args))
+        yield made
+    finally:
+        for output in sorted(study.folder.glob("slurm-*.out")):  # pytest shows these if the test failed.
+            print(f"--- {output.name}\n{output.read_text(errors='replace')[-6000:]}")
+        made.down()
