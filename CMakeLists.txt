@@ -23,3 +23,7 @@ include(cmake/Parts.cmake)
 foreach(part base workflow schedule state node batch jobs simulate view runner cli)
   add_subdirectory(src/${part})
 endforeach()
+
+if(PACKRUN_EXAMPLES)
+  add_subdirectory(examples/chunked-std)
+endif()
