@@ -1,1 +1,1 @@
-packrun_part(state USES schedule LIBRARIES HDF5::HDF5 cereal::cereal)
+packrun_part(state USES schedule LIBRARIES HDF5::HDF5)

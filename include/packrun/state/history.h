@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,6 +56,21 @@ struct TaskRow {
   /// `running` only says that its last attempt has no end on record; its run may have died.
   TaskState state = TaskState::pending;
   bool forced = false;
+  std::uint32_t run = 0;        ///< Whose record set `state`.
+  std::uint32_t number = 0;     ///< The highest attempt number that this run gave it in `generation`.
+  std::uint32_t cause = kNone;  ///< Its latest, in History::causes.
+};
+
+/// A reason for which a task was marked pending. Kept since the attempt that it caused may be in a journal
+/// that is read later.
+struct CauseRow {
+  std::uint32_t previous = kNone;  ///< The task's cause before.
+  std::uint32_t run = 0;
+  Generation generation = 0;
+  std::uint32_t number = 0;  ///< Of the attempt of that run and generation that it follows, if any.
+  TextId text{};
+
+  PACKRUN_FIELDS(previous, run, generation, number, text)
 };
 
 struct KeptRow {
@@ -62,6 +78,8 @@ struct KeptRow {
   Generation generation = 0;
   std::uint32_t number = 0;  ///< Void once the task has a later attempt.
   Fingerprint fingerprint;
+
+  PACKRUN_FIELDS(run, generation, number, fingerprint)
 };
 
 struct StepHistory {
@@ -74,6 +92,8 @@ struct StepHistory {
 struct NodeSample {
   WallTime at;
   record::NodeLoad load;
+
+  PACKRUN_FIELDS(at, load)
 };
 
 struct RunHistory {
@@ -85,7 +105,11 @@ struct RunHistory {
   std::optional<record::RunEnded> ended;
   bool planned = false;
   bool found_dead = false;
-  std::uint64_t journal_read = 0;  ///< How many bytes of its journal are folded in.
+  std::uint64_t journal_read = 0;   ///< How many bytes of its journal are folded in.
+  std::set<std::uint32_t> unended;  ///< Its attempts that have begun and not ended.
+
+  PACKRUN_FIELDS(started, nodes, nodes_left, samples, pulse, ended, planned, found_dead, journal_read,
+                 unended)
 };
 
 /// The fold of all journals: what checkpoint.h5 holds. Whatever the order in which the journals are
@@ -94,6 +118,8 @@ struct History {
   std::vector<RunHistory> runs;  ///< In the order first seen; `started.generation` orders them.
   std::vector<StepHistory> steps;
   std::deque<AttemptRow> attempts;
+  std::vector<CauseRow> causes;
+  std::set<RunId> dead_unseen;  ///< Runs that were found dead, whose journals have not shown here yet.
   /// By set and parent.
   std::map<std::pair<std::string, std::string>, record::ItemsRead> items_read;
   Names texts;

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <bit>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+// The bytes of anything with PACKRUN_FIELDS in a state folder. docs/state-format.md fixes them for good,
+// so they cannot be left to a library's version. Most numbers in a record are small or zero, and take
+// one byte.
+namespace packrun {
+
+class Encoder {
+ public:
+  explicit Encoder(std::string& out) : out_(out) {}
+
+  template <class... Values>
+  void operator()(const Values&... values) {
+    (put(values), ...);
+  }
+
+ private:
+  template <class T>
+  void put(const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      put(static_cast<std::underlying_type_t<T>>(value));
+    } else if constexpr (std::is_unsigned_v<T>) {
+      std::uint64_t rest = value;
+      for (; rest >= 0x80; rest >>= 7U) out_.push_back(static_cast<char>(rest | 0x80U));
+      out_.push_back(static_cast<char>(rest));
+    } else if constexpr (std::is_integral_v<T>) {
+      const auto doubled = static_cast<std::uint64_t>(value) << 1U;
+      put(value < 0 ? ~doubled : doubled);
+    } else {
+      // One serialize() serves both directions, so it cannot be const.
+      const_cast<T&>(value).serialize(*this);
+    }
+  }
+  void put(double value) { put(std::bit_cast<std::uint64_t>(value)); }
+  void put(std::string_view text) {
+    put(text.size());
+    out_ += text;
+  }
+  void put(const std::string& text) { put(std::string_view(text)); }
+  template <class Rep, class Period>
+  void put(const std::chrono::duration<Rep, Period>& duration) {
+    put(duration.count());
+  }
+  template <class Clock, class Unit>
+  void put(const std::chrono::time_point<Clock, Unit>& time) {
+    put(time.time_since_epoch());
+  }
+  template <class A, class B>
+  void put(const std::pair<A, B>& pair) {
+    (*this)(pair.first, pair.second);
+  }
+  template <class T>
+  void put(const std::optional<T>& value) {
+    put(value.has_value());
+    if (value) put(*value);
+  }
+  template <class... Cases>
+  void put(const std::variant<Cases...>& value) {
+    put(value.index());
+    std::visit(*this, value);
+  }
+  template <class T>
+  void put(const std::vector<T>& values) {
+    put_all(values);
+  }
+  template <class T>
+  void put(const std::set<T>& values) {
+    put_all(values);
+  }
+  template <class Key, class T>
+  void put(const std::map<Key, T>& values) {
+    put_all(values);
+  }
+  template <class Container>
+  void put_all(const Container& values) {
+    put(values.size());
+    for (const auto& value : values) put(value);
+  }
+
+  std::string& out_;
+};
+
+/// Never reads past its input. Once that is found malformed, all further values are zero or empty.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view in) : next_(in.data()), end_(in.data() + in.size()) {}
+
+  template <class... Values>
+  void operator()(Values&... values) {
+    (get(values), ...);
+  }
+  /// Whether the input held just what was asked for.
+  bool complete() const { return !malformed_ && next_ == end_; }
+
+ private:
+  std::uint64_t give_up() {
+    malformed_ = true;
+    next_ = end_;
+    return 0;
+  }
+  std::uint64_t number() {
+    std::uint64_t value = 0;
+    for (unsigned shift = 0; next_ != end_ && shift < 64; shift += 7) {
+      const std::uint64_t byte = static_cast<unsigned char>(*next_++);
+      value |= (byte & 0x7FU) << shift;
+      if (byte < 0x80) return value;
+    }
+    return give_up();
+  }
+  /// A count of things that take a byte or more each.
+  std::size_t count() {
+    const std::uint64_t value = number();
+    return value <= static_cast<std::uint64_t>(end_ - next_) ? value : give_up();
+  }
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      std::underlying_type_t<T> plain{};
+      get(plain);
+      value = static_cast<T>(plain);
+    } else if constexpr (std::is_unsigned_v<T>) {
+      value = static_cast<T>(number());
+    } else if constexpr (std::is_integral_v<T>) {
+      const std::uint64_t folded = number();
+      value = static_cast<T>((folded & 1U) != 0 ? ~(folded >> 1U) : folded >> 1U);
+    } else {
+      value.serialize(*this);
+    }
+  }
+  void get(double& value) { value = std::bit_cast<double>(number()); }
+  /// Points into the input.
+  void get(std::string_view& text) {
+    const std::size_t length = count();
+    text = {next_, length};
+    next_ += length;
+  }
+  void get(std::string& text) { text = take<std::string_view>(); }
+  template <class Rep, class Period>
+  void get(std::chrono::duration<Rep, Period>& duration) {
+    duration = std::chrono::duration<Rep, Period>(take<Rep>());
+  }
+  template <class Clock, class Unit>
+  void get(std::chrono::time_point<Clock, Unit>& time) {
+    time = std::chrono::time_point<Clock, Unit>(take<Unit>());
+  }
+  template <class A, class B>
+  void get(std::pair<A, B>& pair) {
+    (*this)(pair.first, pair.second);
+  }
+  template <class T>
+  void get(std::optional<T>& value) {
+    value.reset();
+    if (number() != 0) value = take<T>();
+  }
+  template <class... Cases>
+  void get(std::variant<Cases...>& value) {
+    const std::uint64_t wanted = number();
+    std::uint64_t index = 0;
+    if (!((index++ == wanted && (get(value.template emplace<Cases>()), true)) || ...)) give_up();
+  }
+  template <class T>
+  void get(std::vector<T>& values) {
+    values.clear();
+    values.resize(count());
+    for (T& value : values) get(value);
+  }
+  template <class T>
+  void get(std::set<T>& values) {
+    values.clear();
+    for (std::size_t left = count(); left > 0; --left) values.insert(values.end(), take<T>());
+  }
+  template <class Key, class T>
+  void get(std::map<Key, T>& values) {
+    values.clear();
+    for (std::size_t left = count(); left > 0; --left) values.insert(values.end(), take<std::pair<Key, T>>());
+  }
+  template <class T>
+  T take() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+  const char* next_;
+  const char* end_;
+  bool malformed_ = false;
+};
+
+template <class T>
+std::string encode(const T& value) {
+  std::string bytes;
+  Encoder{bytes}(value);
+  return bytes;
+}
+
+/// Nothing unless `bytes` are exactly one T.
+template <class T>
+std::optional<T> decode(std::string_view bytes) {
+  T value{};
+  Decoder decoder(bytes);
+  decoder(value);
+  if (!decoder.complete()) return std::nullopt;
+  return value;
+}
+
+}  // namespace packrun
