@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/batch/allocation.h"
+
+namespace packrun {
+
+enum class QueueState : std::uint8_t {
+  queued,
+  running,
+  leaving,  ///< Ended or cancelled, but its processes may still be there.
+  gone,
+  unknown,  ///< The scheduler did not answer.
+};
+
+/// A job that the scheduler still has. An array is one job.
+struct QueueEntry {
+  std::string id;
+  QueueState state = QueueState::queued;
+  std::string reason;   ///< Why it is queued, in the scheduler's words.
+  std::string command;  ///< Holds the path of the script that was submitted.
+};
+
+struct SubmitRequest {
+  std::string script;                  ///< An absolute path.
+  std::string folder;                  ///< Where to submit from.
+  std::vector<std::string> options;    ///< For sbatch or qsub.
+  std::vector<std::string> arguments;  ///< For the script.
+  std::vector<std::string> after;      ///< It starts once these jobs have ended, in whatever way.
+};
+
+struct SubmitAnswer {
+  std::string id;       ///< Empty if the command failed, which does not prove that nothing was queued.
+  std::string message;  ///< The scheduler's own words.
+};
+
+/// What it takes to submit a running job once more.
+struct JobRecipe {
+  std::string text;       ///< Its script.
+  SubmitRequest request;  ///< Without `script` and `after`.
+};
+
+/// One batch system, reached through its commands. Every call has a timeout, and none throws.
+class BatchSystem {
+ public:
+  virtual ~BatchSystem() = default;
+
+  /// The job that the environment belongs to.
+  virtual Allocation allocation() const = 0;
+  virtual std::optional<Duration> time_left(const std::string& job) const = 0;
+  virtual bool is_over(const std::string& job, std::uint32_t restarts) const = 0;
+  /// True only if the scheduler says that a person cancelled it, as opposed to a limit or preemption.
+  virtual bool was_cancelled(const std::string& job) const = 0;
+  virtual std::optional<JobRecipe> recipe(const std::string& job) const = 0;
+
+  /// At least the jobs with these ids, or with no ids all of the user's. Nothing if there is no answer.
+  virtual std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>& ids) const = 0;
+  virtual SubmitAnswer submit(const SubmitRequest& request) const = 0;
+  /// In the order given. Returns the scheduler's complaint, if any. A job that is gone causes none.
+  virtual std::string cancel(const std::vector<std::string>& ids) const = 0;
+};
+
+/// `name` is `slurm`, `pbs` or `torque`; any other gives a null pointer.
+std::unique_ptr<BatchSystem> batch_system(const std::string& name, const Environment& environment);
+
+/// The job that an environment belongs to, without asking anybody.
+struct EnclosingJob {
+  std::string scheduler;
+  std::string id;  ///< As it was submitted: for an element of an array, the array's.
+  bool in_array = false;
+};
+std::optional<EnclosingJob> enclosing_job(const Environment& environment);
+
+/// The scheduler of the enclosing job, else the one whose commands are on the PATH.
+std::optional<std::string> installed_scheduler(const Environment& environment);
+
+/// Without what the enclosing job and its launcher set, which would leak into a job submitted from it.
+Environment outside_the_job(Environment environment);
+
+}  // namespace packrun
