@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "packrun/schedule/deadline.h"
+#include "packrun/schedule/rooms.h"
+
+namespace packrun {
+
+/// What one task would be started with now.
+struct Request {
+  Ask ask;
+  bool exact = false;  ///< Its memory is declared or was raised for it, so no other figure will do.
+  Forecast forecast;
+  std::optional<Duration> timeout;
+  std::optional<Bytes> max_memory;
+};
+
+/// Ready tasks of one step that ask for about the same. Only the first is ever looked at, so the cost of
+/// a decision does not grow with the queue. Entries go stale in place and are dropped on reaching the front.
+struct Lane {
+  StepId step{};
+  std::deque<std::uint32_t> tasks;
+  std::deque<std::uint32_t> unclaimed;  ///< Must be claimed from the other jobs first.
+
+  Request request;  ///< Of `request_for`, at `model_version`.
+  std::optional<std::uint32_t> request_for;
+  std::uint64_t model_version = 0;
+  bool uniform = false;  ///< All its tasks make the same request.
+
+  Ask refused;  ///< Fitted nowhere at `refused_at`.
+  Rooms::Epoch refused_at = 0;
+  std::int64_t overtaken = 0;   ///< Starts from later lanes since its own last.
+  std::int64_t last_start = 0;  ///< The count of all starts, at its own last.
+  std::optional<NodeId> hold;
+
+  std::int64_t slots = 0;
+  std::vector<SlotId> hungry;  ///< Its slots whose queues are running low.
+
+  /// Compared in order, highest first.
+  std::array<double, 6> rank{};
+  bool urgent = false;
+  bool listed = false;
+};
+
+/// The lanes that hold tasks, in the order in which they get to choose.
+class Lanes {
+ public:
+  /// What sets a task apart from the others of its step.
+  struct Traits {
+    int cpus = 0;
+    int gpus = 0;
+    Bytes memory;
+    Bytes gpu_memory;
+    Bytes input;
+    Duration time{};
+    bool special = false;  ///< It has a past, and goes before those that have none.
+  };
+
+  Lane& lane_for(StepId step, const Traits& traits);
+  /// Call after adding a task to the lane.
+  void list(Lane& lane, std::int64_t starts);
+  const std::vector<Lane*>& listed() const { return listed_; }
+  /// Whether a lane was listed since the last sort().
+  bool unsorted() const { return unsorted_; }
+  void sort();
+  void unlist_empty();
+
+ private:
+  std::map<std::array<int, 8>, Lane> lanes_;
+  std::vector<Lane*> listed_;
+  bool unsorted_ = false;
+};
+
+}  // namespace packrun

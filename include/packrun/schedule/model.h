@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "packrun/schedule/messages.h"
+
+namespace packrun {
+
+/// What an attempt showed, in this run or an earlier one.
+struct Observation {
+  Ending ending = Ending::none;  ///< `none` while it runs: the figures are those so far.
+  Bytes input;
+  Bytes budget;
+  Bytes peak;
+  Duration elapsed{};
+  std::optional<Bytes> declared;  ///< The task's `memory`.
+};
+
+struct Budget {
+  Bytes memory;
+  /// Too little is known yet, so give it at least its CPUs' share of the node that it lands on.
+  bool share = false;
+};
+
+/// Learns each step's memory and duration. Every call takes constant time.
+class Model {
+ public:
+  explicit Model(std::size_t steps);
+  Model(Model&&) noexcept;
+  Model& operator=(Model&&) noexcept;
+  ~Model();
+
+  void observe(StepId step, const Observation& seen);
+
+  /// For a task's first attempt. The scheduler caps it at `max_memory` and at the largest node.
+  Budget budget(StepId step, const Needs& needs, Bytes input) const;
+  /// For the attempt after one that was stopped for memory. Always more than its budget.
+  Bytes raised(StepId step, const Observation& stopped) const;
+  /// Whether the step's tasks now get more than they declare, since they kept exceeding it.
+  bool outgrew_declared(StepId step) const;
+
+  /// What a task with this much input is expected to take, once one has finished.
+  std::optional<Duration> duration(StepId step, Bytes input) const;
+  std::optional<Duration> mean_duration(StepId step) const;
+
+  /// Changes whenever an answer for the step may have.
+  std::uint64_t version(StepId step) const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace packrun

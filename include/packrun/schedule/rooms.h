@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "packrun/schedule/messages.h"
+
+namespace packrun {
+
+/// What an attempt asks of a node.
+struct Ask {
+  int cpus = 1;
+  Bytes memory;
+  bool share = false;  ///< At least its CPUs' share of the node's memory.
+  int gpus = 0;
+  Bytes gpu_memory;  ///< On each device; zero to have them to itself.
+
+  bool operator==(const Ask&) const = default;
+  /// Whether it fits wherever `other` does.
+  bool within(const Ask& other) const;
+};
+
+/// What is free on each node, and where something fits, in time that grows with the logarithm of their
+/// number.
+class Rooms {
+ public:
+  /// Advances whenever any room grows.
+  using Epoch = std::uint64_t;
+
+  /// Nodes start closed.
+  explicit Rooms(std::vector<NodeInfo> nodes);
+
+  std::size_t size() const { return rooms_.size(); }
+  const NodeInfo& info(NodeId node) const { return room(node).info; }
+  Resources reserved(NodeId node) const;
+  /// Of the nodes that are not struck off.
+  const Resources& total() const { return total_; }
+  /// The most that any open node with a free CPU has free, of each resource.
+  Resources most_free() const;
+  Epoch epoch() const { return epoch_; }
+
+  /// An open node with room, the one with most free CPUs where that is cheap to find. Only nodes whose
+  /// room grew after `since` are looked at. The hold on `held` is the asker's own.
+  std::optional<NodeId> find(const Ask& ask, Epoch since, std::optional<NodeId> held = std::nullopt) const;
+  Reservation reserve(NodeId node, const Ask& ask);
+  void release(NodeId node, const Reservation& reservation);
+  /// The memory that `ask` comes to on this node.
+  Bytes memory_for(NodeId node, const Ask& ask) const;
+  /// Whether a slot that asked for this may stay for more tasks.
+  bool may_stay(NodeId node, const Ask& ask) const;
+  /// Whether `ask` would fit once `freed` is released.
+  bool would_fit(NodeId node, const Ask& ask, const Resources& freed) const;
+
+  void set_open(NodeId node, bool open);
+  /// It will never open again.
+  void strike_off(NodeId node);
+  /// Memory in use beyond the reservations.
+  void set_excess(NodeId node, Bytes excess);
+
+  /// Keeps others out of the room that `ask` needs, on the open node that is nearest to having it.
+  std::optional<NodeId> hold(const Ask& ask);
+  void unhold(NodeId node);
+  /// Tasks without GPUs must leave what this many such tasks need on a node with devices free for them.
+  void keep_for_gpus(const std::optional<Ask>& ask, std::int64_t count);
+
+  enum class Among { all, usable };
+  /// The most memory of any node that has the CPUs and GPUs for `ask`.
+  std::optional<Bytes> largest_memory(const Ask& ask, Among among) const;
+  bool could_fit(NodeId node, const Ask& ask) const;
+  /// The largest of each resource over all nodes.
+  Resources largest() const;
+  Bytes largest_device() const;
+  /// The largest fraction of the job's CPUs, memory or GPUs that `ask` takes.
+  double share_of(const Ask& ask) const;
+
+ private:
+  struct DeviceUse {
+    int users = 0;
+    Bytes free;  // Zero while one task has it to itself.
+  };
+  struct Room {
+    NodeInfo info;
+    int cpus = 0;
+    Bytes memory;  // Not reserved.
+    Bytes excess;
+    std::vector<DeviceUse> devices;
+    std::optional<Ask> hold;
+    bool open = false;
+    bool struck_off = false;
+  };
+  /// The best of a subtree, resource by resource.
+  struct Best {
+    int cpus = 0;
+    int shares = 0;  // CPUs that have their share of memory free.
+    int gpus = 0;
+    Bytes memory;
+    Epoch grew = 0;
+  };
+
+  Room& room(NodeId node) { return rooms_[index_of(node)]; }
+  const Room& room(NodeId node) const { return rooms_[index_of(node)]; }
+  static int devices_for(const Room& room, const Ask& ask);
+  Resources kept(NodeId node, const Ask& ask, bool own_hold) const;
+  bool fits(NodeId node, const Ask& ask, bool own_hold) const;
+  std::optional<NodeId> search(std::size_t at, const Ask& ask, Epoch since) const;
+  void update(NodeId node, bool grew);
+  void list_kinds();
+
+  std::vector<Room> rooms_;
+  std::size_t leaves_ = 1;
+  std::vector<Best> tree_;
+  Epoch epoch_ = 1;
+  Epoch all_grew_ = 0;
+  std::optional<Ask> gpu_ask_;
+  std::int64_t gpu_count_ = 0;
+  Resources total_;
+  std::vector<NodeId> kinds_, usable_kinds_;  // One node of each size.
+};
+
+}  // namespace packrun

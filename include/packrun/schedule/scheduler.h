@@ -1,0 +1,298 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "packrun/base/log.h"
+#include "packrun/schedule/backlog.h"
+#include "packrun/schedule/graph.h"
+#include "packrun/schedule/lanes.h"
+#include "packrun/schedule/model.h"
+#include "packrun/schedule/suspects.h"
+#include "packrun/schedule/verdict.h"
+
+namespace packrun {
+
+struct SchedulerSettings {
+  std::vector<NodeInfo> nodes;
+  std::vector<bool> steps;  ///< By StepId: whether this job may run it. Empty for all.
+  /// By StepId: the nodes of other job shapes that may run it. May be empty.
+  std::vector<std::vector<Resources>> elsewhere;
+  std::string gather_prefix;  ///< Of the paths in PACKRUN_DONE.
+};
+
+/// What the scheduler wants done. Whoever drives it takes these and clears them.
+struct Actions {
+  struct Unfit {
+    TaskId task;
+    std::string reason;
+  };
+  struct Message {
+    log::Level level;
+    std::string text;
+  };
+
+  std::vector<std::pair<NodeId, Order>> orders;
+  std::vector<Attempt> begun;    ///< Those that did not end within moments.
+  std::vector<Attempt> settled;  ///< Final, and never before their parents.
+  std::vector<TaskId> blocked;
+  std::vector<TaskId> restored;
+  std::vector<Unfit> unfit;
+  /// Ready, but their inputs must be measured or their PACKRUN_DONE written. Answer with prepared().
+  std::deque<TaskId> to_prepare;
+  /// Readings that are due. Answer by expanding the graph and calling add(), or by failing them there.
+  std::vector<TaskId> to_read;
+  std::vector<std::pair<NodeId, std::string>> set_aside;
+  std::vector<Message> messages;
+};
+
+/// Why a step's ready tasks have not started.
+struct Holdup {
+  enum class Cause : std::uint8_t { cpus, memory, gpu, counter, stagger, time, other_job };
+  StepId step{};
+  Cause cause = Cause::cpus;
+  std::string detail;
+  std::optional<Duration> limit_needed;  ///< Set if they are longer than a whole job.
+};
+
+/// Who may run a task, where several jobs share a workflow.
+enum class Holder : std::uint8_t { nobody, self, peer };
+
+/// Tasks, and how much of each `[limits]` counter, that a job holds or wants.
+struct Holdings {
+  std::vector<TaskId> tasks;
+  std::vector<int> counters;
+};
+
+/// Decides what runs where and with which budget. It has no clock, file or network: time arrives with
+/// each call, and the same calls always give the same actions. Call advance() after any other call.
+class Scheduler {
+ public:
+  /// Every task of `graph` must be introduced. A node gets work once it reports Ready.
+  Scheduler(Graph& graph, Model& model, SchedulerSettings settings);
+
+  Actions& actions() { return actions_; }
+  /// Acts on timers and starts what fits. Returns when it next wants to be called, if nothing happens.
+  std::optional<Instant> advance(Instant now);
+  /// Nothing runs or is unsettled, and nothing can start without news from outside.
+  bool idle() const;
+
+  void handle(NodeId node, Report&& report, Instant now);
+  /// A silent node gets no new work.
+  void set_silent(NodeId node, bool silent);
+  /// The node's tasks are certainly dead, or will not be waited for.
+  void lose(NodeId node, Ending ending, const std::string& reason, Instant now);
+
+  /// `parents` is what Graph::parents gave when the preparing began.
+  void prepared(TaskId task, Hash parents, Bytes input);
+  std::string gather_path(TaskId task) const;
+  /// Takes up tasks that were added to the graph.
+  void add(const std::vector<Span>& spans);
+  /// Tells of a task's earlier attempts.
+  void recall(TaskId task, std::uint32_t attempts, const std::optional<Past>& past);
+  /// Stamps the attempts that start from now on.
+  void set_generation(std::uint32_t generation) { generation_ = generation; }
+
+  void set_time_left(Instant now, Duration left, Duration limit);
+  /// Starts nothing while paused.
+  void set_paused(bool paused) { paused_ = paused; }
+  /// Starts nothing more, and lets running tasks end.
+  void drain();
+  /// Starts nothing more, and stops running tasks, with at most this much grace.
+  void stop(Duration longest_grace);
+  /// The longest that stop() could take.
+  Duration longest_grace() const;
+  bool hit_max_failures() const;
+
+  // Sharing with other jobs. A scheduler starts out holding everything.
+
+  /// Gives up all but the tasks that are under way, which it returns.
+  Holdings share();
+  void hold_everything();
+  void set_holder(TaskId task, Holder holder);
+  void set_counters(std::vector<int> held) { counters_held_ = std::move(held); }
+  /// The tasks worth claiming now, and the counters to hold with them, up to `available`.
+  Holdings wish(const std::vector<int>& available, int jobs, Instant now);
+  /// Claimed tasks that will not start soon, and the counters still needed without them.
+  Holdings surplus(Instant now);
+
+  // How things stand.
+
+  Backlog backlog();
+  std::vector<Holdup> holdups(Instant now);
+  std::optional<Duration> eta(Instant now);
+  const Rooms& rooms() const { return rooms_; }
+  const Deadline& deadline() const { return deadline_; }
+  std::int64_t running() const { return busy_slots_; }
+  /// Whether any task that waits for others is of a step that this job may run.
+  bool expects_work() const;
+
+ private:
+  /// Where a ready task is.
+  enum class Place : std::uint8_t { nowhere, preparing, unclaimed, lane, with_peer, parked, reading };
+  struct TaskInfo {
+    std::uint32_t attempts = 0;
+    Place place = Place::nowhere;
+    Holder holder = Holder::nobody;
+    bool has_past = false;
+    bool unfit = false;
+  };
+  struct Queued {
+    AttemptId id;
+    std::uint32_t generation = 0;
+    Hash parents = 0;
+  };
+  struct Slot {
+    NodeId node{};
+    Lane* lane = nullptr;
+    Ask ask;
+    Reservation reservation;
+    std::vector<Queued> queue;  // The first is running, or about to.
+    Instant since;              // When the first began, or the slot fell idle.
+    WallTime began;
+    LogPlace log;
+    bool has_begun = false;
+    bool announced = false;
+    bool watched = false;
+    bool hungry = false;
+    bool revoked = false;
+    bool closing = false;  // Stopped or retired: it takes no more tasks.
+    bool retired = false;
+  };
+  struct NodeState {
+    std::deque<Attempt> unconfirmed;
+    std::uint64_t confirmed = 0;
+    bool ready = false;
+    bool silent = false;
+    bool refused = false;  // It returned a task for want of room, and has said nothing since.
+    bool signalled = false;
+    bool set_aside = false;
+    bool lost = false;
+  };
+  struct StepState {
+    std::vector<SlotId> idle;  // Of a persistent step.
+    Lane* plain = nullptr;     // For tasks that nothing sets apart.
+    std::optional<Instant> last_start;
+    Duration typical{};
+    Duration tail{};  // The longest chain of steps that follows it.
+    std::int64_t parked = 0;
+    bool warned = false;
+    bool said_outgrown = false;
+    bool said_unfit = false;
+  };
+
+  const Workflow& workflow() const { return graph_->catalog().workflow(); }
+  const Step& step(StepId id) const { return workflow().step(id); }
+  bool is_reading(TaskId task) const { return index_of(task.step) >= workflow().steps.size(); }
+  void say(log::Level level, std::string text) { actions_.messages.push_back({level, std::move(text)}); }
+  void order(NodeId node, Order what) { actions_.orders.emplace_back(node, std::move(what)); }
+
+  // scheduler.cpp: timers, and what nodes report of their slots.
+  void on_ready(NodeId node, const report::Ready& ready);
+  void on_began(report::Began&& began, Instant now);
+  void on_ended(report::Ended&& ended, Instant now);
+  void on_returned(const report::Returned& returned, Instant now);
+  void on_usage(NodeId node, const report::Usage& usage, Instant now);
+  void refresh(NodeId node);
+  Attempt attempt_in(const Slot& slot) const;
+  void take_back(const Queued& queued);
+  void after_shrink(SlotId id, Slot& slot, Instant now);
+  void close_slot(SlotId id);
+  void stop_slot(SlotId id, Slot& slot, Duration grace);
+  void retire(SlotId id);
+  void watch_slots(Instant now);
+  void warn_of_deadline(Instant now);
+  void wake_at(Instant when);
+
+  // intake.cpp: from the graph to the lanes.
+  void follow_graph();
+  void on_task_ready(TaskId task);
+  void enqueue(TaskId task);
+  void park(TaskId task);
+  void check_fit(const Span& span);
+  bool may_run(StepId id) const { return settings_.steps.empty() || settings_.steps[index_of(id)]; }
+  std::optional<Bytes> largest_elsewhere(StepId id, const Ask& ask) const;
+  std::optional<std::string> why_unfit(StepId id, const Needs& needs) const;
+  Bytes input_of(TaskId task) const;
+  Request request_for(TaskId task) const;
+  std::optional<TaskId> front(Lane& lane, Place place);
+  const Request& request_of(Lane& lane, TaskId task);
+
+  // dispatch.cpp: from the lanes to the nodes.
+  void rank_lanes(Instant now);
+  void dispatch(Instant now);
+  bool fill(Lane& lane, Instant now);
+  void top_up(Lane& lane, Instant now);
+  std::optional<Holdup::Cause> barred(const Lane& lane, const Request& request, Instant now);
+  bool suits(const Slot& slot, const Request& request) const;
+  std::optional<SlotId> reuse_idle(Lane& lane, const Request& request);
+  std::optional<SlotId> open_slot(Lane& lane, const Request& request);
+  void start(SlotId id, Lane& lane, TaskId task, Instant now);
+  std::size_t queue_depth(const Lane& lane) const;
+  void drop_hold(Lane& lane);
+  void make_way(const std::vector<Lane*>& stuck, Instant now);
+  bool may_start() const { return !paused_ && !draining_ && !hit_max_failures(); }
+
+  // settle.cpp: from an ending to a fate.
+  void learn(const Attempt& attempt);
+  void on_confirmed(NodeId node, std::uint64_t count);
+  void on_signalled(NodeId node, int signal);
+  void settle(Attempt&& attempt);
+  void void_attempt(Attempt&& attempt, Ending ending, std::string reason);
+  void on_shaken(TaskId task);
+  void conclude(Attempt&& attempt);
+  void weigh_failure(Attempt& attempt);
+  void carry_out(const Suspects::Ruling& ruling);
+  bool give_up_waiting();
+  bool is_last_failure(const Attempt& attempt) const;
+  Hash stamp(const Attempt& attempt) const;
+  Past& past_of(TaskId task);
+
+  // outlook.cpp
+  void estimate_steps();
+  Ask typical_ask(StepId id);
+
+  Graph* graph_;
+  Model* model_;
+  SchedulerSettings settings_;
+  Rooms rooms_;
+  Lanes lanes_;
+  Deadline deadline_;
+  Suspects suspects_;
+  Actions actions_;
+
+  PerTask<TaskInfo> tasks_;
+  PerTask<Bytes> inputs_;  // Only for steps that have inputs.
+  std::unordered_map<TaskId, Past, TaskIdHash> pasts_;
+  std::vector<StepState> steps_;
+  std::vector<NodeState> nodes_;
+  std::unordered_map<SlotId, Slot> slots_;
+  std::vector<SlotId> watched_;  // Slots with an attempt to announce or a queue to revoke.
+  std::unordered_map<TaskId, Attempt, TaskIdHash> awaiting_parents_;
+  std::vector<TaskId> unfit_;
+  std::vector<TaskId> due_readings_;  // Ready, but not yet firm or claimed.
+  std::vector<int> counters_used_, counters_held_;
+
+  std::uint32_t generation_ = 0;
+  std::uint32_t next_slot_ = 0;
+  std::int64_t starts_ = 0;
+  std::int64_t busy_slots_ = 0;
+  std::int64_t unsettled_ = 0;
+  std::int64_t preparing_ = 0;  // Readings too.
+  std::int64_t failures_ = 0;
+  std::int64_t unsettled_failures_ = 0;
+  double last_share_ = 0;  // Of the latest start.
+  std::optional<Instant> ranked_at_, watched_at_, wake_;
+  bool startable_ = false;  // Some lane waits only for room or for its stagger.
+  bool holds_everything_ = true;
+  bool paused_ = false;
+  bool draining_ = false;
+};
+
+}  // namespace packrun
