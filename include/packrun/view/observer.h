@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/state/disk.h"
+#include "packrun/view/snapshot.h"
+
+namespace packrun::view {
+
+/// Follows a state folder from outside. Writes nothing, takes no lock, and asks the batch system at most
+/// twice a minute.
+class Observer {
+ public:
+  /// `arguments` is as in Snapshot. Only with `list_queue` are queued jobs looked up.
+  Observer(std::string state_folder, std::string arguments, bool list_queue);
+
+  /// Reads what is new. Makes earlier snapshots invalid.
+  Snapshot look();
+
+ private:
+  bool is_live(const RunHistory& run, WallTime now);
+
+  std::string state_folder_;
+  std::string arguments_;
+  bool list_queue_;
+  std::unique_ptr<Disk> disk_;
+  std::optional<History> history_;
+  std::optional<Instant> asked_;
+  std::map<RunId, bool> job_over_;
+  std::vector<ListedJob> queue_;
+};
+
+}  // namespace packrun::view

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "packrun/view/observer.h"
+#include "packrun/view/snapshot.h"
+#include "packrun/view/terminal.h"
+
+namespace packrun::view {
+
+/// With `fit_screen`, details are left out until it fits the terminal's rows.
+Lines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen = false);
+std::string status_json(const Snapshot& snapshot);
+
+/// Shows the status on standard output, again and again, until nothing is left running or queued, or
+/// until it is interrupted.
+void watch_status(Observer& observer, Duration interval);
+
+}  // namespace packrun::view

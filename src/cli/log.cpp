@@ -1,0 +1,56 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "packrun/base/text.h"
+#include "packrun/cli/common.h"
+#include "packrun/view/logs.h"
+#include "viewing.h"
+
+namespace packrun::cli {
+namespace {
+
+std::string_view why_no_log(const view::TaskView& task) {
+  if (task.last == nullptr) return "has not started";
+  if (task.last->ending == Ending::none) return "has printed nothing so far";
+  const bool had_log = task.last->log_kind != LogPlace::Kind::silent && task.last->ending != Ending::lost;
+  return had_log ? "has a log that is no longer there" : "printed nothing";
+}
+
+ExitStatus show_log(const Arguments& arguments) {
+  constexpr auto kPause = std::chrono::milliseconds(250);
+  const bool follow = arguments.has("--follow");
+  const bool on_terminal = isatty(STDOUT_FILENO) == 1;
+  view::Observer observer = observe(arguments, follow);
+  view::LogReader reader;
+  view::LogCleaner cleaner;
+  const view::Output output = [&](std::string_view text) {
+    on_terminal ? print_result(cleaner.clean(text)) : print_result(text);
+  };
+  for (bool found = false;; std::this_thread::sleep_for(kPause)) {
+    const view::Snapshot snapshot = observer.look();
+    const bool active = follow && (snapshot.any_live() || !snapshot.queue.empty());
+    if (active && snapshot.history.latest_run() == nullptr) continue;
+    const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
+    found = reader.read_more(snapshot, task, output) || found;
+    if (active && (task.state == TaskState::running || task.state == TaskState::pending)) continue;
+    print_result(cleaner.finish());
+    warn_of_damage(snapshot);
+    if (!found) fmt::print(stderr, "{} {}\n", printable(task.name()), why_no_log(task));
+    return ExitStatus::ok;
+  }
+}
+
+Command describe() {
+  return {.name = "log",
+          .summary = "Print a task's output",
+          .positionals = {workflow_argument(), task_argument()},
+          .options = {{"-f,--follow", "Keep printing until the task ends"}, state_option()},
+          .run = show_log};
+}
+
+const Registration kRegistration(describe);
+
+}  // namespace
+}  // namespace packrun::cli

@@ -1,0 +1,46 @@
+#include "packrun/view/status.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "packrun/cli/common.h"
+#include "viewing.h"
+
+namespace packrun::cli {
+namespace {
+
+ExitStatus status(const Arguments& arguments) {
+  const bool watch = arguments.has("--watch");
+  const auto interval = duration_value(arguments, "--interval");
+  if (watch && arguments.has("--json"))
+    throw UserError("--watch and --json do not go together", "choose one");
+  if (interval && !watch) throw UserError("--interval needs --watch");
+  view::Observer observer = observe(arguments, true);
+  if (watch) {
+    constexpr Duration kShortest = std::chrono::milliseconds(100);
+    view::watch_status(observer, std::max(interval.value_or(std::chrono::seconds(1)), kShortest));
+  } else if (arguments.has("--json")) {
+    print_result(view::status_json(observer.look()));
+  } else {
+    const view::Terminal terminal = view::detect_terminal(STDOUT_FILENO, current_environment());
+    print_result(view::render(view::status_lines(observer.look(), terminal), terminal));
+  }
+  return ExitStatus::ok;
+}
+
+Command describe() {
+  return {.name = "status",
+          .summary = "Show progress, jobs, nodes and failures",
+          .positionals = {workflow_argument()},
+          .options = {{"-w,--watch", "Refresh in place until no job is running or queued"},
+                      {"--interval", "Time between refreshes (default: 1s)", Option::Kind::value, "TIME"},
+                      {"--json", "Print JSON"},
+                      state_option()},
+          .run = status};
+}
+
+const Registration kRegistration(describe);
+
+}  // namespace
+}  // namespace packrun::cli

@@ -1,0 +1,33 @@
+#include "packrun/view/why.h"
+
+#include <unistd.h>
+
+#include "packrun/cli/common.h"
+#include "viewing.h"
+
+namespace packrun::cli {
+namespace {
+
+ExitStatus why(const Arguments& arguments) {
+  view::Observer observer = observe(arguments, true);
+  const view::Snapshot snapshot = observer.look();
+  warn_of_damage(snapshot);
+  const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
+  const view::Terminal terminal = view::detect_terminal(STDOUT_FILENO, current_environment());
+  print_result(arguments.has("--json") ? view::why_json(snapshot, task)
+                                       : view::render(view::why_lines(snapshot, task, terminal), terminal));
+  return ExitStatus::ok;
+}
+
+Command describe() {
+  return {.name = "why",
+          .summary = "Say why a task waits, failed or ran again",
+          .positionals = {workflow_argument(), task_argument()},
+          .options = {{"--json", "Print JSON"}, state_option()},
+          .run = why};
+}
+
+const Registration kRegistration(describe);
+
+}  // namespace
+}  // namespace packrun::cli

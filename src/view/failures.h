@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "packrun/view/snapshot.h"
+
+namespace packrun::view {
+
+/// Failed tasks of one step that seem to have one cause.
+struct FailureGroup {
+  std::int64_t count = 0;
+  std::vector<TaskView> examples;  ///< The first few. Never empty.
+  std::vector<std::string> log;    ///< The last lines of the first one's log.
+};
+
+/// The largest first. Reads a bounded number of logs, and leaves out all but the largest hundred groups.
+std::vector<FailureGroup> group_failures(const Snapshot& snapshot);
+
+}  // namespace packrun::view

@@ -1,0 +1,47 @@
+#include "json_writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "packrun/base/text.h"
+
+namespace packrun::view {
+
+JsonWriter& JsonWriter::raw(std::string_view json) {
+  if (std::exchange(needs_comma_, true)) text_ += ',';
+  text_ += json;
+  return *this;
+}
+
+JsonWriter& JsonWriter::open(char bracket) {
+  raw({&bracket, 1});
+  needs_comma_ = false;
+  return *this;
+}
+
+JsonWriter& JsonWriter::close(char bracket) {
+  text_ += bracket;
+  needs_comma_ = true;
+  return *this;
+}
+
+JsonWriter& JsonWriter::key(std::string_view name) {
+  raw("\"").text_.append(name).append("\":");
+  needs_comma_ = false;
+  return *this;
+}
+
+JsonWriter& JsonWriter::value(std::string_view text) {
+  const auto plain = [](unsigned char c) { return c >= ' ' && c < 0x7F && c != '"' && c != '\\'; };
+  if (!std::all_of(text.begin(), text.end(), plain)) return raw(json_quote(text));
+  raw("\"").text_.append(text) += '"';
+  return *this;
+}
+
+JsonWriter& JsonWriter::value(double number) {
+  return std::isfinite(number) ? raw(fmt::format("{}", number)) : null();
+}
+
+}  // namespace packrun::view

@@ -1,0 +1,159 @@
+#include "packrun/view/logs.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "packrun/base/files.h"
+#include "packrun/base/owned.h"
+#include "packrun/base/text.h"
+
+namespace packrun::view {
+namespace {
+
+/// The part of a file that holds a task's output.
+struct OpenLog {
+  std::string path;
+  Fd file;
+  std::uint64_t begin = 0;
+  std::uint64_t size = 0;
+
+  /// `offset` counts from `begin`.
+  std::string read(std::uint64_t offset, std::size_t limit) const {
+    std::string text(std::min<std::uint64_t>(limit, size - std::min(offset, size)), '\0');
+    ssize_t count = 0;
+    do {
+      count = pread(file.get(), text.data(), text.size(), static_cast<off_t>(begin + offset));
+    } while (count < 0 && errno == EINTR);
+    if (count < 0) refuse();
+    text.resize(static_cast<std::size_t>(count));
+    return text;
+  }
+
+  [[noreturn]] void refuse() const {
+    const std::string cause = describe_errno(errno);
+    throw UserError(fmt::format("cannot read the log {}: {}", printable(path), cause));
+  }
+};
+
+std::optional<OpenLog> open_log(const Snapshot& snapshot, const TaskView& task) {
+  if (task.last == nullptr || task.last->log_kind == LogPlace::Kind::silent) return std::nullopt;
+  const AttemptRow& attempt = *task.last;
+  const std::string path = attempt.log_kind == LogPlace::Kind::standard
+                               ? log_path(task.step->name, task.item)
+                               : std::string(snapshot.history.text(attempt.log_path));
+  OpenLog log{.path = resolve_path(snapshot.state_folder, path)};
+  // A step's `log` may name a pipe or a device, which must not hold us up.
+  log.file = Fd(open(log.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!log.file && (errno == ENOENT || errno == ESTALE)) return std::nullopt;
+  struct stat status {};
+  if (!log.file || fstat(log.file.get(), &status) != 0) log.refuse();
+  if (!S_ISREG(status.st_mode)) return std::nullopt;
+  log.size = static_cast<std::uint64_t>(status.st_size);
+  if (attempt.log_kind == LogPlace::Kind::packed) {
+    log.begin = std::min(attempt.log_offset, log.size);
+    log.size -= log.begin;
+    if (attempt.ending != Ending::none) log.size = std::min(log.size, attempt.log_length);
+  }
+  return log;
+}
+
+/// The length of the colour code that starts `text`, 0 if none does, or npos if it is too soon to tell.
+std::size_t colour_code_length(std::string_view text) {
+  constexpr std::size_t kLongest = 40;
+  if (text == "\x1b") return std::string_view::npos;
+  if (!text.starts_with("\x1b[")) return 0;
+  const auto end = text.find_first_not_of("0123456789;", 2);
+  if (end == std::string_view::npos) return text.size() < kLongest ? end : 0;
+  return text[end] == 'm' ? end + 1 : 0;
+}
+
+/// How many bytes at the end of `text` may be the start of something longer.
+std::size_t unfinished_length(std::string_view text) {
+  if (text.ends_with('\r')) return 1;
+  const auto escape = text.rfind('\x1b');
+  if (escape != std::string_view::npos && colour_code_length(text.substr(escape)) == std::string_view::npos) {
+    return text.size() - escape;
+  }
+  for (std::size_t length = 1; length <= std::min<std::size_t>(3, text.size()); ++length) {
+    const auto byte = static_cast<unsigned char>(text[text.size() - length]);
+    if (byte < 0x80) break;
+    if (byte >= 0xC0) return length < (byte >= 0xF0 ? 4U : byte >= 0xE0 ? 3U : 2U) ? length : 0;
+  }
+  return 0;
+}
+
+std::string cleaned(std::string_view text) {
+  std::string result;
+  for (;;) {
+    const auto stop = text.find_first_of("\n\r\t\x1b");
+    result += printable(text.substr(0, stop));
+    if (stop == std::string_view::npos) return result;
+    text.remove_prefix(stop);
+    std::size_t length = text.starts_with("\r\n") ? 2 : 1;
+    if (text.front() != '\x1b') {
+      result += text.front() == '\t' ? '\t' : '\n';
+    } else if (const auto code = colour_code_length(text); code != 0 && code != std::string_view::npos) {
+      length = code;
+    } else {
+      result += printable("\x1b");
+    }
+    text.remove_prefix(length);
+  }
+}
+
+}  // namespace
+
+bool LogReader::read_more(const Snapshot& snapshot, const TaskView& task, const Output& output) {
+  constexpr std::size_t kPiece = 1 << 20;
+  constexpr std::size_t kOpening = 4096;
+  const auto log = open_log(snapshot, task);
+  if (!log) return false;
+  // A packed log moves when its attempt ends, so its place does not tell whether it is the same one.
+  if (log->size < position_ || log->read(0, opening_.size()) != opening_) *this = {};
+  for (std::string piece; !(piece = log->read(position_, kPiece)).empty(); position_ += piece.size()) {
+    opening_.append(piece, 0, kOpening - opening_.size());
+    output(piece);
+  }
+  return true;
+}
+
+std::string LogCleaner::clean(std::string_view piece) {
+  const std::string text = std::exchange(held_, {}).append(piece);
+  const std::size_t whole = text.size() - unfinished_length(text);
+  held_ = text.substr(whole);
+  return cleaned(std::string_view(text).substr(0, whole));
+}
+
+std::string LogCleaner::finish() { return cleaned(std::exchange(held_, {})); }
+
+LogTail log_tail(const Snapshot& snapshot, const TaskView& task, std::size_t bytes) {
+  try {
+    const auto log = open_log(snapshot, task);
+    if (!log) return {};
+    const bool cut = log->size > bytes;
+    std::string text = log->read(cut ? log->size - bytes : 0, bytes);
+    // Starts at a whole line, unless that would leave nothing.
+    const auto newline = text.find('\n');
+    if (cut && newline != std::string::npos && newline + 1 < text.size()) text.erase(0, newline + 1);
+    return {cleaned(text), cut};
+  } catch (const UserError& error) {
+    return {"(" + error.diagnostics().front().problem + ")"};
+  }
+}
+
+std::vector<std::string> last_lines(const Snapshot& snapshot, const TaskView& task, std::size_t count) {
+  constexpr std::size_t kTail = 4096;
+  std::string text = log_tail(snapshot, task, kTail).text;
+  std::replace(text.begin(), text.end(), '\t', ' ');
+  auto lines = split(text, '\n');
+  std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
+  return {lines.end() - static_cast<std::ptrdiff_t>(std::min(count, lines.size())), lines.end()};
+}
+
+}  // namespace packrun::view

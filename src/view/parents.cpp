@@ -1,0 +1,130 @@
+#include "parents.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <string>
+
+namespace packrun::view {
+namespace {
+
+/// A task's id in each of its sets, and in the sets that those are `per`.
+using Place = std::map<std::string, std::string_view>;
+
+/// Takes ids apart. The commas of a product and the slash of `parent/child` may also stand inside an id,
+/// so each cut is checked against the ids that the state knows.
+class IdParser {
+ public:
+  explicit IdParser(const History& history) : history_(history), run_(*defining_run(history)) {
+    for (const StepView& step : steps_of(history)) {
+      if (step.history != nullptr && step.record->each.size() == 1) {
+        known_.try_emplace(step.record->each.front(), &step.history->items);
+      }
+    }
+  }
+
+  Place place_of(const std::vector<std::string>& sets, std::string_view item) const {
+    Place place;
+    if (!sets.empty() && !cut(sets, item, true, place)) cut(sets, item, false, place);
+    return place;
+  }
+
+  /// The sets that a place would have.
+  std::vector<std::string> with_ancestors(std::vector<std::string> sets) const {
+    for (std::size_t i = 0; i < sets.size(); ++i) {
+      const auto parent = lookup(run_.started.per, sets[i]);
+      if (parent && std::find(sets.begin(), sets.end(), *parent) == sets.end()) sets.push_back(*parent);
+    }
+    return sets;
+  }
+
+ private:
+  bool may_have(const std::string& set, std::string_view id) const {
+    const auto known = known_.find(set);
+    return known == known_.end() || known->second->find(id).has_value();
+  }
+
+  bool cut(std::span<const std::string> sets, std::string_view item, bool checked, Place& place) const {
+    const std::string& set = sets.front();
+    for (auto end = sets.size() == 1 ? item.size() : item.find(','); end != std::string_view::npos;
+         end = item.find(',', end + 1)) {
+      const auto id = item.substr(0, end);
+      if (checked && !may_have(set, id)) continue;
+      if (sets.size() > 1 && !cut(sets.subspan(1), item.substr(end + 1), checked, place)) continue;
+      add_with_ancestors(set, id, place);
+      return true;
+    }
+    return false;
+  }
+
+  bool was_read_for(const std::string& set, std::string_view parent, std::string_view id) const {
+    const auto read = history_.items_read.find({set, std::string(parent)});
+    if (read == history_.items_read.end()) return false;
+    const auto child = id.substr(parent.size() + 1);
+    return std::any_of(read->second.items.begin(), read->second.items.end(),
+                       [&](const Item& item) { return item.id == id || item.id == child; });
+  }
+
+  void add_with_ancestors(const std::string& set, std::string_view id, Place& place) const {
+    const auto parent_set = lookup(run_.started.per, set);
+    if (!place.emplace(set, id).second || !parent_set) return;
+    std::optional<std::string_view> parent;
+    for (auto end = id.find('/'); end != std::string_view::npos; end = id.find('/', end + 1)) {
+      const auto candidate = id.substr(0, end);
+      if (was_read_for(set, candidate, id)) {
+        parent = candidate;
+        break;
+      }
+      if (!parent && may_have(*parent_set, candidate)) parent = candidate;
+    }
+    add_with_ancestors(*parent_set, parent.value_or(id.substr(0, id.find('/'))), place);
+  }
+
+  const History& history_;
+  const RunHistory& run_;
+  std::map<std::string, const Names*> known_;
+};
+
+}  // namespace
+
+const StepRecord* find_record(const History& history, std::string_view step) {
+  if (const RunHistory* run = defining_run(history)) {
+    for (const auto& record : run->started.steps) {
+      if (record.name == step) return &record;
+    }
+  }
+  return nullptr;
+}
+
+void for_each_parent(const Snapshot& snapshot, const TaskView& task,
+                     const std::function<void(const TaskView&)>& visit) {
+  const History& history = snapshot.history;
+  const StepRecord* own = find_record(history, task.step->name);
+  if (own == nullptr) return;
+  const IdParser parser(history);
+  const Place place = parser.place_of(own->each, task.item);
+  for (const auto& name : own->after) {
+    const StepRecord* record = find_record(history, name);
+    const StepHistory* step = history.find_step(name);
+    if (record == nullptr || step == nullptr) continue;
+    const auto offer = [&](std::uint32_t index) {
+      if (step->tasks[index].state != TaskState::dropped) visit(task_at(snapshot, *step, index));
+    };
+    if (record->each.size() == 1 && place.contains(record->each.front())) {
+      if (const auto index = step->items.find(place.at(record->each.front()))) offer(*index);
+      continue;
+    }
+    auto shared = parser.with_ancestors(record->each);
+    std::erase_if(shared, [&](const std::string& set) { return !place.contains(set); });
+    for (std::uint32_t index = 0; index < step->tasks.size(); ++index) {
+      const std::string_view item = step->items[index];
+      const auto agrees = [&](const std::string& set) {
+        if (item.find(place.at(set)) == std::string_view::npos) return false;  // Spares most the parsing.
+        return parser.place_of(record->each, item)[set] == place.at(set);
+      };
+      if (std::all_of(shared.begin(), shared.end(), agrees)) offer(index);
+    }
+  }
+}
+
+}  // namespace packrun::view

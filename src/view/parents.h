@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "packrun/view/snapshot.h"
+
+namespace packrun::view {
+
+/// Visits the tasks that a task waits for, the readings of item sets included. The state holds no edges,
+/// so they are worked out from the steps' `after` and `each`, and from the items' ids.
+void for_each_parent(const Snapshot& snapshot, const TaskView& task,
+                     const std::function<void(const TaskView&)>& visit);
+
+/// Null for a step that the workflow has lost.
+const StepRecord* find_record(const History& history, std::string_view step);
+
+}  // namespace packrun::view

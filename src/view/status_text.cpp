@@ -1,0 +1,340 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "figures.h"
+#include "overview.h"
+#include "packrun/base/text.h"
+#include "packrun/view/status.h"
+
+namespace packrun::view {
+namespace {
+
+/// How many of each thing to list.
+struct Detail {
+  std::size_t steps;
+  std::size_t jobs;
+  std::size_t nodes;
+  std::size_t failures;
+  std::size_t log_lines;
+};
+
+constexpr std::array<Detail, 7> kDetails{{{1000, 12, 16, 8, 4},
+                                          {40, 6, 8, 4, 3},
+                                          {20, 4, 6, 3, 2},
+                                          {12, 3, 4, 2, 1},
+                                          {8, 2, 1, 2, 1},
+                                          {6, 2, 1, 1, 1},
+                                          {3, 1, 1, 1, 0}}};
+
+struct Share {
+  double amount;
+  Style style;
+  std::string_view unicode;
+  std::string_view ascii;
+};
+
+Style style_of(Phase phase) {
+  constexpr std::array styles{Style::plain,   Style::plain, Style::busy, Style::busy,
+                              Style::warning, Style::bad,   Style::good};
+  return styles[index_of(phase)];
+}
+
+std::string repeated(std::string_view piece, std::size_t count) {
+  std::string text;
+  for (; count > 0; --count) text += piece;
+  return text;
+}
+
+/// One row of the table of nodes, or the sum of several.
+struct NodeRow {
+  std::string name;
+  Resources all;
+  record::NodeLoad load;
+  std::optional<std::string> left;
+
+  void add(const NodeProgress& node) {
+    all = {all.cpus + node.info->cpus, all.memory + node.info->memory_limit,
+           all.gpus + node.info->resources().gpus};
+    const Resources& more = node.load.reserved;
+    load.reserved = {load.reserved.cpus + more.cpus, load.reserved.memory + more.memory,
+                     load.reserved.gpus + more.gpus};
+    load.used += node.load.used;
+    load.busy_cpus += node.load.busy_cpus;
+  }
+};
+
+class StatusScreen {
+ public:
+  StatusScreen(const Snapshot& snapshot, const Overview& overview, const Terminal& terminal, Detail detail)
+      : snapshot_(snapshot), overview_(overview), terminal_(terminal), detail_(detail) {}
+
+  Lines draw(bool watching) {
+    headline();
+    steps();
+    jobs();
+    nodes();
+    failures();
+    for (const auto& damage : snapshot_.history.damage) {
+      wrap(lines_, Line("Damaged: ", Style::warning), damage.file + ": " + damage.problem, terminal_.columns);
+    }
+    for (auto& line : lines_) line.clip(terminal_.columns);
+    next(watching);
+    return std::move(lines_);
+  }
+
+ private:
+  /// Any share above zero gets a cell, so that one failure in a million shows, and so does one task left.
+  void bar(Line& line, std::size_t cells, double whole, std::vector<Share> shares) const {
+    for (auto& share : shares) {
+      share.amount = std::clamp(share.amount, 0.0, whole);
+      whole -= share.amount;
+    }
+    shares.push_back({shares.empty() ? 1 : whole, Style::faint, "·", "."});
+    std::erase_if(shares, [](const Share& share) { return share.amount <= 0; });
+    double left = 0;
+    for (const auto& share : shares) left += share.amount;
+    if (shares.empty()) line.add(repeated(terminal_.unicode ? "·" : ".", cells), Style::faint);
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      const auto fair =
+          static_cast<std::size_t>(std::lround(shares[i].amount / left * static_cast<double>(cells)));
+      const std::size_t taken = std::clamp<std::size_t>(fair, 1, cells - (shares.size() - 1 - i));
+      line.add(repeated(terminal_.unicode ? shares[i].unicode : shares[i].ascii, taken), shares[i].style);
+      cells -= taken;
+      left -= shares[i].amount;
+    }
+  }
+
+  void more(std::size_t count, std::string_view noun) {
+    if (count == 0) return;
+    lines_.emplace_back(fmt::format("  and {}", count_of(static_cast<std::int64_t>(count), noun)),
+                        Style::faint);
+  }
+
+  void headline() {
+    constexpr std::size_t kWidestName = 20;
+    const Counts& counts = overview_.counts;
+    Line line(overview_.name.empty() ? snapshot_.arguments : overview_.name, Style::bold);
+    line.clip(kWidestName).add("  ").add(name_of(overview_.phase), style_of(overview_.phase));
+    if (counts.total() > 0) {
+      line.add(
+          fmt::format("  {}/{} done ({}%)", counts.done, counts.total(), 100 * counts.done / counts.total()));
+    }
+    if (counts.failed > 0) line.add("  ").add(fmt::format("{} failed", counts.failed), Style::bad);
+    if (overview_.eta)
+      line.add("  ETA ").add(to_string(Duration(std::chrono::ceil<std::chrono::seconds>(*overview_.eta))),
+                             Style::bold);
+    lines_.push_back(line);
+  }
+
+  static void step_notes(Line& line, const StepProgress& step) {
+    std::string_view separator = "  ";
+    const auto note = [&](std::int64_t count, std::string_view text, Style style) {
+      if (count > 0) line.add(std::exchange(separator, ", ")).add(fmt::format("{} {}", count, text), style);
+    };
+    note(step.counts.failed, "failed", Style::bad);
+    note(step.counts.running, "running", Style::busy);
+    note(step.counts.blocked, "blocked", Style::warning);
+    if (step.wait)
+      line.add(separator).add(fmt::format("waits for {}", describe(step.wait->wait)), Style::faint);
+  }
+
+  void steps() {
+    constexpr std::size_t kWidestName = 18;
+    constexpr std::size_t kCells = 20;
+    if (overview_.steps.empty()) return;
+    // If some must go, the finished ones go first.
+    std::vector<StepProgress> shown = overview_.steps;
+    for (auto step = shown.begin(); step != shown.end() && shown.size() > detail_.steps;) {
+      step = step->counts.done == step->counts.total() ? shown.erase(step) : step + 1;
+    }
+    shown.resize(std::min(shown.size(), detail_.steps));
+    std::size_t name_width = 0;
+    std::size_t digits = 0;
+    for (const auto& step : shown) {
+      name_width = std::max(name_width, std::min(Line(step.name).width(), kWidestName));
+      digits = std::max(digits, std::to_string(step.counts.total()).size());
+    }
+    lines_.emplace_back();
+    for (const auto& step : shown) {
+      const Counts& counts = step.counts;
+      Line line("  " + step.name);
+      line.clip(2 + name_width).pad_to(4 + name_width);
+      bar(line, kCells, static_cast<double>(counts.total()),
+          {{static_cast<double>(counts.done), Style::good, "━", "#"},
+           {static_cast<double>(counts.failed), Style::bad, "×", "x"},
+           {static_cast<double>(counts.running), Style::busy, "─", ">"}});
+      if (counts.total() == 0) {
+        line.add("  no tasks yet", Style::faint);
+      } else {
+        line.add(fmt::format("  {:>{}}/{:<{}}", counts.done, digits, counts.total(), digits));
+      }
+      step_notes(line, step);
+      lines_.push_back(line);
+    }
+    more(overview_.steps.size() - shown.size(), "other step");
+  }
+
+  std::string job_notes(const JobProgress& job) const {
+    std::vector<std::string> notes;
+    if (job.run != nullptr && job.is_over()) {
+      const Duration ago = std::max(snapshot_.now - last_seen(*job.run), Duration(std::chrono::seconds(1)));
+      notes.push_back(fmt::format("{} ago after {}", to_string(ago), to_string(job.elapsed)));
+    } else if (job.run != nullptr) {
+      notes.push_back("for " + to_string(job.elapsed));
+      if (job.time_left) notes.push_back(to_string(*job.time_left) + " left");
+    }
+    if (!job.reason.empty()) {
+      notes.push_back(job.reason);
+    } else if (job.run != nullptr && !job.run->nodes.empty()) {
+      notes.push_back(count_of(std::ssize(job.run->nodes), "node") + ", " +
+                      to_string(resources_of(*job.run)));
+    }
+    return join(notes, "; ");
+  }
+
+  void jobs() {
+    // Of those that are over, only the latest is news.
+    std::vector<const JobProgress*> shown;
+    for (const auto& job : overview_.jobs) {
+      if (!job.is_over()) shown.push_back(&job);
+    }
+    if (!snapshot_.any_live()) {
+      const auto latest = std::find_if(overview_.jobs.rbegin(), overview_.jobs.rend(),
+                                       [](const JobProgress& job) { return job.is_over(); });
+      if (latest != overview_.jobs.rend()) shown.insert(shown.begin(), &*latest);
+    }
+    if (shown.empty()) return;
+    const std::size_t hidden = shown.size() - std::min(shown.size(), detail_.jobs);
+    shown.resize(shown.size() - hidden);
+    const auto label = [](const JobProgress& job) {
+      const std::string name = job.job.empty() ? "  run" : "  job " + job.job;
+      return Line(job.shape.empty() ? name : name + " (" + job.shape + ")");
+    };
+    std::size_t width = 0;
+    for (const auto* job : shown) width = std::max(width, label(*job).width());
+    lines_.emplace_back();
+    for (const auto* job : shown) {
+      Line line = label(*job).pad_to(width + 2).add(name_of(job->phase), style_of(job->phase));
+      wrap(lines_, line.add(job->run == nullptr ? "  " : " "), job_notes(*job), terminal_.columns);
+    }
+    more(hidden, "other job");
+  }
+
+  std::vector<NodeRow> node_rows() const {
+    const auto& nodes = overview_.nodes;
+    const std::size_t single = nodes.size() <= detail_.nodes ? nodes.size() : detail_.nodes - 1;
+    std::vector<NodeRow> rows;
+    NodeRow rest{.name = fmt::format("{} {}", nodes.size() - single, single == 0 ? "nodes" : "more")};
+    for (const auto& node : nodes) {
+      if (rows.size() < single) {
+        rows.emplace_back(NodeRow{.name = node.info->name, .left = node.left}).add(node);
+      } else if (!node.left) {
+        rest.add(node);
+      }
+    }
+    if (single < nodes.size()) rows.push_back(rest);
+    return rows;
+  }
+
+  void usage_bar(Line& line, double used, double reserved, double all) const {
+    constexpr std::size_t kCells = 8;
+    constexpr double kNoise = 0.01;
+    if (used < kNoise * all) used = 0;
+    bar(line, kCells, all, {{used, Style::good, "━", "#"}, {reserved - used, Style::busy, "─", "-"}});
+  }
+
+  void nodes() {
+    constexpr std::size_t kWidestName = 14;
+    constexpr std::size_t kCpuColumns = 26;
+    constexpr std::size_t kMemoryColumns = 29;
+    const auto rows = node_rows();
+    if (rows.empty()) return;
+    std::size_t cpus_at = 0;
+    for (const auto& row : rows)
+      cpus_at = std::max(cpus_at, 4 + std::min(Line(row.name).width(), kWidestName));
+    const std::size_t memory_at = cpus_at + kCpuColumns;
+    const std::size_t gpus_at = memory_at + kMemoryColumns;
+    const bool any_gpus =
+        std::any_of(rows.begin(), rows.end(), [](const NodeRow& row) { return row.all.gpus > 0; });
+    lines_.emplace_back();
+    lines_.push_back(Line().pad_to(cpus_at).add("CPUs used/reserved/all", Style::faint));
+    lines_.back().pad_to(memory_at).add("memory used/reserved/all", Style::faint);
+    if (any_gpus) lines_.back().pad_to(gpus_at).add("GPUs", Style::faint);
+    for (const auto& row : rows) {
+      Line& line = lines_.emplace_back("  " + row.name).clip(cpus_at - 2).pad_to(cpus_at);
+      if (row.left) {
+        line.add("out of use: " + *row.left, Style::warning);
+        continue;
+      }
+      const Resources& reserved = row.load.reserved;
+      const double busy = row.load.busy_cpus;
+      usage_bar(line, busy, reserved.cpus, row.all.cpus);
+      line.add(fmt::format(" {:.{}f}/{}/{} ", busy, busy < 100 ? 1 : 0, reserved.cpus, row.all.cpus))
+          .pad_to(memory_at);
+      const Bytes all = std::max(row.all.memory, Bytes{1});
+      usage_bar(line, row.load.used / all, reserved.memory / all, 1);
+      line.add(
+          fmt::format(" {}/{}/{} ", to_string(row.load.used), to_string(reserved.memory), to_string(all)));
+      if (row.all.gpus > 0) line.pad_to(gpus_at).add(fmt::format("{}/{}", reserved.gpus, row.all.gpus));
+    }
+  }
+
+  void failures() {
+    if (overview_.failures.empty()) return;
+    std::int64_t hidden = overview_.counts.failed;
+    lines_.emplace_back();
+    for (std::size_t i = 0; i < std::min(overview_.failures.size(), detail_.failures); ++i) {
+      const FailureGroup& group = overview_.failures[i];
+      const TaskView& first = group.examples.front();
+      hidden -= group.count;
+      const std::string others = group.count > 1 ? fmt::format(" and {} more", group.count - 1) : "";
+      wrap(lines_, Line("  ").add("failed", Style::bad).add(" "),
+           fmt::format("{}{}: {}", first.name(), others, first.reason), terminal_.columns);
+      for (std::size_t n = std::min(group.log.size(), detail_.log_lines); n > 0; --n) {
+        lines_.push_back(
+            Line(terminal_.unicode ? "    │ " : "    | ", Style::faint).add(group.log[group.log.size() - n]));
+      }
+    }
+    more(static_cast<std::size_t>(hidden), "other failed task");
+  }
+
+  /// A command is never cut, so that it can be copied.
+  void next(bool watching) {
+    auto suggestions = overview_.next;
+    if (watching && overview_.phase >= Phase::queued && overview_.phase <= Phase::running)
+      suggestions.pop_back();
+    if (!suggestions.empty()) lines_.emplace_back();
+    std::string_view label = "Next: ";
+    for (const auto& suggestion : suggestions) {
+      Line& line = lines_.emplace_back(std::exchange(label, "      ")).add(suggestion.command, Style::bold);
+      const std::string comment = "  # " + suggestion.purpose;
+      if (line.width() + comment.size() <= terminal_.columns) line.add(comment, Style::faint);
+    }
+  }
+
+  const Snapshot& snapshot_;
+  const Overview& overview_;
+  const Terminal& terminal_;
+  Detail detail_;
+  Lines lines_;
+};
+
+}  // namespace
+
+Lines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen) {
+  const Overview overview = overview_of(snapshot);
+  Lines lines;
+  for (const Detail& detail : kDetails) {
+    lines = StatusScreen(snapshot, overview, terminal, detail).draw(fit_screen);
+    if (!fit_screen) return lines;
+    if (lines.size() < terminal.rows) break;
+  }
+  lines.resize(std::min(lines.size(), std::max<std::size_t>(terminal.rows, 2) - 1));
+  for (auto& line : lines) line.clip(terminal.columns);
+  return lines;
+}
+
+}  // namespace packrun::view
