@@ -1,0 +1,230 @@
+#include "packrun/schedule/model.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "trend.h"
+
+namespace packrun {
+namespace {
+
+/// No budget is lower: a shell and a small program need this much, and measuring them is not exact.
+constexpr Bytes kFloor = mib(16);
+constexpr std::size_t kWindow = 96;
+constexpr std::size_t kEnough = 3;
+/// A budget covers this share of the tasks. The rest borrow what their neighbours leave unused.
+constexpr double kCovered = 0.8;
+/// A peak within this factor of the declared budget did not exceed it.
+constexpr double kTolerance = 1.05;
+
+double number(Bytes size) { return static_cast<double>(size.count()); }
+
+/// Rounds up to one of 16 rungs for each doubling.
+Bytes on_ladder(double size) {
+  constexpr double kMost = 0x1p60;
+  size = std::clamp(size, number(kFloor), kMost);
+  const double rung = std::ldexp(1.0, std::ilogb(size) - 4);
+  return Bytes{static_cast<std::int64_t>(std::ceil(size / rung) * rung)};
+}
+
+bool ran_short_of_memory(Ending ending) {
+  return ending == Ending::memory_stop || ending == Ending::allocation_failed;
+}
+
+struct Sample {
+  double input = 0;
+  double peak = 0;
+  double seconds = 0;
+  double declared = 0;  // Zero if it declared none.
+};
+
+/// Whether `next` is so near `last` at the ends of the inputs' range that answers need not change.
+bool is_near(const Trend& last, const Trend& next, const std::array<double, 2>& inputs, double up,
+             double down) {
+  return std::all_of(inputs.begin(), inputs.end(), [&](double input) {
+    return next.at(input) <= last.at(input) * up && next.at(input) >= last.at(input) * down;
+  });
+}
+
+class StepModel {
+ public:
+  void observe(const Observation& seen) {
+    if (seen.ending == Ending::done) {
+      add({number(seen.input), number(seen.peak), to_seconds(seen.elapsed),
+           number(seen.declared.value_or(Bytes{}))});
+    } else if (seen.ending == Ending::none || seen.ending == Ending::crowded_out ||
+               seen.ending == Ending::interrupted || ran_short_of_memory(seen.ending)) {
+      add_unfinished(seen);
+    }
+  }
+
+  Budget budget(const Needs& needs, Bytes input) const {
+    if (needs.memory) {
+      return {outgrown() ? on_ladder(number(*needs.memory) * overrun_) : *needs.memory};
+    }
+    const double held = held_for(number(input));
+    if (count_ >= kEnough) return {on_ladder(std::max(memory_.at(number(input)), held))};
+
+    const Bytes least = on_ladder(held);
+    if (count_ == 0) {
+      if (!needs.memory_hint) return {least, true};
+      return {held > number(*needs.memory_hint) ? least : *needs.memory_hint};
+    }
+    // The first to finish tend to be the smallest.
+    double peak = held;
+    for (const Sample& sample : samples_) {
+      peak =
+          std::max(peak, sample.peak * (sample.input > 0 ? std::max(1.0, number(input) / sample.input) : 1));
+    }
+    if (!needs.memory_hint) return {on_ladder(peak), true};
+    return {std::clamp(*needs.memory_hint, on_ladder(peak), on_ladder(2 * peak))};
+  }
+
+  Bytes raised(const Observation& stopped) const {
+    const double reached = number(std::max(stopped.budget, stopped.peak));
+    // Where others have finished with more, their peak is a better guess than blind doubling.
+    const double known = count_ >= kEnough ? highest_.at(number(stopped.input)) : 0;
+    return on_ladder(known > reached ? std::clamp(known, 1.25 * reached, 3 * reached) : 1.5 * reached);
+  }
+
+  bool outgrown() const { return overrun_ > 1; }
+  std::uint64_t version() const { return version_; }
+
+  std::optional<Duration> duration(Bytes input) const {
+    if (count_ == 0) return std::nullopt;
+    constexpr double kLongest = 1e9;
+    return from_seconds(std::min(seconds_.at(number(input)), kLongest));
+  }
+
+  std::optional<Duration> mean_duration() const {
+    if (count_ == 0) return std::nullopt;
+    return from_seconds(mean_seconds_);
+  }
+
+ private:
+  void add(const Sample& sample) {
+    if (samples_.size() < kWindow) {
+      samples_.push_back(sample);
+    } else {
+      samples_[count_ % kWindow] = sample;
+    }
+    ++count_;
+    if (count_ < next_fit_) return;
+    next_fit_ = count_ + 1 + std::min(count_ / 8, kWindow);
+    fit();
+  }
+
+  /// An unfinished attempt needs at least what it holds. That outweighs a few finished ones, which may
+  /// have finished first because they are small.
+  void add_unfinished(const Observation& seen) {
+    if (count_ >= 4 * kEnough || number(seen.peak) <= held_.value * 1.1) return;
+    held_ = {number(seen.input), number(seen.peak)};
+    ++version_;
+  }
+
+  double held_for(double input) const {
+    return input < held_.input ? held_.value * input / held_.input : held_.value;
+  }
+
+  void fit() {
+    std::vector<Point> peaks;
+    std::vector<Point> times;
+    std::array<double, 2> inputs{samples_.front().input, samples_.front().input};
+    double mean_seconds = 0;
+    for (const Sample& sample : samples_) {
+      peaks.push_back({sample.input, std::max(sample.peak, number(kFloor) / 2)});
+      times.push_back({sample.input, sample.seconds});
+      inputs = {std::min(inputs[0], sample.input), std::max(inputs[1], sample.input)};
+      mean_seconds += sample.seconds / static_cast<double>(samples_.size());
+    }
+
+    const Trend typical = Trend::through(peaks);
+    std::vector<double> ratios;
+    ratios.reserve(peaks.size());
+    for (const Point& point : peaks) ratios.push_back(point.value / typical.at(point.input));
+    const double doubt = 1 + 0.3 / static_cast<double>(count_);
+    // Never below the mean, or a rare large task would find nothing to borrow.
+    const Trend memory = typical.scaled(std::max(1.0, quantile(ratios, kCovered)) * doubt);
+    highest_ = typical.scaled(quantile(ratios, 1) * doubt);
+
+    const bool young = count_ <= kEnough;
+    bool changed = young;
+    if (young || !is_near(memory_, memory, inputs, 1.04, 0.92)) {
+      memory_ = memory;
+      changed = true;
+    }
+    if (const Trend seconds = Trend::through(times);
+        young || !is_near(seconds_, seconds, inputs, 1.15, 0.8)) {
+      seconds_ = seconds;
+      mean_seconds_ = mean_seconds;
+      changed = true;
+    }
+    if (const double overrun = fit_overrun(); overrun > overrun_ * 1.04 || overrun < overrun_ * 0.9) {
+      overrun_ = overrun;
+      changed = true;
+    }
+    if (count_ >= 4 * kEnough && held_.value > 0) {
+      held_ = {};
+      changed = true;
+    }
+    if (changed) ++version_;
+  }
+
+  /// What to multiply declared budgets by. A few large tasks are the guard's business.
+  double fit_overrun() const {
+    std::vector<double> ratios;
+    std::size_t over = 0;
+    for (const Sample& sample : samples_) {
+      if (sample.declared <= 0) continue;
+      ratios.push_back(sample.peak / sample.declared);
+      if (ratios.back() > kTolerance) ++over;
+    }
+    const bool mostly = over >= kEnough && 2 * over >= ratios.size();
+    const bool often = over >= 8 && 4 * over >= ratios.size();
+    return mostly || often ? quantile(ratios, kCovered) : 1;
+  }
+
+  std::vector<Sample> samples_;  // The latest that finished.
+  std::size_t count_ = 0;
+  std::size_t next_fit_ = 0;
+  Point held_;
+  Trend memory_, highest_, seconds_;
+  double mean_seconds_ = 0;
+  double overrun_ = 1;
+  std::uint64_t version_ = 1;
+};
+
+}  // namespace
+
+struct Model::Impl {
+  std::vector<StepModel> steps;
+
+  StepModel& operator[](StepId step) { return steps[index_of(step)]; }
+};
+
+Model::Model(std::size_t steps) : impl_(std::make_unique<Impl>()) { impl_->steps.resize(steps); }
+Model::Model(Model&&) noexcept = default;
+Model& Model::operator=(Model&&) noexcept = default;
+Model::~Model() = default;
+
+void Model::observe(StepId step, const Observation& seen) { (*impl_)[step].observe(seen); }
+
+Budget Model::budget(StepId step, const Needs& needs, Bytes input) const {
+  return (*impl_)[step].budget(needs, input);
+}
+
+Bytes Model::raised(StepId step, const Observation& stopped) const { return (*impl_)[step].raised(stopped); }
+
+bool Model::outgrew_declared(StepId step) const { return (*impl_)[step].outgrown(); }
+
+std::optional<Duration> Model::duration(StepId step, Bytes input) const {
+  return (*impl_)[step].duration(input);
+}
+
+std::optional<Duration> Model::mean_duration(StepId step) const { return (*impl_)[step].mean_duration(); }
+
+std::uint64_t Model::version(StepId step) const { return (*impl_)[step].version(); }
+
+}  // namespace packrun
