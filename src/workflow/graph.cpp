@@ -1,0 +1,184 @@
+#include "graph.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "bounds.h"
+#include "order.h"
+#include "packrun/base/text.h"
+
+namespace packrun {
+namespace {
+
+using Links = std::vector<std::vector<std::size_t>>;
+
+/// The tables beneath `[items]` or `[steps]`, in file order.
+struct Named {
+  std::vector<std::string> names;
+  std::vector<Entries> tables;
+};
+
+Named named_tables(const Entries& top, std::string_view key) {
+  Named named;
+  const auto parent = top.table(key);
+  if (!parent) return named;
+  if (parent->all().size() > bounds::kSteps) {
+    top.error(key, fmt::format("has more than the limit of {} tables", bounds::kSteps),
+              "write one step with `each`, and make what differs an item");
+    return named;
+  }
+  for (const auto& value : parent->all()) {
+    auto table = parent->table(value.key);
+    if (!table) continue;
+    named.names.push_back(value.key);
+    named.tables.push_back(std::move(*table));
+  }
+  return named;
+}
+
+std::optional<std::size_t> find_name(const Entries& entries, std::string_view key,
+                                     const std::vector<std::string>& known, std::string_view noun) {
+  const auto found = find_names(entries, key, known, noun);
+  if (found.size() > 1) entries.error(key, fmt::format("names more than one {}", noun), "keep one");
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+/// Orders `named` and reports its cycles. Returns the new place of each.
+std::vector<std::size_t> put_in_order(Named& named, const Links& links, std::string_view key,
+                                      const char* fix) {
+  const Order order = dependency_order(links);
+  for (const auto& cycle : order.cycles) {
+    std::string chain;
+    for (const std::size_t node : cycle) chain += printable(named.names[node]) + " -> ";
+    named.tables[cycle.front()].error(key, "makes a cycle: " + chain + printable(named.names[cycle.front()]),
+                                      fix);
+  }
+  Named ordered;
+  std::vector<std::size_t> places(links.size());
+  for (const std::size_t node : order.nodes) {
+    places[node] = ordered.names.size();
+    ordered.names.push_back(named.names[node]);
+    ordered.tables.push_back(named.tables[node]);
+  }
+  named = std::move(ordered);
+  return places;
+}
+
+void make_sets(Named& sets, Workflow& workflow) {
+  Links parents(sets.names.size());
+  for (std::size_t i = 0; i < parents.size(); ++i) {
+    if (const auto parent = find_name(sets.tables[i], "per", sets.names, "item set"))
+      parents[i].push_back(*parent);
+  }
+  const auto places = put_in_order(sets, parents, "per", "a set cannot be read for each of its own items");
+  workflow.sets.resize(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (!parents[i].empty() && places[parents[i].front()] < places[i]) {
+      workflow.sets[places[i]].per = id_at<SetId>(places[parents[i].front()]);
+    }
+  }
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    ItemSet& set = workflow.sets[i];
+    set.name = sets.names[i];
+    set.line = sets.tables[i].line();
+    set.deferred = sets.tables[i].has("after") || (set.per && workflow.set(*set.per).deferred);
+    if (lineage(workflow, id_at<SetId>(i)).size() > bounds::kNesting) {
+      sets.tables[i].error("per", fmt::format("is nested more than {} deep", bounds::kNesting),
+                           "use fewer levels");
+      set.per.reset();
+    }
+  }
+}
+
+std::vector<SetId> read_each(const Entries& step, const Named& sets, const Workflow& workflow) {
+  std::vector<SetId> each;
+  for (const std::size_t place : find_names(step, "each", sets.names, "item set"))
+    each.push_back(id_at<SetId>(place));
+  if (each.size() > bounds::kNesting) {
+    step.error("each", fmt::format("names more than the limit of {} sets", bounds::kNesting),
+               "list the cases in a table");
+    return {};
+  }
+  for (auto a = each.begin(); a != each.end(); ++a) {
+    for (auto b = a + 1; b != each.end(); ++b) {
+      if (lineage(workflow, *a).back() != lineage(workflow, *b).back()) continue;
+      step.error("each",
+                 fmt::format("names both `{}` and `{}`, which are related through `per`",
+                             printable(workflow.set(*a).name), printable(workflow.set(*b).name)),
+                 "name one of them; a task on a child also has its parent's variables");
+    }
+  }
+  return each;
+}
+
+}  // namespace
+
+std::vector<SetId> lineage(const Workflow& workflow, SetId set) {
+  std::vector<SetId> sets{set};
+  for (auto above = workflow.set(set).per; above; above = workflow.set(*above).per) sets.push_back(*above);
+  return sets;
+}
+
+std::vector<std::size_t> find_names(const Entries& entries, std::string_view key,
+                                    const std::vector<std::string>& known, std::string_view noun) {
+  std::vector<std::size_t> places;
+  for (const auto& name : entries.list(key).value_or(std::vector<std::string>{})) {
+    if (entries.report().full()) break;
+    const auto place = static_cast<std::size_t>(std::find(known.begin(), known.end(), name) - known.begin());
+    if (place == known.size()) {
+      entries.error(key, fmt::format("names {}, but there is no such {}", shown(name), noun),
+                    name.find_first_of(", ") != std::string::npos
+                        ? R"(write several names as a list: ["a", "b"])"
+                        : suggest(name, known, fmt::format("{}s", noun)));
+    } else if (std::find(places.begin(), places.end(), place) != places.end()) {
+      entries.error(key, fmt::format("names {} twice", shown(name)), "name it once");
+    } else {
+      places.push_back(place);
+    }
+  }
+  return places;
+}
+
+GraphTables read_graph(const Entries& top, Workflow& workflow) {
+  Named sets = named_tables(top, "items");
+  Named steps = named_tables(top, "steps");
+  make_sets(sets, workflow);
+  std::vector<std::optional<std::size_t>> set_afters;
+  for (const auto& table : sets.tables) set_afters.push_back(find_name(table, "after", steps.names, "step"));
+
+  std::vector<std::vector<SetId>> eaches;
+  Links afters;
+  for (const auto& table : steps.tables) {
+    eaches.push_back(read_each(table, sets, workflow));
+    const auto named = find_names(table, "after", steps.names, "step");
+    std::set<std::size_t> waits(named.begin(), named.end());
+    for (const SetId set : eaches.back()) {
+      for (const SetId above : lineage(workflow, set)) {
+        if (const auto step = set_afters[index_of(above)]) waits.insert(*step);
+      }
+    }
+    afters.emplace_back(waits.begin(), waits.end());
+  }
+  const auto places = put_in_order(steps, afters, "after",
+                                   "remove one of the waits; a step also waits for its items' `after`");
+
+  workflow.steps.resize(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    Step& step = workflow.steps[places[i]];
+    step.command.name = steps.names[places[i]];
+    step.line = steps.tables[places[i]].line();
+    step.each = eaches[i];
+    for (const std::size_t earlier : afters[i]) {
+      if (places[earlier] < places[i]) step.after.push_back(id_at<StepId>(places[earlier]));
+    }
+    std::sort(step.after.begin(), step.after.end());
+  }
+  for (std::size_t i = 0; i < set_afters.size(); ++i) {
+    if (const auto step = set_afters[i]) workflow.sets[i].after = id_at<StepId>(places[*step]);
+  }
+  return {std::move(sets.tables), std::move(steps.tables)};
+}
+
+}  // namespace packrun

@@ -1,0 +1,193 @@
+#include "packrun/workflow/load.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "bounds.h"
+#include "folder.h"
+#include "graph.h"
+#include "item_collector.h"
+#include "job_keys.h"
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+#include "scope.h"
+#include "source.h"
+#include "step_keys.h"
+#include "task_counts.h"
+#include "text_file.h"
+#include "variable_checks.h"
+
+namespace packrun {
+namespace {
+
+void apply_overrides(const Variables& overrides, Workflow& workflow, Diagnostics& diagnostics) {
+  Report report("--set", diagnostics);
+  std::vector<std::string> declared;
+  for (const auto& variable : workflow.env) declared.push_back(variable.first);
+  Variables added;
+  for (const auto& override : overrides) {
+    const std::string& name = override.first;
+    if (!is_variable_name(name)) {
+      report.error(0, fmt::format("{} cannot be a variable's name", shown(name)),
+                   "use letters, digits and _");
+      continue;
+    }
+    const auto is_named = [&](const auto& variable) { return variable.first == name; };
+    const auto place = std::find_if(workflow.env.begin(), workflow.env.end(), is_named);
+    if (place != workflow.env.end()) {
+      place->second = override.second;
+      continue;
+    }
+    if (!mentions(workflow.text, name)) {
+      report.warn(0, fmt::format("{} is nowhere in the workflow, so it is only passed on to the tasks", name),
+                  suggest(name, declared, "names in [env]"));
+    }
+    std::erase_if(added, is_named);
+    added.push_back(override);
+  }
+  // First, so that the file's own values can use them.
+  workflow.env.insert(workflow.env.begin(), added.begin(), added.end());
+}
+
+Environment resolve_env(Environment environment, const Variables& env) {
+  for (const auto& variable : env) {
+    // An inherited value must not stand in for one that cannot be worked out yet.
+    if (!expand_into(environment, {variable}).empty()) environment.erase(variable.first);
+    if (const auto value = environment.find(variable.first);
+        value != environment.end() && value->second.size() > bounds::kTextLength) {
+      throw UserError(
+          fmt::format("${} grows longer than the limit of {} bytes", variable.first, bounds::kTextLength),
+          "keep long text in a file");
+    }
+  }
+  return environment;
+}
+
+std::vector<Limit> read_limits(const Entries& top) {
+  std::vector<Limit> counters;
+  const auto table = top.table("limits");
+  if (!table) return counters;
+  for (const auto& value : table->all()) {
+    if (!is_plain_name(value.key))
+      table->error(value.key, "cannot be a limit's name", "use letters, digits, _ and -");
+    counters.push_back({value.key, table->count(value.key, 1).value_or(bounds::kCount)});
+  }
+  return counters;
+}
+
+void read_top_level(const Entries& top, Workflow& workflow) {
+  top.refuse_unknown_keys(Section::top);
+  const auto name = top.text("name");
+  if (name && printable(*name) != *name)
+    top.error("name", "holds a control character", "keep it to one plain line");
+  workflow.name = name.value_or(std::filesystem::path(workflow.file).stem());
+  workflow.setup = top.script("setup");
+  workflow.env = top.variables("env");
+  workflow.limits = read_limits(top);
+  workflow.max_failures = top.count("max_failures", 1);
+  workflow.packed_logs = top.choice("logs", {"files", "packed"}) == "packed";
+  if (const Value* steps = top.find("steps");
+      steps == nullptr || (steps->children.empty() && !steps->is_scalar())) {
+    top.report().error(top.line("steps"), "the workflow has no steps",
+                       "add a [steps.NAME] table with run = 'COMMAND'");
+  }
+}
+
+Items read_items(const Workflow& workflow, const ItemSet& set, Diagnostics& diagnostics) {
+  ItemCollector collector(workflow, set, diagnostics);
+  if (!set.per) {
+    collector.read("", {}, Items::kNoParent);
+    return collector.finish(true);
+  }
+  const ItemSet& parents = workflow.set(*set.per);
+  Variables variables;
+  for (std::uint32_t parent = 0; parent < parents.items.size() && !collector.failed(); ++parent) {
+    variables.clear();
+    append_item_variables(workflow, parents, parent, variables);
+    collector.read(parents.items.id(parent), variables, parent);
+  }
+  return collector.finish(parents.items.size() > 0);
+}
+
+/// A set that is read later must not fail then for a name that can be seen to be unset now.
+void check_deferred(const Workflow& workflow, const ItemSet& set, Report& report) {
+  const ItemScope scope(workflow, set.per ? std::vector{*set.per} : std::vector<SetId>{});
+  Variables provided;
+  for (const auto& name : scope.names()) provided.emplace_back(name, "");
+  for (const auto& text : set.source->expanded_texts()) {
+    for (const auto& name : names_in(text)) {
+      if (scope.provider(name)) provided.emplace_back(name, "");
+    }
+    try {
+      SourceValues(workflow, provided).text(text);
+    } catch (const UserError& error) {
+      report.adopt(error, set.source->line, fmt::format("[items.{}]", set.name));
+    }
+  }
+}
+
+void read_sets(const GraphTables& tables, Workflow& workflow, Report& report, Diagnostics& diagnostics) {
+  for (std::size_t i = 0; i < workflow.sets.size(); ++i) {
+    const Entries& entries = tables.sets[i];
+    auto source = parse_source(entries);
+    // With a wrong `per`, reading the source would only report the parent's variables as unset.
+    if (!source || entries.has("per") != workflow.sets[i].per.has_value()) continue;
+    workflow.sets[i].source = std::make_shared<const ItemSource>(std::move(*source));
+    for (const auto& value : entries.all())
+      workflow.sets[i].source_text = hash_value(value, workflow.sets[i].source_text);
+  }
+  for (auto& set : workflow.sets) {
+    if (set.source && set.deferred) check_deferred(workflow, set, report);
+    if (set.source && !set.deferred) set.items = read_items(workflow, set, diagnostics);
+  }
+}
+
+/// The workflow's own problems come first and by line, since they are found in another order.
+void sort_by_place(Diagnostics& diagnostics, const std::string& file) {
+  const auto place = [&](const Diagnostic& d) { return d.file == file ? d.line : UINT32_MAX; };
+  std::stable_sort(diagnostics.begin(), diagnostics.end(),
+                   [&](auto& a, auto& b) { return place(a) < place(b); });
+}
+
+}  // namespace
+
+Workflow load_workflow(const std::string& file, const LoadOptions& options, Diagnostics& warnings) {
+  Workflow workflow{.file = file};
+  workflow.text = decode_text(options.text ? *options.text : read_bytes(file, bounds::kWorkflowFile), file);
+  workflow.folder = tidy_path(std::filesystem::absolute(parent_folder(file)));
+  const Value document = parse_document(workflow.text, file);
+
+  Diagnostics diagnostics;
+  Report report(file, diagnostics);
+  const Entries top(document, "", report);
+  read_top_level(top, workflow);
+  apply_overrides(options.overrides, workflow, diagnostics);
+  try {
+    workflow.environment = resolve_env(options.environment, workflow.env);
+  } catch (const UserError& error) {
+    report.adopt(error, top.line("env"), "[env]");
+  }
+  const GraphTables tables = read_graph(top, workflow);
+  read_sets(tables, workflow, report, diagnostics);
+  check_set_names(workflow, report);
+  for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
+    read_step(tables.steps[i], workflow, workflow.steps[i]);
+    check_item_variables(workflow, workflow.steps[i], tables.steps[i]);
+  }
+  check_tasks(workflow, tables);
+  read_jobs(top, workflow);
+
+  const bool failed = has_errors(diagnostics);
+  if (failed) {  // The caller will not get as far as asking for these.
+    for (auto& unset : find_unset_names(workflow, options.environment, Severity::warning))
+      diagnostics.push_back(std::move(unset));
+  }
+  sort_by_place(diagnostics, file);
+  if (failed) throw UserError(diagnostics);
+  warnings.insert(warnings.end(), diagnostics.begin(), diagnostics.end());
+  return workflow;
+}
+
+}  // namespace packrun

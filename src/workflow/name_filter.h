@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/base/names.h"
+
+namespace packrun {
+
+/// Ids and wildcards, which remember whether they have matched anything.
+class NameFilter {
+ public:
+  void add(std::string_view name);
+  /// An id such as `a[1]` matches itself, whatever it would mean as a wildcard.
+  bool matches(std::string_view id);
+  std::vector<std::string> unmatched() const;
+
+ private:
+  Names names_;
+  std::vector<std::uint32_t> wildcards_;
+  std::vector<bool> matched_;
+};
+
+}  // namespace packrun

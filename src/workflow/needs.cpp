@@ -1,0 +1,132 @@
+#include "needs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bounds.h"
+#include "item_collector.h"
+#include "odometer.h"
+#include "packrun/base/text.h"
+#include "scope.h"
+
+namespace packrun {
+namespace {
+
+constexpr std::array kNeedKeys{"cpus",       "gpus",       "memory", "memory_hint",
+                               "max_memory", "gpu_memory", "time",   "timeout"};
+
+template <class Amount>
+Amount above_zero(Amount amount) {
+  if (amount == Amount{}) throw UserError("it cannot be zero", "give more, or leave the key out");
+  return amount;
+}
+
+void set_need(Needs& needs, std::string_view key, std::string_view text) {
+  if (key == "cpus") needs.cpus = parse_count(text, 1);
+  if (key == "gpus") needs.gpus = parse_count(text, 0);
+  if (key == "memory") needs.memory = above_zero(parse_size(text));
+  if (key == "memory_hint") needs.memory_hint = above_zero(parse_size(text));
+  if (key == "max_memory") needs.max_memory = above_zero(parse_size(text));
+  if (key == "gpu_memory") needs.gpu_memory = above_zero(parse_size(text));
+  if (key == "time") needs.time = above_zero(parse_duration(text));
+  if (key == "timeout") needs.timeout = above_zero(parse_duration(text));
+  if (needs.gpu_memory) needs.gpus = std::max(needs.gpus, 1);
+}
+
+/// Tries a value on each combination of the sets that it draws on.
+void try_on_items(const Entries& entries, const Workflow& workflow, const std::string& key,
+                  const std::string& text, const std::vector<SetId>& sets) {
+  constexpr std::size_t kMostReported = 5;
+  std::vector<std::uint64_t> sizes;
+  sizes.reserve(sets.size());
+  for (const SetId set : sets) sizes.push_back(workflow.set(set).items.size());
+  if (capped_product(sizes, bounds::kTasks) > bounds::kTasks) return;
+  std::size_t failures = 0;
+  Variables variables;
+  Needs needs;
+  for_each_position(sizes, [&](const std::vector<std::uint64_t>& position) {
+    variables.clear();
+    for (std::size_t i = 0; i < sets.size(); ++i) {
+      append_item_variables(workflow, workflow.set(sets[i]), static_cast<std::uint32_t>(position[i]),
+                            variables);
+    }
+    const Expanded value = expand(text, workflow.environment, variables);
+    try {
+      if (value.unset.empty()) set_need(needs, key, value.text);
+    } catch (const UserError& error) {
+      std::vector<std::string> ids;
+      ids.reserve(sets.size());
+      for (const SetId set : sets) ids.push_back(lookup(variables, workflow.set(set).name).value_or(""));
+      entries.report().adopt(error, entries.line(key),
+                             fmt::format("`{}` for the item {}", key, shown(join(ids, ","))));
+      ++failures;
+    }
+    return failures < kMostReported;
+  });
+}
+
+void check_together(const Entries& entries, const Needs& needs) {
+  if (needs.memory && needs.max_memory && *needs.memory > *needs.max_memory) {
+    entries.report().warn(entries.line("memory"),
+                          fmt::format("{} reserves {}, but its `max_memory` stops it at {}", entries.title(),
+                                      to_string(*needs.memory), to_string(*needs.max_memory)),
+                          "lower `memory`, or raise `max_memory`");
+  }
+  if (entries.has("memory") && entries.has("memory_hint")) {
+    entries.report().warn(entries.line("memory_hint"), "`memory_hint` has no effect beside `memory`",
+                          "keep `memory` for a fixed budget, or `memory_hint` for a learned one");
+  }
+}
+
+}  // namespace
+
+void read_needs(const Entries& entries, const Workflow& workflow, Step& step) {
+  const ItemScope scope(workflow, step.each);
+  step.memory_line = entries.line("memory");
+  for (const std::string key : kNeedKeys) {
+    const auto text = entries.scalar(key);
+    if (!text) continue;
+    std::vector<SetId> sets;
+    for (const auto& name : names_in(*text)) {
+      const auto set = scope.provider(name);
+      if (set && std::find(sets.begin(), sets.end(), *set) == sets.end()) sets.push_back(*set);
+    }
+    const Expanded value = expand(*text, workflow.environment);
+    if (!sets.empty() || !value.unset.empty()) {
+      step.item_needs.emplace_back(key, *text);
+      try_on_items(entries, workflow, key, *text, sets);
+      continue;
+    }
+    try {
+      set_need(step.needs, key, value.text);
+    } catch (const UserError& error) {
+      entries.report().adopt(error, entries.line(key), fmt::format("`{}` in {}", key, entries.title()));
+    }
+  }
+  check_together(entries, step.needs);
+}
+
+Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item_variables) {
+  Needs needs = step.needs;
+  for (const auto& [key, text] : step.item_needs) {
+    try {
+      const Expanded value = expand(text, workflow.environment, item_variables);
+      if (value.unset.empty()) set_need(needs, key, value.text);
+      // Other unset names are for find_unset_names(), which lets `check` go on outside a job.
+      for (const auto& name : value.unset) {
+        if (!ItemScope(workflow, step.each).provider(name)) continue;
+        throw UserError(fmt::format("the item has no ${}", name), "check the name of the column");
+      }
+    } catch (const UserError& error) {
+      Diagnostics diagnostics;
+      Report(workflow.file, diagnostics)
+          .adopt(error, step.line, fmt::format("`{}` in [steps.{}]", key, step.name()));
+      throw UserError(diagnostics);
+    }
+  }
+  return needs;
+}
+
+}  // namespace packrun

@@ -1,0 +1,84 @@
+#include "range.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+#include <string>
+
+#include "bounds.h"
+#include "packrun/base/error.h"
+#include "packrun/base/text.h"
+#include "report.h"
+
+namespace packrun {
+namespace {
+
+constexpr std::size_t kMostDigits = 18;
+
+Span parse_span(std::string_view part, std::string_view whole) {
+  const auto malformed = [&] {
+    return UserError(fmt::format("{} is not a range", shown(whole)),
+                     R"(write one like "1-100", "0-99:5" or "1,3,7-9")");
+  };
+  const auto number = [&](std::string_view text) {
+    text = trim(text);
+    if (text.empty() || text.find_first_not_of("0123456789") != std::string_view::npos) throw malformed();
+    if (text.size() > kMostDigits) {
+      throw UserError(fmt::format("the number {} is too large", shown(text)),
+                      fmt::format("the limit is {} digits", kMostDigits));
+    }
+    return static_cast<std::uint64_t>(parse_integer(text).value_or(0));
+  };
+  const auto halves = split(part, ':');
+  const auto ends = split(halves.front(), '-');
+  if (halves.size() > ends.size() || ends.size() > 2) throw malformed();
+  Span span{.first = number(ends.front()), .stride = halves.size() == 2 ? number(halves.back()) : 1};
+  const std::uint64_t last = number(ends.back());
+  if (span.stride == 0)
+    throw UserError(fmt::format("the range {} has a step of 0", shown(whole)), "use 1 or more");
+  if (last + 1 < span.first || (last < span.first && part != whole)) {
+    throw UserError(fmt::format("the range {} runs backwards", shown(part)), "put the smaller number first");
+  }
+  span.count = last < span.first ? 0 : (last - span.first) / span.stride + 1;
+  if (trim(ends.front()).starts_with('0')) span.digits = trim(ends.front()).size();
+  return span;
+}
+
+}  // namespace
+
+std::vector<Span> parse_range(std::string_view text) {
+  if (text.find('%') != std::string_view::npos) {
+    throw UserError(fmt::format("the range {} has a cap", shown(text)),
+                    "leave out the %; to cap what runs at once, use [limits] and `uses`");
+  }
+  std::vector<Span> range;
+  std::uint64_t total = 0;
+  for (const auto part : split(text, ',')) {
+    range.push_back(parse_span(part, text));
+    total += range.back().count;
+    if (total > bounds::kItems) {
+      throw UserError(
+          fmt::format("the range {} has more than the limit of {} items", shown(text), bounds::kItems),
+          "let each task do a block of numbers, as with \"0-999999999:1000\"");
+    }
+  }
+  return range;
+}
+
+void for_each_number(const std::vector<Span>& range, const std::function<void(std::string_view)>& visit) {
+  // Zeros come before the digits, so that padding is a matter of where the view starts.
+  std::array<char, 2 * kMostDigits> buffer{};
+  buffer.fill('0');
+  char* const digits = buffer.data() + kMostDigits;
+  for (const Span& span : range) {
+    for (std::uint64_t i = 0; i < span.count; ++i) {
+      char* const end = std::to_chars(digits, digits + kMostDigits, span.first + i * span.stride).ptr;
+      visit(std::string_view(std::min(digits, end - span.digits), end));
+    }
+  }
+}
+
+}  // namespace packrun

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace packrun {
+
+/// A row of delimited text. Its cells are unquoted and trimmed.
+struct Record {
+  std::uint32_t line = 0;
+  std::vector<std::string> cells;
+  bool after_blank = false;  ///< A blank row came just before it.
+  bool open_quote = false;   ///< A quote in it is not closed where a cell ends.
+
+  std::size_t filled() const;
+  /// Up to the last cell that is not empty.
+  std::size_t width() const;
+};
+
+/// Cuts decoded text into records, and passes over blank ones.
+class RecordReader {
+ public:
+  RecordReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+  bool next(Record& record);
+
+ private:
+  void read_cell(Record& record);
+  std::size_t end_of_cell(std::size_t from) const;
+
+  std::string_view rest_;
+  char separator_;
+  std::uint32_t line_ = 1;
+};
+
+/// Visits the non-blank lines of a decoded list, trimmed, and without the quotes and trailing separators
+/// that a spreadsheet adds to a column.
+void for_each_listed(std::string_view text,
+                     const std::function<void(std::string_view, std::uint32_t line)>& visit);
+
+}  // namespace packrun

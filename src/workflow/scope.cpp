@@ -1,0 +1,77 @@
+#include "scope.h"
+
+#include <algorithm>
+
+#include "graph.h"
+#include "source.h"
+
+namespace packrun {
+namespace {
+
+bool command_mentions(const StepCommand& command, std::string_view name) {
+  std::vector<std::string_view> texts{command.run, command.setup, command.finally, command.workdir,
+                                      command.log};
+  texts.insert(texts.end(), command.inputs.begin(), command.inputs.end());
+  texts.insert(texts.end(), command.outputs.begin(), command.outputs.end());
+  for (const auto& variable : command.env) texts.emplace_back(variable.second);
+  return std::any_of(texts.begin(), texts.end(), [&](std::string_view text) { return mentions(text, name); });
+}
+
+}  // namespace
+
+ItemScope::ItemScope(const Workflow& workflow, const std::vector<SetId>& sets) {
+  for (const SetId given : sets) {
+    for (const SetId id : lineage(workflow, given)) {
+      const ItemSet& set = workflow.set(id);
+      for (const auto& name : built_in_variables(set)) known_.emplace(name, given);
+      for (const auto& name : set.items.variable_names()) known_.emplace(name, given);
+      if (set.items.size() == 0 && (!set.source || set.source->has_columns()))
+        prefixes_.emplace(set.name + "_", given);
+    }
+  }
+}
+
+std::optional<SetId> ItemScope::provider(std::string_view variable) const {
+  if (const auto found = known_.find(variable); found != known_.end()) return found->second;
+  for (const auto& [prefix, set] : prefixes_) {
+    if (variable.starts_with(prefix)) return set;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> ItemScope::names() const {
+  std::vector<std::string> names;
+  names.reserve(known_.size());
+  for (const auto& entry : known_) names.push_back(entry.first);
+  return names;
+}
+
+bool mentions(std::string_view text, std::string_view name) {
+  for (auto at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
+    const std::size_t end = at + name.size();
+    if ((at == 0 || !is_name_character(text[at - 1])) &&
+        (end == text.size() || !is_name_character(text[end])))
+      return true;
+  }
+  return false;
+}
+
+bool is_incidental(const Workflow& workflow, std::string_view variable) {
+  for (const auto& set : workflow.sets) {
+    if (variable == set.name) return false;
+    if (!variable.starts_with(set.name)) continue;
+    const auto suffix = variable.substr(set.name.size());
+    const auto built_in = built_in_variables(set);
+    if ((suffix == "_path" || suffix == "_index") &&
+        std::count(built_in.begin(), built_in.end(), variable) > 0)
+      return true;
+  }
+  bool is_resource = false;
+  for (const auto& step : workflow.steps) {
+    if (command_mentions(step.command, variable)) return false;
+    for (const auto& need : step.item_needs) is_resource |= mentions(need.second, variable);
+  }
+  return is_resource;
+}
+
+}  // namespace packrun

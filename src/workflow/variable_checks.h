@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph.h"
+
+namespace packrun {
+
+/// Refuses sets whose variables would clash with others.
+void check_set_names(const Workflow& workflow, Report& report);
+
+/// Warns of commands and paths that seem meant to differ from item to item and would not.
+void check_item_variables(const Workflow& workflow, const Step& step, const Entries& entries);
+
+}  // namespace packrun
