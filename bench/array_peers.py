@@ -39,4 +39,4 @@ def with_cupy(rows: int, columns: int) -> tuple[Any, float]:
 if __name__ == "__main__":
     deviations, seconds = {"dask": with_dask, "cupy": with_cupy}[sys.argv[1]](*map(int, sys.argv[2:]))
     assert len(deviations) == int(sys.argv[3]) // 2 and abs(deviations - 1).max() < 0.1, deviations
-    print(seconds)
+    print("result:", seconds)
