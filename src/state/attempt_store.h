@@ -17,6 +17,7 @@ class AttemptStore {
   virtual const AttemptRow& get(std::uint32_t index) = 0;
   virtual AttemptRow& change(std::uint32_t index) = 0;
   virtual void add(const AttemptRow& row) = 0;
+  virtual void clear() = 0;
 };
 
 class AttemptsInMemory final : public AttemptStore {
@@ -26,6 +27,7 @@ class AttemptsInMemory final : public AttemptStore {
   const AttemptRow& get(std::uint32_t index) override { return rows_[index]; }
   AttemptRow& change(std::uint32_t index) override { return rows_[index]; }
   void add(const AttemptRow& row) override { rows_.push_back(row); }
+  void clear() override { rows_.clear(); }
 
  private:
   std::deque<AttemptRow>& rows_;

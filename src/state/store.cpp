@@ -1,6 +1,9 @@
 #include "packrun/state/store.h"
 
+#include "checkpoint.h"
 #include "fold.h"
+#include "packrun/base/log.h"
+#include "temporary.h"
 
 namespace packrun {
 
@@ -14,13 +17,30 @@ std::string default_state_folder(const std::string& workflow_file) {
 
 History load_history(Disk& disk) {
   History history;
-  update_history(disk, history);
+  AttemptsInMemory attempts(history.attempts);
+  read_checkpoint(disk, history, attempts);
+  fold_journals(disk, history, attempts);
   return history;
 }
 
 void update_history(Disk& disk, History& history) {
   AttemptsInMemory attempts(history.attempts);
   fold_journals(disk, history, attempts);
+}
+
+void fold_checkpoint(Disk& disk) {
+  History history;
+  const auto attempts = attempts_on_disk(disk.full_path(temporary_name()));
+  const Checkpoint found = read_checkpoint(disk, history, *attempts);
+  const bool gained = fold_journals(disk, history, *attempts);
+  remove_stale_temporaries(disk);
+  if (!gained && found != Checkpoint::damaged) return;
+  write_checkpoint(disk, history, *attempts, found);
+  // Nobody will come upon this damage again, since the new checkpoint is past it.
+  for (const Diagnostic& damage : history.damage) {
+    log::warning(
+        to_string(Diagnostic{.file = damage.file, .problem = damage.problem, .severity = damage.severity}));
+  }
 }
 
 }  // namespace packrun

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "attempt_store.h"
+#include "packrun/state/disk.h"
+#include "packrun/state/history.h"
+
+namespace packrun {
+
+enum class Checkpoint { missing, intact, damaged };
+
+/// Fills an empty history, with `attempts` in place of History::attempts. Of a damaged checkpoint it gets
+/// only a warning. Throws UserError if the format is newer.
+Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts);
+
+/// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws
+/// SaveError.
+void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, Checkpoint replaced);
+
+}  // namespace packrun

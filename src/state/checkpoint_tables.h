@@ -1,0 +1,14 @@
+#pragma once
+
+#include "attempt_store.h"
+#include "packrun/base/hdf5.h"
+#include "packrun/state/history.h"
+
+// What is inside checkpoint.h5. Callers hold an hdf5::Lock, and failures are hdf5::Error.
+namespace packrun {
+
+void write_tables(hid_t file, const History& history, AttemptStore& attempts);
+/// `history` and `attempts` start empty.
+void read_tables(hid_t file, History& history, AttemptStore& attempts);
+
+}  // namespace packrun
