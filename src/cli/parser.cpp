@@ -3,13 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "packrun/base/failure.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/command.h"
 
 namespace packrun::cli {
 namespace {
-
-constexpr int kOwnBug = 70;  // EX_SOFTWARE
 
 std::string long_name(const Option& option) { return std::string(split(option.names, ',').back()); }
 
@@ -93,18 +92,7 @@ int parse_and_run(std::vector<std::string> words) {
 }  // namespace
 
 int run_program(const std::vector<std::string>& words) {
-  try {
-    return parse_and_run(words);
-  } catch (const UserError& error) {
-    fmt::print(stderr, "{}\n", error.what());
-    return static_cast<int>(ExitStatus::bad_input);
-  } catch (const SaveError& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
-    return static_cast<int>(ExitStatus::cannot_save);
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", error.what());
-    return kOwnBug;
-  }
+  return static_cast<int>(reporting_errors([&] { return static_cast<ExitStatus>(parse_and_run(words)); }));
 }
 
 }  // namespace packrun::cli

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "packrun/base/error.h"
+#include "packrun/base/job_settings.h"
 #include "packrun/batch/allocation.h"
 #include "packrun/node/capacity.h"
 #include "packrun/schedule/messages.h"
@@ -41,6 +42,8 @@ struct WorldOptions {
   /// Called only where packrun is about to start itself across a job. It may throw UserError, so that
   /// bad input costs no launch. Returns `[job]`, for `launcher` and `interface`.
   std::function<JobSettings()> before_launch;
+  /// Called in the process that started the others, if they died with `master` unfinished. May be empty.
+  std::function<void()> after_killed;
 };
 
 /// Brings up a world and calls `master` in it, on rank 0. In a job of several nodes with no launcher it
@@ -48,5 +51,9 @@ struct WorldOptions {
 /// MPI. Call it before any thread is started. Returns what this process should exit with. If `master`
 /// throws, the other ranks are let go and the error reaches the user once, with its exit status.
 ExitStatus with_world(const WorldOptions& options, const std::function<ExitStatus(World&)>& master);
+
+/// For `main`: the words that the user typed, also where packrun was started by packrun. Does not return
+/// if an MPI launcher called this program as its remote shell.
+std::vector<std::string> words_as_typed(std::vector<std::string> words);
 
 }  // namespace packrun

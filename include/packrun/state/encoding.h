@@ -80,8 +80,8 @@ class Encoder {
   void put(const std::set<T>& values) {
     put_all(values);
   }
-  template <class Key, class T>
-  void put(const std::map<Key, T>& values) {
+  template <class Key, class T, class Less>
+  void put(const std::map<Key, T, Less>& values) {
     put_all(values);
   }
   template <class Container>
@@ -183,8 +183,8 @@ class Decoder {
     values.clear();
     for (std::size_t left = count(); left > 0; --left) values.insert(values.end(), take<T>());
   }
-  template <class Key, class T>
-  void get(std::map<Key, T>& values) {
+  template <class Key, class T, class Less>
+  void get(std::map<Key, T, Less>& values) {
     values.clear();
     for (std::size_t left = count(); left > 0; --left) values.insert(values.end(), take<std::pair<Key, T>>());
   }

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "packrun/base/error.h"
+
+namespace packrun {
+
+/// For a fault of packrun's own: EX_SOFTWARE.
+constexpr auto kOwnBug = static_cast<ExitStatus>(70);
+
+/// Runs `action`. If it throws, prints the error and returns the exit status that goes with it.
+ExitStatus reporting_errors(const std::function<ExitStatus()>& action);
+
+}  // namespace packrun

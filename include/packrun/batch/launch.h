@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/batch/allocation.h"
+
+// Starting one MPI rank on each node of a job, and telling when somebody else has.
+namespace packrun {
+
+/// Intel MPI, MVAPICH and Cray MPICH count as MPICH.
+enum class MpiFamily { open_mpi, mpich };
+
+/// The launcher that started this process.
+struct Launcher {
+  bool is_srun = false;
+  int rank = 0;
+  std::optional<int> size;
+};
+
+/// Nothing in a batch script, in an interactive shell, or in a task of another packrun.
+std::optional<Launcher> detect_launcher(const Environment& environment);
+
+/// What there is to launch with.
+struct LaunchTools {
+  MpiFamily family = MpiFamily::open_mpi;
+  std::string mpiexec;
+  std::vector<std::string> srun_plugins;  ///< From `srun --mpi=list`.
+  /// The PBS program that runs a command on a host of the job: `pbs_tmrsh` or `pbsdsh`. Empty if none.
+  std::string remote_shell;
+  std::string packrun;  ///< The absolute path of this program.
+};
+
+/// `built_with` is the `mpiexec` that was found when packrun was built.
+LaunchTools find_launch_tools(MpiFamily family, const std::string& built_with, const Allocation& allocation,
+                              const Environment& environment);
+
+struct LaunchLine {
+  std::vector<std::string> words;  ///< The program and its arguments follow these.
+  Environment environment;
+  std::string summary;  ///< For the log.
+};
+
+/// The ways to start one rank on each node, best first. No program can ask an MPI library which of them
+/// it was built for, so the caller tries each until one gives a world of the right size.
+std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
+                                     const std::string& interface, const Environment& environment);
+
+/// The user's `launcher`: shell text.
+LaunchLine custom_launch_line(const std::string& launcher, const Environment& environment);
+
+/// What to have in the environment during MPI_Init so that MPI uses this network interface.
+Variables interface_variables(MpiFamily family, const std::string& interface);
+
+/// Set for a launcher that is to call packrun in place of `ssh`. Holds LaunchTools::remote_shell.
+constexpr const char* kRemoteShellVariable = "PACKRUN_LAUNCH_SHELL";
+
+/// What does the work of `ssh HOST WORD...`. PBS's own programs run no shell, and launchers expect one.
+std::vector<std::string> remote_shell_command(const std::string& remote_shell,
+                                              const std::vector<std::string>& host_and_words);
+
+}  // namespace packrun
