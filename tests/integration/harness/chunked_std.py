@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .programs import PACKRUN, PATIENCE
+from .programs import PACKRUN, PATIENCE, ROOT
+from .study import Study
 
 PROGRAM = Path(os.environ.get("CHUNKED_STD", PACKRUN.parent / "chunked-std")).absolute()
-TOLERANCE = 1e-5  # The one that the example's README states.
+TOLERANCE = 1e-5  # The one that docs/gpus.md states.
 
 Shape = tuple[int, int]
 
@@ -75,3 +76,17 @@ def reduce(folder: Path, tasks: Sequence[str], command: str, *words: object) -> 
 def expected(array: NDArray[np.generic]) -> NDArray[np.float64]:
     kept = (array.astype(np.float64) + 1)[::2, ::2]
     return np.stack([kept.mean(axis=0), kept.std(axis=0)])
+
+
+def use_example(study: Study, name: str, shape: Shape = (200000, 200000), size: Shape = (10000, 4000)) -> None:
+    """Makes one of the example's workflows the study's, with another array in place of the large one."""
+    text = (ROOT / "examples" / "chunked-std" / name).read_text()
+    text = text.replace("[200000, 200000]", str(list(shape))).replace("[10000, 4000]", str(list(size)))
+    study.workflow(text.replace("../../build/chunked-std", str(PROGRAM)))
+
+
+def read_result(file: Path) -> NDArray[np.float64]:
+    import h5py  # The tests of the arithmetic run without it.
+
+    with h5py.File(file) as result:
+        return np.stack([result["mean"][:], result["std"][:]])
