@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""examples/chunked-std beside dask.array on CPUs, and beside CuPy on a GPU. $CHUNKED_STD names the program."""
+"""examples/chunked-std beside dask.array on CPUs and CuPy on a GPU. $CHUNKED_STD names the program."""
 
 import importlib.util
 import itertools
@@ -39,8 +39,8 @@ def example(bench: Bench, shape: Shape, gpus: int = 0) -> tuple[Path, list[objec
     """The example's own workflow at this shape, and the command that runs it."""
     text = (ROOT / "examples" / "chunked-std" / "std.toml").read_text()
     workflow = bench.workflow(text.replace(str(list(FULL)), str(list(shape))))
-    return workflow, [bench.packrun, "run", workflow, "--set", f"PROGRAM={program(bench)}", "--set", f"GPUS={gpus}",
-                      *(["--node-gpus", 1, "--set", "RESULT=std.csv"] if gpus else [])]
+    on_gpus = ["--node-gpus", gpus, "--set", f"GPUS={gpus}", "--set", "RESULT=std.csv"] if gpus else []
+    return workflow, [bench.packrun, "run", workflow, "--set", f"PROGRAM={program(bench)}", *on_gpus]
 
 
 def checked_path(summary: str, shape: Shape) -> str:
@@ -124,12 +124,14 @@ def cupy(bench: Bench) -> Iterator[Row]:
     def spread(times: list[float]) -> str:
         return f"{statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})"
 
-    loops, wholes = map(list, zip(*theirs))
+    loops, wholes = [loop for loop, _ in theirs], [whole for _, whole in theirs]
     yield Row(f"CuPy, {chunks(shape):,} chunks, the whole process", spread(wholes))
     for name, times in ours.items():
         ratio = statistics.median(wholes) / statistics.median(times)
-        yield Row(f"{name}, on {path}", f"{spread(times)}, {ratio:.1f} times as fast", "at least twice", ratio >= 2)
-    cupy_chunk, our_chunk = statistics.median(loops) / chunks(shape), CHUNK[0] * CHUNK[1] / float(rate[1]) / 1e9
+        yield Row(f"{name}, on {path}", f"{spread(times)}, {ratio:.1f} times as fast", "at least twice",
+                  ratio >= 2)
+    cupy_chunk = statistics.median(loops) / chunks(shape)
+    our_chunk = CHUNK[0] * CHUNK[1] / float(rate[1]) / 1e9
     yield Row("One chunk once CUDA has started, with no file written",
               f"{our_chunk * 1e6:.0f} us against CuPy's {cupy_chunk * 1e6:.0f} us")
 

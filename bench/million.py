@@ -73,8 +73,8 @@ def growth(bench: Bench) -> Iterator[Row]:
 
         worst = max(larger / smaller for before, after in zip(figures, figures[1:])
                     for smaller, larger in zip(before, after))
-        yield Row("The most that any of these grows with ten times the tasks", f"{worst:.1f} times", "at most 10",
-                  worst <= 10)
+        yield Row("The most that any of these grows with ten times the tasks", f"{worst:.1f} times",
+                  "at most 10", worst <= 10)
         yield Row(f"Peak memory through {tasks:,} tasks", runs.megabytes(peak), "150 MB", peak <= 150e6)
         yield Row(f"Resume with {tasks:,} done", f"{resume:.2f} s", "2 s", resume <= 2)
         task = f"work/{tasks * 2 // 3}"

@@ -70,10 +70,10 @@ def persistent(bench: Bench) -> Iterator[Row]:
     with common.on_cores(2):
         rate = tasks / timed(runs.locally(bench, workflow))
         runs.require_done(bench, workflow, tasks)
-        yield Row("packrun, empty persistent tasks", f"{rate:,.0f} a second", "at least 20,000", rate >= 20_000)
+        yield Row("packrun, empty tasks", f"{rate:,.0f} a second", "at least 20,000", rate >= 20_000)
         try:
             dask = peers.python_peer_rate(bench, "dask-functions", bench.size(3000, 300))
-            yield Row("Dask, empty functions", f"{dask:,.0f} a second; packrun does {rate / dask:.0f} times that")
+            yield Row("Dask, empty functions", f"{dask:,.0f} a second; packrun: {rate / dask:.0f} times that")
         except Missing as what:
             yield Row("Dask, empty functions", f"not measured: needs {what}")
 
@@ -91,7 +91,8 @@ def idle(bench: Bench) -> Iterator[Row]:
             groups = [runs.runner_processes(bench, root) for root in roots]
             before = [sum(map(runs.cpu_seconds, group)) for group in groups]
             time.sleep(window)
-            return [(sum(map(runs.cpu_seconds, group)) - used) / window for group, used in zip(groups, before)]
+            after = [sum(map(runs.cpu_seconds, group)) for group in groups]
+            return [(end - start) / window for start, end in zip(before, after)]
 
     for name, share in zip(["Without MPI", "Rank 0", "Rank 1"], shares(2, 0) + shares(4, 2)):
         yield Row(f"{name}, with its keepers", f"{share:.2%} of a core", "under 1%", share < 0.01)

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from common import ROOT, Bench, Missing, Running
+from common import ROOT, Bench, Command, Missing, Running
 
 SHELL_PEERS = {"make": "make", "xargs": "xargs", "GNU parallel": "parallel"}
 
@@ -30,13 +30,17 @@ def shell_peer(bench: Bench, peer: str, tasks: int, command: str) -> list[object
     given.write_text("\n".join(names) + "\n")
     if peer == "xargs":
         return ["xargs", "-a", given, "-P2", "-I{}", *shlex.split(command)]
-    return ["env", f"PARALLEL_HOME={folder}", "parallel", "-a", given, "-j2", "-N0", "--joblog", folder / "log",
-            command]
+    return ["env", f"PARALLEL_HOME={folder}", "parallel", "-a", given, "-j2", "-N0",
+            "--joblog", folder / "log", command]
+
+
+def succeeds(command: Command) -> bool:
+    return subprocess.run([str(word) for word in command], capture_output=True).returncode == 0
 
 
 def peers_python(module: str) -> Path:
     python = Path(os.environ.get("PEERS", ROOT / "build-peers")).absolute() / "bin" / "python"
-    if not python.exists() or subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode:
+    if not python.exists() or not succeeds([python, "-c", f"import {module}"]):
         raise Missing(f"{module} in the conda environment {python.parents[1]} (see docs/performance.md)")
     return python
 
@@ -50,6 +54,6 @@ def run_script(bench: Bench, command: list[object]) -> tuple[float, float]:
 
 def python_peer_rate(bench: Bench, peer: str, tasks: int) -> float:
     python = peers_python("ndcctools" if peer == "taskvine" else "distributed")
-    if not shutil.which("unshare") or subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode:
+    if not shutil.which("unshare") or not succeeds([*LOOPBACK_ONLY, "true"]):
         raise Missing("unshare, ip and permission to make a network namespace")
     return run_script(bench, [*LOOPBACK_ONLY, python, ROOT / "bench" / "task_peers.py", peer, tasks])[0]

@@ -32,8 +32,8 @@ def measure(bench: Bench, ranks: int, tasks: int, run: str) -> tuple[float, floa
                              "--mca", "pml_monitoring_filename", prefix]
     ticks = workflow.with_name("ticks")
     # Rank 0 is too small for the tasks, so all its CPU time is the master's.
-    command = runs.on_ranks(bench, workflow, (1, 1, "512M"), (ranks - 1, CPUS_PER_RANK, "4G"), options=options)
-    with Running(command) as running:
+    groups = (1, 1, "512M"), (ranks - 1, CPUS_PER_RANK, "4G")
+    with Running(runs.on_ranks(bench, workflow, *groups, options=options)) as running:
         running.wait_until(lambda: runs.size_of(ticks) >= tasks // 10)
         master = runs.rank_process(bench, running.pid, 0)
         started, used = runs.size_of(ticks), runs.cpu_seconds(master)

@@ -39,8 +39,8 @@ def on_ranks(bench: Bench, workflow: Path, *groups: tuple[int, int, str],
     """Each rank is a node of its own. A group is a number of ranks, and the CPUs and memory of each."""
     if not shutil.which("mpirun") or "open-mpi.org" not in output_of(["mpirun", "--version"]):
         raise Missing("Open MPI's mpirun")
-    command: list[object] = ["env", "PACKRUN_RANKS_AS_NODES=1", "mpirun", "--oversubscribe", "--bind-to", "none",
-                             *options]
+    command: list[object] = ["env", "PACKRUN_RANKS_AS_NODES=1", "mpirun", "--oversubscribe",
+                             "--bind-to", "none", *options]
     for ranks, cpus, memory in groups:
         command += ["-n", ranks, *locally(bench, workflow, cpus), "--node-memory", memory, ":"]
     return command[:-1]

@@ -72,12 +72,12 @@ def test_only_a_task_that_asks_for_the_gpu_can_use_it(study: Study, card: Card) 
         run = '"$PYTHON" hold.py 1 1'
         """)
     study.run(expect=1)
-    assert {name: row["state"] for name, row in study.tasks().items()} == {"with": "done", "without": "failed"}
+    states = {name: row["state"] for name, row in study.tasks().items()}
+    assert states == {"with": "done", "without": "failed"}
     assert "cudaErrorNoDevice" in study.log("without")
 
 
-def test_tasks_share_the_card_without_overbooking_it_and_their_peaks_are_recorded(study: Study,
-                                                                                  card: Card) -> None:
+def test_tasks_share_the_card_without_overbooking_and_peaks_are_recorded(study: Study, card: Card) -> None:
     held = card.memory * 27 // 100  # Three fit; a fourth would run out of memory.
     study.workflow(f"""
         [items.i]

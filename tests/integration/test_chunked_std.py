@@ -13,13 +13,18 @@ from numpy.testing import assert_allclose
 TWO_SLOTS = ("--node-cpus", 2, "--node-gpus", 0)
 
 
+def check_result(study: Study, shape: Shape, seed: int) -> None:
+    result = read_result(study.folder / "out/std.h5")
+    assert_allclose(result, expected(draw(shape, seed)), rtol=0, atol=TOLERANCE)
+
+
 def test_the_random_array_matches_numpy_with_ragged_chunks(study: Study) -> None:
     seed, shape = random.getrandbits(63), (1001, 523)
     print("seed:", seed)
     use_example(study, "std.toml", shape, (333, 131))
     study.run(*TWO_SLOTS, "--set", f"SEED={seed}")
     assert study.counts() == {"done": 4 * 4 + 1}
-    assert_allclose(read_result(study.folder / "out/std.h5"), expected(draw(shape, seed)), rtol=0, atol=TOLERANCE)
+    check_result(study, shape, seed)
 
     # Each process names its path once, so sixteen tasks shared at most two processes.
     logs = "".join(log.read_text() for log in (study.state / "logs" / "moments").iterdir())
@@ -30,8 +35,7 @@ def test_parts_of_an_earlier_chunking_are_left_out(study: Study) -> None:
     for size in ((10, 10), (25, 40)):
         use_example(study, "std.toml", (50, 40), size)
         study.run(*TWO_SLOTS)
-        assert_allclose(read_result(study.folder / "out/std.h5"), expected(draw((50, 40), 0)), rtol=0,
-                        atol=TOLERANCE)
+        check_result(study, (50, 40), 0)
     assert "chunks: 2 on " in study.log("merge")
 
 
@@ -59,7 +63,7 @@ def test_a_killed_run_resumes_to_the_same_answer(study: Study) -> None:
     closed.unlink()
     study.run(*flags)
     assert {part: part.stat().st_mtime_ns for part in done} == written
-    assert_allclose(read_result(study.folder / "out/std.h5"), expected(draw(shape, 0)), rtol=0, atol=TOLERANCE)
+    check_result(study, shape, 0)
 
 
 @pytest.mark.parametrize("dtype, chunks, tasks", [
@@ -69,7 +73,8 @@ def test_a_dataset_is_reduced_in_its_own_chunks(study: Study, dtype: str, chunks
     seed = random.getrandbits(32)
     print("seed:", seed)
     # Far from zero, where a sum of squares would lose every digit.
-    array = np.random.default_rng(seed).normal(1e9 if dtype == "float64" else 1e4, 30, (301, 171)).astype(dtype)
+    mean = 1e9 if dtype == "float64" else 1e4
+    array = np.random.default_rng(seed).normal(mean, 30, (301, 171)).astype(dtype)
     file = study.folder / "my array.h5"
     with h5py.File(file, "w") as made:
         made.create_dataset("group/values", data=array, chunks=chunks, compression="gzip")
@@ -82,7 +87,7 @@ def test_a_dataset_is_reduced_in_its_own_chunks(study: Study, dtype: str, chunks
 @pytest.mark.parametrize("values, message", [
     (np.zeros((4, 4, 4)), "must have two dimensions"), (np.full((4, 4), b"text"), "as numbers"),
 ])
-def test_a_dataset_that_cannot_be_reduced_fails_with_the_reason(study: Study, values: object, message: str) -> None:
+def test_an_unsuitable_dataset_fails_with_the_reason(study: Study, values: object, message: str) -> None:
     with h5py.File(study.folder / "array.h5", "w") as made:
         made.create_dataset("x", data=values, chunks=True)
     use_example(study, "dataset.toml")

@@ -75,7 +75,8 @@ def test_a_bad_task_fails_alone(tmp_path: Path) -> None:
     assert call(tmp_path, "draw", "parts", 0, tasks=tasks).returncode == 0
     answers = (tmp_path / "answers").read_text().splitlines()
     wanted = ["fail the task is not a JSON", "$chunk", "two dimensions", "empty", "at most", "ok"]
-    assert len(answers) == len(wanted) and all(text in answer for text, answer in zip(wanted, answers)), answers
+    assert len(answers) == len(wanted), answers
+    assert all(text in answer for text, answer in zip(wanted, answers)), answers
 
 
 @pytest.mark.parametrize("fault, message", [

@@ -63,7 +63,8 @@ def available_paths() -> list[str]:
     return [line.split("\t")[0] for line in listing.splitlines() if "unavailable" not in line]
 
 
-def reduce(folder: Path, tasks: Sequence[str], command: str, *words: object) -> tuple[NDArray[np.float64], str]:
+def reduce(folder: Path, tasks: Sequence[str], command: str,
+           *words: object) -> tuple[NDArray[np.float64], str]:
     """Each kept column's mean and deviation, as two rows, and what `merge` printed."""
     folder.mkdir()
     served = call(folder, command, "parts", *words, tasks=tasks)
@@ -78,7 +79,8 @@ def expected(array: NDArray[np.generic]) -> NDArray[np.float64]:
     return np.stack([kept.mean(axis=0), kept.std(axis=0)])
 
 
-def use_example(study: Study, name: str, shape: Shape = (200000, 200000), size: Shape = (10000, 4000)) -> None:
+def use_example(study: Study, name: str, shape: Shape = (200000, 200000),
+                size: Shape = (10000, 4000)) -> None:
     """Makes one of the example's workflows the study's, with another array in place of the large one."""
     text = (ROOT / "examples" / "chunked-std" / name).read_text()
     text = text.replace("[200000, 200000]", str(list(shape))).replace("[10000, 4000]", str(list(size)))
