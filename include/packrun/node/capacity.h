@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,10 @@
 #include "packrun/schedule/messages.h"
 
 namespace packrun {
+
+namespace node {
+class Nvml;
+}
 
 /// `--node-cpus`, `--node-memory` and `--node-gpus`: stated in place of what is detected.
 struct StatedCapacity {
@@ -22,7 +27,7 @@ struct StatedCapacity {
 /// What one rank sees of its node. A launcher may give each of a node's ranks a part.
 struct RankView {
   std::string host;
-  std::vector<int> cpus;  ///< Its affinity mask.
+  std::vector<int> cpus;  ///< Its affinity mask, before any binding by mpirun.
   std::optional<std::string> visible_devices;
 
   PACKRUN_FIELDS(host, cpus, visible_devices)
@@ -35,12 +40,26 @@ struct CapacityQuery {
   StatedCapacity stated;
   std::vector<RankView> ranks;  ///< All of this node's, the working one first.
   std::string root = "/";       ///< Where `proc` and `sys` are; tests point it at a tree of their own.
+  std::string nvml = "libnvidia-ml.so.1";
+  Environment environment = current_environment();
+};
+
+struct CpuPlace {
+  int id = 0;
+  int core = 0;
+  int numa = 0;
 };
 
 struct Capacity {
   NodeInfo info;
   std::vector<int> cpu_ids;  ///< Where tasks may run.
   bool sums_rss = false;
+  bool in_job = false;
+  std::string root = "/";
+  /// For pinning tasks. Empty unless the job has `cpu_ids` to itself.
+  std::vector<CpuPlace> places;
+  std::vector<std::vector<int>> near_device;  ///< The CPUs near each device, where known.
+  std::shared_ptr<node::Nvml> nvml;           ///< Null without devices or a driver.
 };
 
 /// This node's true share: the least of the grant, the cgroup limits and the machine.
