@@ -10,7 +10,7 @@
 #include "packrun/base/files.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 std::vector<std::string> folders_named(const std::string& folder, std::string_view prefix) {
@@ -43,4 +43,4 @@ std::vector<BidsUnit> list_bids(const std::string& root, bool sessions) {
 
 std::string bids_label(const std::string& name) { return name.substr(name.find('-') + 1); }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -8,7 +8,7 @@
 #include "odometer.h"
 #include "packrun/base/error.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 void append(std::string& list, char separator, std::uint64_t number) {
@@ -53,4 +53,4 @@ void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& v
   });
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace packrun {
+namespace packrun::inline loader {
 
 using Extents = std::vector<std::uint64_t>;
 
@@ -30,4 +30,4 @@ struct Chunk {
 /// With the last axis varying fastest. Chunks at the far edges may be smaller. Throws UserError.
 void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& visit);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

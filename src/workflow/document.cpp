@@ -11,7 +11,7 @@
 #include "packrun/base/text.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 /// Just past the string whose opening quote is at `at`.
@@ -166,4 +166,4 @@ Hash hash_value(const Value& value, Hash seed) {
   return hash;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -8,7 +8,7 @@
 #include "bounds.h"
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 std::string described(const Value& value) {
@@ -183,4 +183,4 @@ int parse_count(std::string_view text, int least) {
                   fmt::format("give a whole number from {} to {}", least, bounds::kCount));
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

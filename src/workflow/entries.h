@@ -12,7 +12,7 @@
 #include "packrun/base/units.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// Reads one table's values by type. A wrong value is reported and then reads as absent, so that one
 /// pass finds every problem.
@@ -65,4 +65,4 @@ bool is_plain_name(std::string_view name);
 /// A whole number from `least` to bounds::kCount. Throws UserError.
 int parse_count(std::string_view text, int least);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -10,7 +10,7 @@
 
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 std::optional<std::vector<std::string>> list_folder(const std::string& path) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
@@ -43,4 +43,4 @@ std::string tidy_path(const std::string& path) {
   return tidy.empty() ? "." : tidy;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// The names in a folder, in byte order. On failure errno says why.
 std::optional<std::vector<std::string>> list_folder(const std::string& path);
@@ -13,4 +13,4 @@ bool is_folder(const std::string& path);
 /// Without `.` parts, doubled slashes or a trailing one. `..` stays, since it may follow a link.
 std::string tidy_path(const std::string& path);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -9,7 +9,7 @@
 #include "order.h"
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using Links = std::vector<std::vector<std::size_t>>;
@@ -181,4 +181,4 @@ GraphTables read_graph(const Entries& top, Workflow& workflow) {
   return {std::move(sets.tables), std::move(steps.tables)};
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -8,7 +8,7 @@
 #include "entries.h"
 #include "packrun/workflow/workflow.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// The tables of the sets and steps, in the order of Workflow::sets and Workflow::steps.
 struct GraphTables {
@@ -27,4 +27,4 @@ std::vector<SetId> lineage(const Workflow& workflow, SetId set);
 std::vector<std::size_t> find_names(const Entries& entries, std::string_view key,
                                     const std::vector<std::string>& known, std::string_view noun);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <hdf5.h>
 #include <unistd.h>
 
 #include <array>
@@ -7,35 +6,18 @@
 
 #include "chunks.h"
 #include "packrun/base/error.h"
-#include "packrun/base/hdf5_lock.h"
-#include "packrun/base/owned.h"
+#include "packrun/base/hdf5.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
-
-/// Keeps HDF5 from printing its error stack.
-class Quiet {
- public:
-  Quiet() {
-    H5Eget_auto2(H5E_DEFAULT, &printer_, &data_);
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  }
-  Quiet(const Quiet&) = delete;
-  Quiet& operator=(const Quiet&) = delete;
-  ~Quiet() { H5Eset_auto2(H5E_DEFAULT, printer_, data_); }
-
- private:
-  H5E_auto2_t printer_ = nullptr;
-  void* data_ = nullptr;
-};
 
 std::vector<std::string> datasets_in(hid_t file) {
   constexpr std::size_t kMostSought = 1000;
   std::vector<std::string> names;
   const auto note = [](hid_t group, const char* name, const H5L_info_t*, void* list) -> herr_t {
     auto& found = *static_cast<std::vector<std::string>*>(list);
-    if (Owned<hid_t, H5Dclose>(H5Dopen2(group, name, H5P_DEFAULT))) found.push_back(std::string("/") + name);
+    if (hdf5::Dataset(H5Dopen2(group, name, H5P_DEFAULT))) found.push_back(std::string("/") + name);
     return found.size() < kMostSought ? 0 : 1;
   };
   H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, note, &names);
@@ -50,31 +32,26 @@ Grid read_hdf5_grid(const std::string& file, const std::string& dataset) {
     throw UserError(fmt::format("cannot read {}: {}", shown(file), describe_errno(error)),
                     "check the path; if a step writes the file, name that step in `after`");
   }
-  const auto lock = lock_hdf5();
-  const Quiet quiet;
-  const Owned<hid_t, H5Pclose> access_list(H5Pcreate(H5P_FILE_ACCESS));
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-  H5Pset_file_locking(access_list.get(), false, true);  // Many cluster file systems have no flock.
-#endif
-  const Owned<hid_t, H5Fclose> opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, access_list.get()));
+  const hdf5::Lock lock;
+  const hdf5::File opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, hdf5::access_without_locks().get()));
   if (!opened) {
     throw UserError(fmt::format("cannot open {} as HDF5", shown(file)),
                     "check that it is a whole HDF5 file and that nothing is writing it");
   }
-  const Owned<hid_t, H5Dclose> data(H5Dopen2(opened.get(), dataset.c_str(), H5P_DEFAULT));
+  const hdf5::Dataset data(H5Dopen2(opened.get(), dataset.c_str(), H5P_DEFAULT));
   if (!data) {
     throw UserError(fmt::format("{} has no dataset {}", shown(file), shown(dataset)),
                     suggest(dataset, datasets_in(opened.get()), "datasets"));
   }
   std::array<hsize_t, H5S_MAX_RANK> extents{};
-  const Owned<hid_t, H5Sclose> space(H5Dget_space(data.get()));
+  const hdf5::Space space(H5Dget_space(data.get()));
   const int rank = H5Sget_simple_extent_dims(space.get(), extents.data(), nullptr);
   if (rank <= 0) {
     throw UserError(fmt::format("the dataset {} is not an array", shown(dataset)),
                     "name one with at least one axis");
   }
   Grid grid{.shape = {extents.begin(), extents.begin() + rank}};
-  const Owned<hid_t, H5Pclose> creation(H5Dget_create_plist(data.get()));
+  const hdf5::Properties creation(H5Dget_create_plist(data.get()));
   if (H5Pget_layout(creation.get()) == H5D_CHUNKED &&
       H5Pget_chunk(creation.get(), rank, extents.data()) == rank) {
     grid.size.assign(extents.begin(), extents.begin() + rank);
@@ -82,4 +59,4 @@ Grid read_hdf5_grid(const std::string& file, const std::string& dataset) {
   return grid;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -9,10 +9,8 @@
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 #include "packrun/workflow/load.h"
-#include "records.h"
-#include "text_file.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using Kind = ItemSource::Kind;
@@ -20,10 +18,7 @@ using Kind = ItemSource::Kind;
 NameFilter make_filter(const Selection& selection, const SourceValues& values) {
   NameFilter filter;
   for (const auto& name : selection.names) filter.add(values.text(name));
-  for (const auto& file : selection.files) {
-    for_each_listed(read_text(values.path(file), bounds::kDataFile),
-                    [&](std::string_view name, std::uint32_t) { filter.add(name); });
-  }
+  for (const auto& file : selection.files) filter.add_file(values.path(file));
   return filter;
 }
 
@@ -203,7 +198,6 @@ void ItemCollector::report_repeats() {
 void ItemCollector::report_unmatched() {
   const auto report = [&](const NameFilter& filter, const Selection& selection, std::string_view key) {
     for (const auto& name : filter.unmatched()) {
-      if (name.starts_with('#')) continue;  // A comment in a file of names.
       report_.warn(selection.line,
                    fmt::format("{} in `{}` matches no item of [items.{}]", shown(name), key, set_.name),
                    "check its spelling, or remove it");
@@ -259,6 +253,10 @@ void append_item_variables(const Workflow& workflow, const ItemSet& set, std::ui
   out.emplace_back(set.name, set.items.id(item));
   set.items.append_variables(item, out);
 }
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 std::vector<Item> read_deferred(const Workflow& workflow, SetId set_id, std::string_view parent_id,
                                 const Variables& parent_variables) {

@@ -10,7 +10,7 @@
 #include "report.h"
 #include "source_reader.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// Makes a set's items from its source: filters them, and checks their ids.
 class ItemCollector {
@@ -52,4 +52,4 @@ class ItemCollector {
 /// The item's id and further variables, after those of the items above it.
 void append_item_variables(const Workflow& workflow, const ItemSet& set, std::uint32_t item, Variables& out);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

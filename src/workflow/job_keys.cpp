@@ -10,7 +10,7 @@
 #include "packrun/workflow/load.h"
 #include "text_file.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 JobSettings read_settings(const Entries& entries, Section section, const std::string& file) {
@@ -53,6 +53,10 @@ void read_jobs(const Entries& top, Workflow& workflow) {
     workflow.jobs.push_back(std::move(job));
   }
 }
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 JobSettings load_site(const std::string& file) {
   const Value document = parse_document(read_text(file, bounds::kWorkflowFile), file);

@@ -10,7 +10,7 @@
 #include "packrun/base/text.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using Pair = std::pair<std::string_view, std::string_view>;
@@ -75,4 +75,4 @@ std::string fix_for_unknown_key(const std::string& key, Section section) {
   return suggest(key, keys_of(section), "keys");
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -1,8 +1,43 @@
 #include "name_filter.h"
 
-#include "packrun/base/text.h"
+#include <fmt/core.h>
 
-namespace packrun {
+#include "bounds.h"
+#include "packrun/base/text.h"
+#include "records.h"
+#include "report.h"
+#include "text_file.h"
+
+namespace packrun::inline loader {
+namespace {
+
+std::string_view without_comment(std::string_view line) {
+  if (line.starts_with('#')) return {};
+  return trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+}
+
+std::string_view yaml_entry(std::string_view line, const std::string& path, std::uint32_t number) {
+  if (line == "---") return {};
+  if (!line.starts_with("- ")) {
+    // A dataset's own exclude.yml has a list for each metric. Merged, they would drop sound subjects.
+    throw UserError({{path, number, fmt::format("{} is not an entry of a plain list", shown(line)),
+                      "keep only lines like `- sub-01`, from the categories that you mean"}});
+  }
+  line = trim(line.substr(2));
+  const bool quoted = line.size() > 1 && line.front() == line.back() && (line[0] == '"' || line[0] == '\'');
+  return quoted ? line.substr(1, line.size() - 2) : line;
+}
+
+}  // namespace
+
+void NameFilter::add_file(const std::string& path) {
+  const bool yaml = path.ends_with(".yml") || path.ends_with(".yaml");
+  for_each_listed(read_text(path, bounds::kDataFile), [&](std::string_view line, std::uint32_t number) {
+    auto name = without_comment(line);
+    if (yaml && !name.empty()) name = yaml_entry(name, path, number);
+    if (!name.empty()) add(name);
+  });
+}
 
 void NameFilter::add(std::string_view name) {
   const auto [number, is_new] = names_.add(name);
@@ -29,4 +64,4 @@ std::vector<std::string> NameFilter::unmatched() const {
   return names;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -7,12 +7,14 @@
 
 #include "packrun/base/names.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// Ids and wildcards, which remember whether they have matched anything.
 class NameFilter {
  public:
   void add(std::string_view name);
+  /// One name a line, with `#` comments; or a plain YAML list. Throws UserError.
+  void add_file(const std::string& path);
   /// An id such as `a[1]` matches itself, whatever it would mean as a wildcard.
   bool matches(std::string_view id);
   std::vector<std::string> unmatched() const;
@@ -23,4 +25,4 @@ class NameFilter {
   std::vector<bool> matched_;
 };
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

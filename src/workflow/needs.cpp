@@ -11,7 +11,7 @@
 #include "packrun/base/text.h"
 #include "scope.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr std::array kNeedKeys{"cpus",       "gpus",       "memory", "memory_hint",
@@ -107,6 +107,10 @@ void read_needs(const Entries& entries, const Workflow& workflow, Step& step) {
   }
   check_together(entries, step.needs);
 }
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item_variables) {
   Needs needs = step.needs;

@@ -3,10 +3,10 @@
 #include "entries.h"
 #include "packrun/workflow/workflow.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// Reads a step's resource keys into `needs` and `item_needs`, and tries the latter on every item that is
 /// known.
 void read_needs(const Entries& entries, const Workflow& workflow, Step& step);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

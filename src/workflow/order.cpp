@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace packrun {
+namespace packrun::inline loader {
 
 Order dependency_order(const std::vector<std::vector<std::size_t>>& waits_for) {
   constexpr std::size_t kMostCycles = 20;
@@ -34,4 +34,4 @@ Order dependency_order(const std::vector<std::vector<std::size_t>>& waits_for) {
   return order;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -15,7 +15,7 @@
 #include "packrun/base/text.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr std::string_view kId = "{id}";
@@ -149,4 +149,4 @@ std::string escape_wildcards(std::string_view text) {
   return pattern;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

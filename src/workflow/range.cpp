@@ -13,7 +13,7 @@
 #include "packrun/base/text.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr std::size_t kMostDigits = 18;
@@ -81,4 +81,4 @@ void for_each_number(const std::vector<Span>& range, const std::function<void(st
   }
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

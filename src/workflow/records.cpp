@@ -6,7 +6,7 @@
 #include "bounds.h"
 #include "text_file.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr auto kNone = std::string_view::npos;
@@ -122,4 +122,4 @@ void for_each_listed(std::string_view text,
   }
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

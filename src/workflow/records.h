@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// A row of delimited text. Its cells are unquoted and trimmed.
 struct Record {
@@ -41,4 +41,4 @@ class RecordReader {
 void for_each_listed(std::string_view text,
                      const std::function<void(std::string_view, std::uint32_t line)>& visit);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -6,7 +6,7 @@
 
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr std::size_t kMostShown = 100;
@@ -61,4 +61,4 @@ std::string suggest(std::string_view word, const std::vector<std::string>& choic
   return fmt::format("the {} are: {}", plural, printable(join(listed, ", ")));
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

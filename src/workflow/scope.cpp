@@ -5,7 +5,7 @@
 #include "graph.h"
 #include "source.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 bool command_mentions(const StepCommand& command, std::string_view name) {
@@ -55,6 +55,10 @@ bool mentions(std::string_view text, std::string_view name) {
   }
   return false;
 }
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 bool is_incidental(const Workflow& workflow, std::string_view variable) {
   for (const auto& set : workflow.sets) {

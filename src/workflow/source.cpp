@@ -8,7 +8,7 @@
 #include "packrun/base/text.h"
 #include "table.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using Kind = ItemSource::Kind;
@@ -96,16 +96,6 @@ bool choose_kind(const Entries& entries, ItemSource& source) {
 
 }  // namespace
 
-std::vector<std::string> ItemSource::expanded_texts() const {
-  std::vector<std::string> texts{text, dataset};
-  for (const auto* more : {&include.names, &include.files, &exclude.names, &exclude.files}) {
-    texts.insert(texts.end(), more->begin(), more->end());
-  }
-  for (const auto& condition : where)
-    texts.insert(texts.end(), condition.values.begin(), condition.values.end());
-  return texts;
-}
-
 std::optional<ItemSource> parse_source(const Entries& entries) {
   entries.refuse_unknown_keys(Section::items);
   const std::size_t errors_before = entries.report().errors();
@@ -150,6 +140,20 @@ std::vector<std::string> built_in_variables(const ItemSet& set) {
   if (set.source->kind == Kind::bids) add({"_path", "_label", "_session"});
   if (set.source->kind == Kind::chunks) add({"_start", "_stop", "_shape", "_index"});
   return names;
+}
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
+
+std::vector<std::string> ItemSource::expanded_texts() const {
+  std::vector<std::string> texts{text, dataset};
+  for (const auto* more : {&include.names, &include.files, &exclude.names, &exclude.files}) {
+    texts.insert(texts.end(), more->begin(), more->end());
+  }
+  for (const auto& condition : where)
+    texts.insert(texts.end(), condition.values.begin(), condition.values.end());
+  return texts;
 }
 
 }  // namespace packrun

@@ -9,7 +9,7 @@
 #include "entries.h"
 #include "packrun/workflow/workflow.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// The keys `include` and `include_file`, or the two for `exclude`.
 struct Selection {
@@ -25,6 +25,16 @@ struct Condition {
   std::vector<std::string> values;
   std::uint32_t line = 0;
 };
+
+/// All of an `[items.NAME]` table but `per` and `after`. Nothing if it has errors.
+std::optional<ItemSource> parse_source(const Entries& entries);
+
+/// The variables that packrun itself gives the set's items, `$NAME` first.
+std::vector<std::string> built_in_variables(const ItemSet& set);
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 /// An `[items.NAME]` table, with its values not yet expanded.
 struct ItemSource {
@@ -48,11 +58,5 @@ struct ItemSource {
   std::vector<std::string> expanded_texts() const;
   bool has_columns() const { return kind == Kind::table || (kind == Kind::bids && participants); }
 };
-
-/// All of an `[items.NAME]` table but `per` and `after`. Nothing if it has errors.
-std::optional<ItemSource> parse_source(const Entries& entries);
-
-/// The variables that packrun itself gives the set's items, `$NAME` first.
-std::vector<std::string> built_in_variables(const ItemSet& set);
 
 }  // namespace packrun

@@ -15,7 +15,7 @@
 #include "records.h"
 #include "text_file.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using Kind = ItemSource::Kind;
@@ -158,7 +158,14 @@ void SourceReader::read_table(const SourceValues& values, const Visit& visit) {
 void SourceReader::read_bids(const Visit& visit) {
   const auto units = list_bids(origin_, source_.sessions);
   const std::string path = resolve_path(origin_, "participants.tsv");
-  const Table* table = source_.participants && access(path.c_str(), F_OK) == 0 ? &load_table(path) : nullptr;
+  const Table* table = nullptr;
+  try {
+    if (source_.participants && access(path.c_str(), F_OK) == 0) table = &load_table(path);
+  } catch (const UserError& error) {
+    Diagnostics problems = error.diagnostics();
+    problems.back().fix += "; or set participants = false to go without the table";
+    throw UserError(problems);
+  }
   const auto rows = table != nullptr ? rows_of_subjects(*table, path) : std::map<std::string, std::size_t>{};
   Report report(path, warnings_);
   std::set<std::string> subjects;
@@ -188,4 +195,4 @@ void SourceReader::read_bids(const Visit& visit) {
       "check that the dataset is complete");
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

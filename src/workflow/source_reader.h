@@ -12,7 +12,7 @@
 #include "source_values.h"
 #include "table.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 /// An item as its source gives it, before any filter.
 struct Candidate {
@@ -57,4 +57,4 @@ class SourceReader {
   std::multimap<std::string_view, std::size_t> rows_by_value_;
 };
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -8,7 +8,7 @@
 #include "packrun/base/text.h"
 #include "path_pattern.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 std::string SourceValues::text(std::string_view written) const {
   return checked(expand(written, workflow_.environment, parent_));
@@ -46,4 +46,4 @@ std::string SourceValues::checked(Expanded expanded) const {
                         : "set it in [env], or export it before packrun starts; $$ is a dollar sign");
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -6,10 +6,11 @@
 #include <array>
 #include <csignal>
 
+#include "graph.h"
 #include "needs.h"
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 std::optional<int> read_signal(const Entries& entries) {
@@ -55,6 +56,11 @@ std::vector<CounterUse> read_uses(const Entries& entries, const std::vector<Limi
   names.reserve(limits.size());
   for (const auto& limit : limits) names.push_back(limit.name);
   std::vector<CounterUse> uses;
+  if (const Value* value = entries.find("uses"); value != nullptr && value->kind != Value::Kind::table) {
+    for (const std::size_t place : find_names(entries, "uses", names, "limit"))
+      uses.push_back({static_cast<std::uint32_t>(place), 1});
+    return uses;
+  }
   const auto table = entries.table("uses");
   if (!table) return uses;
   for (const auto& value : table->all()) {
@@ -108,4 +114,4 @@ void read_step(const Entries& entries, const Workflow& workflow, Step& step) {
   read_needs(entries, workflow, step);
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

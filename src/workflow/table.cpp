@@ -13,7 +13,7 @@
 #include "table_layout.h"
 #include "text_file.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 std::string_view separator_name(char separator) {
@@ -171,4 +171,4 @@ std::string column_key(std::string_view heading) {
   return key;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

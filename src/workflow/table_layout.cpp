@@ -13,7 +13,7 @@
 #include "records.h"
 #include "table.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr std::size_t kSampledRows = 200;
@@ -129,4 +129,4 @@ TableLayout find_layout(std::string_view text, const std::string& file, const st
   return {best->separator, best->header};
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

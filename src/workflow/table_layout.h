@@ -6,7 +6,7 @@
 
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 
 struct TableLayout {
   char separator = '\t';
@@ -18,4 +18,4 @@ struct TableLayout {
 TableLayout find_layout(std::string_view text, const std::string& file, const std::string& id_key,
                         Report& report);
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -9,7 +9,7 @@
 #include "packrun/base/names.h"
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 bool commas_vary(const Items& items) {
@@ -70,4 +70,4 @@ void check_tasks(const Workflow& workflow, const GraphTables& tables) {
   }
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

@@ -14,7 +14,7 @@
 #include "packrun/base/files.h"
 #include "report.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 using namespace std::string_view_literals;
@@ -160,4 +160,4 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-}  // namespace packrun
+}  // namespace packrun::inline loader

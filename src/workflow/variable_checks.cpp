@@ -11,43 +11,17 @@
 #include "packrun/base/text.h"
 #include "packrun/workflow/load.h"
 #include "scope.h"
+#include "shell_words.h"
 #include "source.h"
 
-namespace packrun {
+namespace packrun::inline loader {
 namespace {
 
 constexpr auto kNone = std::string_view::npos;
 
-struct ShellWords {
-  std::set<std::string> read;   ///< Written `$name` or `${name`.
-  std::set<std::string> bound;  ///< Written `name=`, or after a word such as `for` or `read`.
-};
-
-ShellWords scan_shell(std::string_view script) {
-  ShellWords found;
-  bool binding = false;
-  for (std::size_t at = 0; at < script.size();) {
-    const auto before = script.substr(0, at);
-    std::size_t end = at;
-    while (end < script.size() && is_name_character(script[end])) ++end;
-    const std::string word(script.substr(at, end - at));
-    if (word.empty() && std::string_view(";\n|&<").find(script[at]) != kNone) binding = false;
-    if (before.ends_with('$') || before.ends_with("${")) {
-      if (is_variable_name(word) && !before.ends_with("\\$")) found.read.insert(word);
-    } else if (binding || (script.substr(end).starts_with('=') && !before.ends_with('-'))) {
-      found.bound.insert(word);
-    }
-    if (word == "for" || word == "read" || word == "mapfile" || word == "local" || word == "getopts")
-      binding = true;
-    at = std::max(end, at + 1);
-  }
-  return found;
-}
-
 /// What to do about `name`, if it looks meant as an item variable that the step lacks.
 std::optional<std::string> fix_for_item_variable(const Workflow& workflow, const ItemScope& scope,
                                                  const std::string& name) {
-  constexpr std::array kArrayIndexes{"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID", "SGE_TASK_ID"};
   const auto known = scope.names();
   const auto as_dollars = [](std::vector<std::string> names) {
     for (auto& variable : names) variable.insert(0, "$");
@@ -173,6 +147,7 @@ class UnsetNames {
            Severity severity) {
     std::vector<std::string> defined(defined_.begin(), defined_.end());
     auto fix = fix_for_item_variable(workflow_, scope, name);
+    if (fix && keys.front() == "env") fix = "[env] is the same for all tasks; move this to the step's `env`";
     if (const auto guess = closest(name, defined); !fix && guess && guess != name)
       fix = fmt::format("did you mean `${}`?", *guess);
     if (!fix && name == "PACKRUN_SCRATCH") fix = "use it in a step that has scratch = true";
@@ -249,6 +224,10 @@ void check_item_variables(const Workflow& workflow, const Step& step, const Entr
   for (const auto& path : step.command.outputs) check_path(step, scope, entries, "outputs", path);
   check_path(step, scope, entries, "log", step.command.log);
 }
+
+}  // namespace packrun::inline loader
+
+namespace packrun {
 
 Diagnostics find_unset_names(const Workflow& workflow, const Environment& environment, Severity severity) {
   return UnsetNames(workflow, environment, severity).find();

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <array>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace packrun::inline loader {
+
+/// Where the schedulers put an array element's index.
+inline constexpr std::array kArrayIndexes{"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID",
+                                          "SGE_TASK_ID"};
+
+struct ShellWords {
+  std::set<std::string> read;   ///< Written `$name` or `${name`.
+  std::set<std::string> bound;  ///< Written `name=`, or after a word such as `for` or `read`.
+};
+
+/// A rough look, for warnings: it knows nothing of quotes, and passes over lines that are comments.
+ShellWords scan_shell(std::string_view script);
+
+}  // namespace packrun::inline loader
