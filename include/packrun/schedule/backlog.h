@@ -18,8 +18,10 @@ struct StepBacklog {
   std::int64_t blocked = 0;
   Resources typical;                 ///< What its next task would ask for.
   std::optional<Duration> duration;  ///< Declared or learned.
+  /// Readings of its item sets that are still to come. Each stands for one task or more.
+  std::int64_t unlisted = 0;
 
-  std::int64_t remaining() const { return waiting + ready + running; }
+  std::int64_t remaining() const { return waiting + ready + running + unlisted; }
 };
 
 /// By StepId.

@@ -31,6 +31,7 @@ struct Lane {
   Request request;  ///< Of `request_for`, at `model_version`.
   std::optional<std::uint32_t> request_for;
   std::uint64_t model_version = 0;
+  bool special = false;
   bool uniform = false;  ///< All its tasks make the same request.
 
   Ask refused;  ///< Fitted nowhere at `refused_at`.
@@ -38,6 +39,7 @@ struct Lane {
   std::int64_t overtaken = 0;   ///< Starts from later lanes since its own last.
   std::int64_t last_start = 0;  ///< The count of all starts, at its own last.
   std::optional<NodeId> hold;
+  Instant active_at;  ///< When it last started a task or wished for some.
 
   std::int64_t slots = 0;
   std::vector<SlotId> hungry;  ///< Its slots whose queues are running low.

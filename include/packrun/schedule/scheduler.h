@@ -44,6 +44,7 @@ struct Actions {
   std::vector<TaskId> blocked;
   std::vector<TaskId> restored;
   std::vector<Unfit> unfit;
+  std::vector<TaskId> pardoned;  ///< Settled as failed, on a node that was since set aside.
   /// Ready, but their inputs must be measured or their PACKRUN_DONE written. Answer with prepared().
   std::deque<TaskId> to_prepare;
   /// Readings that are due. Answer by expanding the graph and calling add(), or by failing them there.
@@ -69,6 +70,9 @@ struct Holdings {
   std::vector<TaskId> tasks;
   std::vector<int> counters;
 };
+
+/// Each step's counts, as if no other job held any task.
+Backlog count_backlog(const Graph& graph, const Model& model);
 
 /// Decides what runs where and with which budget. It has no clock, file or network: time arrives with
 /// each call, and the same calls always give the same actions. Call advance() after any other call.
@@ -168,6 +172,7 @@ class Scheduler {
   struct NodeState {
     std::deque<Attempt> unconfirmed;
     std::uint64_t confirmed = 0;
+    int slots = 0;
     bool ready = false;
     bool silent = false;
     bool refused = false;  // It returned a task for want of room, and has said nothing since.
@@ -181,7 +186,12 @@ class Scheduler {
     std::optional<Instant> last_start;
     Duration typical{};
     Duration tail{};  // The longest chain of steps that follows it.
-    std::int64_t parked = 0;
+    std::int64_t with_peer = 0;
+    std::vector<std::uint32_t> late;  // Parked, since their own times do not fit this job.
+    Forecast latest;                  // The longest of those.
+    bool late_fits_a_job = false;
+    bool parked = false;    // Some of its tasks need another job.
+    bool starting = false;  // A staggered task has been sent, and has not begun.
     bool warned = false;
     bool said_outgrown = false;
     bool said_unfit = false;
@@ -198,10 +208,13 @@ class Scheduler {
   void on_began(report::Began&& began, Instant now);
   void on_ended(report::Ended&& ended, Instant now);
   void on_returned(const report::Returned& returned, Instant now);
+  void on_retired(SlotId id);
   void on_usage(NodeId node, const report::Usage& usage, Instant now);
   void refresh(NodeId node);
   Attempt attempt_in(const Slot& slot) const;
-  void take_back(const Queued& queued);
+  Slot* slot_at(SlotId id, AttemptId first);
+  void watch(SlotId id, Slot& slot);
+  void revoke(SlotId id, Slot& slot);
   void after_shrink(SlotId id, Slot& slot, Instant now);
   void close_slot(SlotId id);
   void stop_slot(SlotId id, Slot& slot, Duration grace);
@@ -214,7 +227,9 @@ class Scheduler {
   void follow_graph();
   void on_task_ready(TaskId task);
   void enqueue(TaskId task);
+  void set_place(TaskId task, Place place);
   void park(TaskId task);
+  void issue_readings();
   void check_fit(const Span& span);
   bool may_run(StepId id) const { return settings_.steps.empty() || settings_.steps[index_of(id)]; }
   std::optional<Bytes> largest_elsewhere(StepId id, const Ask& ask) const;
@@ -228,6 +243,7 @@ class Scheduler {
   void rank_lanes(Instant now);
   void dispatch(Instant now);
   bool fill(Lane& lane, Instant now);
+  void park_late(TaskId task, const Request& request, Instant now);
   void top_up(Lane& lane, Instant now);
   std::optional<Holdup::Cause> barred(const Lane& lane, const Request& request, Instant now);
   bool suits(const Slot& slot, const Request& request) const;
@@ -236,7 +252,8 @@ class Scheduler {
   void start(SlotId id, Lane& lane, TaskId task, Instant now);
   std::size_t queue_depth(const Lane& lane) const;
   void drop_hold(Lane& lane);
-  void make_way(const std::vector<Lane*>& stuck, Instant now);
+  void make_way(Instant now);
+  bool lacks_counter(StepId id) const;
   bool may_start() const { return !paused_ && !draining_ && !hit_max_failures(); }
 
   // settle.cpp: from an ending to a fate.
@@ -245,16 +262,21 @@ class Scheduler {
   void on_signalled(NodeId node, int signal);
   void settle(Attempt&& attempt);
   void void_attempt(Attempt&& attempt, Ending ending, std::string reason);
-  void on_shaken(TaskId task);
+  void on_shaken(const std::vector<TaskId>& tasks);
   void conclude(Attempt&& attempt);
   void weigh_failure(Attempt& attempt);
   void carry_out(const Suspects::Ruling& ruling);
   bool give_up_waiting();
+  bool is_quiet() const;
   bool is_last_failure(const Attempt& attempt) const;
   Hash stamp(const Attempt& attempt) const;
   Past& past_of(TaskId task);
 
+  // sharing.cpp
+  std::int64_t claims_ahead(const Lane& lane, std::int64_t slots, int jobs) const;
+
   // outlook.cpp
+  std::optional<Holdup> holdup_of(Lane& lane, Instant now);
   void estimate_steps();
   Ask typical_ask(StepId id);
 
@@ -276,6 +298,7 @@ class Scheduler {
   std::vector<SlotId> watched_;  // Slots with an attempt to announce or a queue to revoke.
   std::unordered_map<TaskId, Attempt, TaskIdHash> awaiting_parents_;
   std::vector<TaskId> unfit_;
+  std::vector<TaskId> parked_claims_;
   std::vector<TaskId> due_readings_;  // Ready, but not yet firm or claimed.
   std::vector<int> counters_used_, counters_held_;
 
@@ -284,12 +307,16 @@ class Scheduler {
   std::int64_t starts_ = 0;
   std::int64_t busy_slots_ = 0;
   std::int64_t unsettled_ = 0;
-  std::int64_t preparing_ = 0;  // Readings too.
+  std::int64_t preparing_ = 0;
+  std::int64_t retiring_ = 0;
+  std::int64_t unready_nodes_ = 0;
   std::int64_t failures_ = 0;
   std::int64_t unsettled_failures_ = 0;
   double last_share_ = 0;  // Of the latest start.
-  std::optional<Instant> ranked_at_, watched_at_, wake_;
-  bool startable_ = false;  // Some lane waits only for room or for its stagger.
+  std::optional<Instant> ranked_at_, watched_at_, next_warning_, wake_;
+  std::vector<StepId> persistent_;                     // The steps that are.
+  std::vector<std::pair<Lane*, std::int64_t>> stuck_;  // With the count of starts at their turn.
+  bool startable_ = false;                             // Some lane waits only for room or for its stagger.
   bool holds_everything_ = true;
   bool paused_ = false;
   bool draining_ = false;

@@ -46,10 +46,14 @@ class Suspects {
   };
 
   std::optional<NodeId> tried_for(TaskId task) const;
+  /// Whether its failures in a row are too many for tasks that merely fail now and then.
+  bool is_beyond_chance(NodeId node) const;
   Ruling rule(NodeId node, bool guilty);
 
   std::vector<Record> nodes_;
   std::vector<NodeId> trials_;
+  std::int64_t successes_ = 0;
+  std::int64_t sound_failures_ = 0;  // On nodes that have had a success.
 };
 
 }  // namespace packrun

@@ -1,0 +1,47 @@
+#include "packrun/schedule/lanes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace packrun {
+namespace {
+
+int bucket(std::int64_t value, int per_doubling) {
+  return value <= 0 ? -1 : static_cast<int>(std::log2(static_cast<double>(value)) * per_doubling);
+}
+
+}  // namespace
+
+Lane& Lanes::lane_for(StepId step, const Traits& traits) {
+  Lane& lane = lanes_[{static_cast<int>(step), traits.cpus, traits.gpus, bucket(traits.memory.count(), 4),
+                       bucket(traits.gpu_memory.count(), 4), bucket(traits.input.count(), 2),
+                       bucket(traits.time.count(), 2), traits.special ? 1 : 0}];
+  lane.step = step;
+  lane.special = traits.special;
+  return lane;
+}
+
+void Lanes::list(Lane& lane, std::int64_t starts) {
+  if (std::exchange(lane.listed, true)) return;
+  lane.last_start = starts;
+  lane.overtaken = 0;
+  listed_.push_back(&lane);
+  unsorted_ = true;
+}
+
+void Lanes::sort() {
+  std::stable_sort(listed_.begin(), listed_.end(), [](const Lane* a, const Lane* b) {
+    return std::tie(a->urgent, a->rank, b->step) > std::tie(b->urgent, b->rank, a->step);
+  });
+  unsorted_ = false;
+}
+
+void Lanes::unlist_empty() {
+  std::erase_if(listed_, [](Lane* lane) {
+    lane->listed = !lane->tasks.empty() || !lane->unclaimed.empty() || lane->hold;
+    return !lane->listed;
+  });
+}
+
+}  // namespace packrun
