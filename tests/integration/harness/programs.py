@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,8 @@ def base_environment() -> dict[str, str]:
     """The caller's environment with `packrun` on PATH, less any batch job that the tests run in."""
     foreign = ("SLURM_", "SBATCH_", "SRUN_", "PBS_", "PMI_", "PMIX_", "PACKRUN_", "CUDA_VISIBLE_DEVICES")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    environment["PATH"] = f"{PACKRUN.parent}{os.pathsep}{environment['PATH']}"
+    # Tasks that call `python3` get the one that has the tests' packages.
+    environment["PATH"] = f"{PACKRUN.parent}:{Path(sys.executable).parent}:{environment['PATH']}"
     environment.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     return environment
 
