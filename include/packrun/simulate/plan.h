@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/simulate/job.h"
+
+namespace packrun::simulate {
+
+/// What one job has.
+struct JobShape {
+  int nodes = 1;
+  Resources node;       ///< Its memory covers packrun itself.
+  Bytes device_memory;  ///< Zero if unknown.
+  std::optional<Duration> time;
+
+  bool operator==(const JobShape&) const = default;
+};
+
+/// What keeps a run from finishing sooner.
+enum class Bottleneck : std::uint8_t {
+  cpus,
+  memory,
+  gpus,
+  counter,
+  stagger,
+  dependencies,  ///< Tasks rarely wait for room, so the longest chain of them sets the pace.
+};
+
+struct Prediction {
+  JobShape shape;
+  Outcome outcome;
+  Bottleneck limit = Bottleneck::dependencies;
+  Work reserved;  ///< Fractions of what the jobs have, over their whole length.
+  Work used;      ///< Likewise.
+  std::int64_t unfinished = 0;
+  std::vector<std::string> problems;  ///< Why some tasks stay unfinished.
+};
+
+Prediction predict(Graph& graph, Model& model, Script& script, const JobShape& shape);
+
+struct Recommendation {
+  /// The smallest job that finishes nearly as soon, with a time limit that it fits in.
+  Prediction lean;
+  /// A larger job, if there is one that is much faster.
+  std::optional<Prediction> faster;
+};
+
+/// Predicts the same work on another shape.
+using Predictor = std::function<Prediction(const JobShape&)>;
+
+/// Every shape that it gives was simulated. `largest_task` is the most of each resource that one task
+/// needs. Nothing if no shape finishes the work.
+std::optional<Recommendation> recommend(const Prediction& given, const Resources& largest_task,
+                                        const Predictor& predictor);
+
+}  // namespace packrun::simulate

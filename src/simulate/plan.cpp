@@ -1,0 +1,71 @@
+#include "packrun/simulate/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "packrun/base/text.h"
+
+namespace packrun::simulate {
+namespace {
+
+Work fractions(const Work& work, const JobShape& shape, Duration length) {
+  const double node_seconds = shape.nodes * to_seconds(length);
+  const auto fraction = [&](double part, double each) { return part > 0 ? part / (each * node_seconds) : 0; };
+  return {fraction(work.cpus, shape.node.cpus),
+          fraction(work.bytes, static_cast<double>(shape.node.memory.count())),
+          fraction(work.gpus, shape.node.gpus)};
+}
+
+Bottleneck bottleneck(const Outcome& outcome) {
+  using Cause = Holdup::Cause;
+  Duration all_waits{};
+  Duration longest{};
+  Bottleneck limit = Bottleneck::dependencies;
+  for (const auto& [cause, meaning] : {std::pair{Cause::cpus, Bottleneck::cpus},
+                                       {Cause::memory, Bottleneck::memory},
+                                       {Cause::gpu, Bottleneck::gpus},
+                                       {Cause::counter, Bottleneck::counter},
+                                       {Cause::stagger, Bottleneck::stagger}}) {
+    const auto found = outcome.waits.find(cause);
+    if (found == outcome.waits.end()) continue;
+    all_waits += found->second;
+    if (found->second > longest) std::tie(longest, limit) = std::pair{found->second, meaning};
+  }
+  return all_waits * 4 < outcome.length ? Bottleneck::dependencies : limit;
+}
+
+std::vector<std::string> problems_of(const Outcome& outcome, const Catalog& catalog) {
+  std::vector<std::string> problems;
+  for (const auto& [task, reason] : outcome.refused) {
+    problems.push_back(fmt::format("{}: {}", printable(catalog.name(task)), reason));
+  }
+  for (const Holdup& holdup : outcome.left) {
+    problems.push_back(fmt::format("{}: {}", printable(catalog.stage(holdup.step).name), holdup.detail));
+  }
+  return problems;
+}
+
+}  // namespace
+
+Prediction predict(Graph& graph, Model& model, Script& script, const JobShape& shape) {
+  SchedulerSettings settings;
+  for (int node = 1; node <= shape.nodes; ++node) {
+    settings.nodes.push_back(node_of(fmt::format("node{}", node), shape.node, shape.device_memory));
+  }
+  Prediction prediction{.shape = shape, .outcome = run_jobs(graph, model, settings, script, shape.time)};
+  const Outcome& outcome = prediction.outcome;
+  prediction.limit = bottleneck(outcome);
+  prediction.reserved = fractions(outcome.reserved, shape, outcome.length);
+  prediction.used = fractions(outcome.used, shape, outcome.length);
+  prediction.problems = problems_of(outcome, graph.catalog());
+  for (std::size_t step = 0; step < graph.catalog().workflow().steps.size(); ++step) {
+    for (const Progress progress :
+         {Progress::waiting, Progress::ready, Progress::failed, Progress::blocked}) {
+      prediction.unfinished += graph.count(id_at<StepId>(step), progress);
+    }
+  }
+  return prediction;
+}
+
+}  // namespace packrun::simulate
