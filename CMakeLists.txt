@@ -15,6 +15,13 @@ option(PACKRUN_TESTS "Build the tests and benchmarks" OFF)
 option(PACKRUN_EXAMPLES "Build the example programs" ON)
 option(PACKRUN_WERROR "Treat compiler warnings as errors" OFF)
 option(PACKRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PACKRUN_HWLOC "Bind tasks to cores, if hwloc is found" ON)
+option(PACKRUN_SYSTEM_LIBRARIES "Use the system's small libraries where it has them" ON)
+option(PACKRUN_DOWNLOAD "Download the small libraries that are missing" ON)
+
+include(GNUInstallDirs)
+# So that the installed program finds the MPI and HDF5 of modules that are no longer loaded.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
@@ -24,6 +31,14 @@ foreach(part base workflow schedule state node batch jobs simulate view runner c
   add_subdirectory(src/${part})
 endforeach()
 
+set(packrun_cuda "none (not needed to give tasks GPUs)")
 if(PACKRUN_EXAMPLES)
   add_subdirectory(examples/chunked-std)
+  get_directory_property(nvcc_version DIRECTORY examples/chunked-std DEFINITION CMAKE_CUDA_COMPILER_VERSION)
+  if(nvcc_version)
+    set(packrun_cuda "${nvcc_version} (in the chunked-std example)")
+  endif()
 endif()
+configure_file(src/cli/version.cpp.in version.cpp @ONLY)
+
+include(cmake/Install.cmake)

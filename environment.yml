@@ -8,12 +8,16 @@ dependencies:
   - cxx-compiler
   - cmake >=3.21
   - ninja
+  - pkg-config
   - openmpi >=5
   - hdf5 >=2 nompi*
   - fmt
-  - spdlog
+  - spdlog >=1.15
   - cli11
   - tomlplusplus
   - xxhash
   - cpp-httplib
+  - libhwloc
+  # Only for the tests.
   - catch2 >=3
+  - nlohmann_json

@@ -1,1 +1,1 @@
-packrun_part(base LIBRARIES PkgConfig::xxhash)
+packrun_part(base LIBRARIES xxHash::xxhash)

@@ -1,5 +1,6 @@
-packrun_part(cli USES runner simulate LIBRARIES CLI11::CLI11 spdlog::spdlog nlohmann_json::nlohmann_json)
+packrun_part(cli USES runner simulate LIBRARIES CLI11::CLI11 spdlog::spdlog)
 target_compile_definitions(packrun_cli PRIVATE PACKRUN_VERSION="${PROJECT_VERSION}")
+target_sources(packrun_cli PRIVATE ${PROJECT_BINARY_DIR}/version.cpp)
 
 # Commands register themselves, so nothing refers to their objects by name.
 add_executable(packrun main.cpp)

@@ -6,6 +6,8 @@
 #include "packrun/base/failure.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/command.h"
+#include "packrun/cli/manual.h"
+#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
@@ -50,10 +52,18 @@ void collect(const CLI::App& parser, const Command& command, Arguments& argument
   }
 }
 
+int print_about(std::string_view text) {
+  print_result(text);
+  return static_cast<int>(ExitStatus::ok);
+}
+
 int parse_and_run(std::vector<std::string> words) {
   const auto commands = all_commands();
   CLI::App app("Packs a workflow's tasks onto every node of a job, and resumes where it stopped.", "packrun");
-  app.set_version_flag("--version", "packrun " PACKRUN_VERSION);
+  const std::vector<Option> own_flags{{"--version", "Print the version, and what it was built with"},
+                                      {"--man-page", "Print the man page"},
+                                      {"--bash-completion", "Print the completion script for bash"}};
+  for (const auto& flag : own_flags) app.add_flag(flag.names, flag.help);
   app.require_subcommand(0, 1);
   std::vector<std::string> names;
   for (const auto& command : commands) {
@@ -66,14 +76,19 @@ int parse_and_run(std::vector<std::string> words) {
   }
   const auto command =
       std::find_if(commands.begin(), commands.end(), [&](const Command& c) { return c.name == words[0]; });
-  const std::vector<std::string> own_flags{"-h", "--help", "--version"};
-  if (command == commands.end() && std::count(own_flags.begin(), own_flags.end(), words[0]) == 0) {
-    refuse("unknown command", words[0], names, "packrun");
+  if (command == commands.end()) {
+    const std::string& word = words[0];
+    if (word == "-h" || word == "--help") return print_about(app.help());
+    if (word == "--version") return print_about(version_text() + "\n");
+    if (word == "--man-page") return print_about(man_page(commands, own_flags));
+    if (word == "--bash-completion") return print_about(bash_completion(commands, own_flags));
+    for (const auto& flag : own_flags) names.push_back(flag.names);
+    refuse(word.starts_with('-') ? "unknown option" : "unknown command", word, names, "packrun");
   }
 
   Arguments arguments{.all = words};
   const auto dashes = std::find(words.begin(), words.end(), "--");
-  if (command != commands.end() && command->takes_words_after_dashes && dashes != words.end()) {
+  if (command->takes_words_after_dashes && dashes != words.end()) {
     arguments.after_dashes.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }

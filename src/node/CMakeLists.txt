@@ -1,1 +1,1 @@
-packrun_part(node USES schedule LIBRARIES PkgConfig::hwloc cereal::cereal ${CMAKE_DL_LIBS})
+packrun_part(node USES schedule LIBRARIES hwloc::hwloc ${CMAKE_DL_LIBS})

@@ -1,6 +1,8 @@
 #include "placement.h"
 
+#ifndef PACKRUN_WITHOUT_HWLOC
 #include <hwloc.h>
+#endif
 
 #include <algorithm>
 #include <map>
@@ -16,6 +18,9 @@ bool has(const std::vector<int>& numbers, int number) {
 
 }  // namespace
 
+#ifdef PACKRUN_WITHOUT_HWLOC
+std::vector<CpuPlace> locate_cpus(const std::vector<int>&, const std::string&) { return {}; }
+#else
 std::vector<CpuPlace> locate_cpus(const std::vector<int>& cpus, const std::string& synthetic) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) return {};
@@ -36,6 +41,7 @@ std::vector<CpuPlace> locate_cpus(const std::vector<int>& cpus, const std::strin
   if (places.size() != cpus.size()) places.clear();
   return places;
 }
+#endif
 
 Placer::Placer(std::vector<CpuPlace> places, std::vector<std::vector<int>> near_device)
     : places_(std::move(places)), free_(places_.size(), true), device_numas_(near_device.size()) {
