@@ -84,7 +84,7 @@ int gpus_on_each_node(const Allocation& allocation) {
   return even ? gpus.value_or(0) : 0;
 }
 
-std::vector<LaunchLine> srun_lines(const Allocation& allocation, const LaunchTools& tools,
+std::vector<LaunchLine> srun_lines(const Allocation& allocation, const LaunchTools& tools, bool overlap,
                                    const Environment& environment) {
   const std::size_t count = allocation.nodes.size();
   Words flags{fmt::format("--nodes={}", count), fmt::format("--ntasks={}", count), "--ntasks-per-node=1",
@@ -92,7 +92,7 @@ std::vector<LaunchLine> srun_lines(const Allocation& allocation, const LaunchToo
               // The loss of a node or a rank is not to end the others.
               "--no-kill", "--kill-on-bad-exit=0", "--wait=0"};
   if (allocation.has_oom_kill_step) flags.emplace_back("--oom-kill-step=0");
-  if (environment.contains("SLURM_STEP_ID")) flags = flags + Words{"--overlap", "--mem=0"};
+  if (overlap || environment.contains("SLURM_STEP_ID")) flags = flags + Words{"--overlap", "--mem=0"};
 
   const Environment cleaned = without_task_shape(environment);
 
@@ -231,11 +231,11 @@ LaunchTools find_launch_tools(MpiFamily family, const std::string& built_with, c
 }
 
 std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
-                                     const std::string& interface, const Environment& environment) {
+                                     const LaunchWishes& wishes, const Environment& environment) {
   std::vector<LaunchLine> lines;
   std::vector<Route> routes{Route::scheduler};
   if (allocation.scheduler == "slurm") {
-    lines = srun_lines(allocation, tools, environment);
+    lines = srun_lines(allocation, tools, wishes.overlap, environment);
   } else {
     // pbs_tmrsh works whether or not MPI was built for PBS, so it comes first.
     if (!tools.remote_shell.empty()) {
@@ -244,7 +244,7 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
     routes.push_back(Route::ssh);
   }
   for (const Route route : routes)
-    lines.push_back(mpiexec_line(route, allocation, tools, interface, environment));
+    lines.push_back(mpiexec_line(route, allocation, tools, wishes.interface, environment));
   return lines;
 }
 

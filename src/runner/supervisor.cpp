@@ -209,7 +209,7 @@ ExitStatus supervise(const Allocation& allocation, const WorldOptions& options,
       launcher.empty()
           ? launch_lines(allocation,
                          find_launch_tools(mpi_family(), built_with_mpiexec(), allocation, environment),
-                         ticket.interface, environment)
+                         {ticket.interface, options.beside_a_run}, environment)
           : std::vector{custom_launch_line(launcher, environment)};
   catch_stop_signals();
   std::string troubles;

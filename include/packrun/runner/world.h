@@ -44,6 +44,8 @@ struct WorldOptions {
   std::function<JobSettings()> before_launch;
   /// Called in the process that started the others, if they died with `master` unfinished. May be empty.
   std::function<void()> after_killed;
+  /// A run may already hold all of the job, and this world is not to wait for its end.
+  bool beside_a_run = false;
 };
 
 /// Brings up a world and calls `master` in it, on rank 0. In a job of several nodes with no launcher it

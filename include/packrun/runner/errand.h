@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "packrun/runner/world.h"
+#include "packrun/view/nodes.h"
+
+namespace packrun {
+
+/// A command to run once on each node, in the surroundings that a task would have.
+struct Errand {
+  std::vector<std::string> words;
+  std::string folder;  ///< Absolute. It runs here.
+  std::string setup;
+  Variables env;
+};
+
+/// Gives the command each node's whole share, and waits for all. The answers are by NodeId.
+std::vector<view::NodeAnswer> run_on_each_node(World& world, const Errand& errand);
+
+}  // namespace packrun
