@@ -30,7 +30,7 @@ ExitStatus show_log(const Arguments& arguments) {
   };
   for (bool found = false;; std::this_thread::sleep_for(kPause)) {
     const view::Snapshot snapshot = observer.look();
-    const bool active = follow && (snapshot.any_live() || !snapshot.queue.empty());
+    const bool active = follow && snapshot.is_active();
     if (active && snapshot.history.latest_run() == nullptr) continue;
     const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
     found = reader.read_more(snapshot, task, output) || found;
@@ -42,7 +42,7 @@ ExitStatus show_log(const Arguments& arguments) {
   }
 }
 
-Command describe() {
+Command describe_log() {
   return {.name = "log",
           .summary = "Print a task's output",
           .positionals = {workflow_argument(), task_argument()},
@@ -50,7 +50,7 @@ Command describe() {
           .run = show_log};
 }
 
-const Registration kRegistration(describe);
+const Registration kLog(describe_log);
 
 }  // namespace
 }  // namespace packrun::cli

@@ -29,7 +29,7 @@ ExitStatus status(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe() {
+Command describe_status() {
   return {.name = "status",
           .summary = "Show progress, jobs, nodes and failures",
           .positionals = {workflow_argument()},
@@ -40,7 +40,7 @@ Command describe() {
           .run = status};
 }
 
-const Registration kRegistration(describe);
+const Registration kStatus(describe_status);
 
 }  // namespace
 }  // namespace packrun::cli

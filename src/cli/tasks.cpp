@@ -18,7 +18,7 @@ ExitStatus tasks(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe() {
+Command describe_tasks() {
   return {.name = "tasks",
           .summary = "List every task with its state, node, memory and time",
           .positionals = {workflow_argument()},
@@ -29,7 +29,7 @@ Command describe() {
           .run = tasks};
 }
 
-const Registration kRegistration(describe);
+const Registration kTasks(describe_tasks);
 
 }  // namespace
 }  // namespace packrun::cli

@@ -19,7 +19,7 @@ ExitStatus why(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe() {
+Command describe_why() {
   return {.name = "why",
           .summary = "Say why a task waits, failed or ran again",
           .positionals = {workflow_argument(), task_argument()},
@@ -27,7 +27,7 @@ Command describe() {
           .run = why};
 }
 
-const Registration kRegistration(describe);
+const Registration kWhy(describe_why);
 
 }  // namespace
 }  // namespace packrun::cli

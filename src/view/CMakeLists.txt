@@ -1,1 +1,18 @@
-packrun_part(view USES state batch LIBRARIES nlohmann_json::nlohmann_json PkgConfig::httplib)
+packrun_part(view USES state batch LIBRARIES PkgConfig::httplib)
+
+# The page's scripts share one scope, in this order.
+set(page_scripts format dom canvas time_charts node_charts step_charts summary table task_panel main)
+list(TRANSFORM page_scripts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/page/\\0.js")
+add_custom_command(
+  OUTPUT page.cpp
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/page "-DSCRIPTS=${page_scripts}"
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
+  DEPENDS page/embed.cmake page/page.html page/page.css ${page_scripts}
+  VERBATIM)
+target_sources(packrun_view PRIVATE page.cpp)
+target_include_directories(packrun_view PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+
+if(TARGET test_view)
+  target_include_directories(test_view PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(test_view PRIVATE nlohmann_json::nlohmann_json)
+endif()

@@ -64,9 +64,9 @@ void explain_wait(Explanation& explanation, const Snapshot& snapshot, const Task
   }
   if (!snapshot.any_live()) {
     explanation.waits_for = "run";
-    sentences.emplace_back(snapshot.queue.empty()
+    sentences.emplace_back(snapshot.queue.jobs.empty()
                                ? "No run is active, so nothing will start it."
-                               : "It waits for job " + snapshot.queue.front().job + " to start.");
+                               : "It waits for job " + snapshot.queue.jobs.front().id + " to start.");
   }
   const auto unlisted = record == nullptr ? std::nullopt : unlisted_step(snapshot, *record);
   if (unlisted)

@@ -13,7 +13,8 @@
 namespace packrun::view {
 
 /// Writes JSON as it goes, since a tree of a million tasks would take seconds and gigabytes.
-/// Sizes are written in bytes, durations in seconds, and times in seconds since 1970.
+/// Sizes are written in bytes, durations in seconds, and times in seconds since 1970. The result never
+/// holds `<`, so it can stand inside a page.
 class JsonWriter {
  public:
   JsonWriter& begin_object() { return open('{'); }
@@ -55,12 +56,16 @@ class JsonWriter {
     return key(name).value(content);
   }
 
+  JsonWriter& rounded(double number, int decimals);
+  JsonWriter& rounded(const std::vector<double>& numbers, int decimals);
+  /// A value that another writer wrote.
+  JsonWriter& raw(std::string_view json);
+
   /// Hands over what was written since the last call.
   std::string take() { return std::exchange(text_, {}); }
   std::size_t size() const { return text_.size(); }
 
  private:
-  JsonWriter& raw(std::string_view json);
   JsonWriter& open(char bracket);
   JsonWriter& close(char bracket);
 

@@ -19,6 +19,7 @@ Measures measures_of(const Snapshot& snapshot, const AttemptRow* attempt) {
     measures.cpu_time = attempt->cpu_time;
   }
   if (attempt->exit_code >= 0) measures.exit_code = attempt->exit_code;
+  if (attempt->gpu_budget > Bytes{}) measures.gpu_budget = attempt->gpu_budget;
   if (attempt->gpu_peak > Bytes{}) measures.gpu_peak = attempt->gpu_peak;
   if (const auto& job = history.runs[attempt->run].started.owner.job; !job.empty()) measures.job = job;
   return measures;
@@ -29,9 +30,8 @@ void write_measures(JsonWriter& json, const Measures& measures) {
   json.field("memory_budget", measures.budget).field("peak_memory", measures.peak);
   json.field("seconds", measures.elapsed).field("exit_code", measures.exit_code);
   json.field("cpus", measures.cpus).field("cpu_seconds", measures.cpu_time);
-  json.field("peak_gpu_memory", measures.gpu_peak)
-      .field("started", measures.began)
-      .field("job", measures.job);
+  json.field("gpu_memory_budget", measures.gpu_budget).field("peak_gpu_memory", measures.gpu_peak);
+  json.field("started", measures.began).field("job", measures.job);
 }
 
 void write_task_fields(JsonWriter& json, const Snapshot& snapshot, const TaskView& task) {

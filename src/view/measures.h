@@ -22,6 +22,7 @@ struct Measures {
   std::optional<std::int32_t> exit_code;
   std::optional<std::int32_t> cpus;
   std::optional<Duration> cpu_time;
+  std::optional<Bytes> gpu_budget;
   std::optional<Bytes> gpu_peak;
   std::optional<WallTime> began;
   std::optional<std::string_view> job;

@@ -1,5 +1,6 @@
 #include "packrun/view/observer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "packrun/batch/allocation.h"
@@ -9,6 +10,8 @@ namespace packrun::view {
 namespace {
 
 constexpr Duration kBetweenQueries = std::chrono::seconds(30);
+/// A run that ends goes on to cancel its successor, or to let it start.
+constexpr Duration kAfterAnEnd = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -24,27 +27,46 @@ Snapshot Observer::look() {
   } else {
     history_ = load_history(*disk_);
   }
-  if (!asked_ || monotonic_now() - *asked_ >= kBetweenQueries) {
-    asked_ = monotonic_now();
-    std::erase_if(job_over_, [](const auto& answer) { return !answer.second; });
+  const bool due = !next_query_ || monotonic_now() >= *next_query_;
+  if (due) std::erase_if(job_over_, [](const auto& answer) { return !answer.second; });
+  const WallTime now = wall_now();
+  std::vector<bool> live = live_runs(now);
+  const auto runs_over = static_cast<std::size_t>(std::count(live.begin(), live.end(), false));
+  const bool one_ended = next_query_ && runs_over != runs_over_;
+  runs_over_ = runs_over;
+  if (due || one_ended) {
+    next_query_ = monotonic_now() + (one_ended ? kAfterAnEnd : kBetweenQueries);
   }
-  Snapshot snapshot{.history = *history_,
-                    .state_folder = state_folder_,
-                    .arguments = arguments_,
-                    .now = wall_now(),
-                    .queue = queue_};
+  SubmittedJobs queue = jobs_to_come(live);
+  return {*history_, state_folder_, arguments_, now, std::move(live), std::move(queue)};
+}
+
+std::vector<bool> Observer::live_runs(WallTime now) {
   std::vector<bool> live;
   bool newly_gone = false;
   for (const auto& run : history_->runs) {
-    live.push_back(is_live(run, snapshot.now));
+    live.push_back(is_live(run, now));
     newly_gone = newly_gone || (!live.back() && !run.ended && !run.found_dead);
   }
   // A run that is gone may have ended properly since its journal was read.
   if (newly_gone) update_history(*disk_, *history_);
   live.resize(history_->runs.size(), true);
   for (std::size_t run = 0; run < live.size(); ++run) live[run] = live[run] && !history_->runs[run].ended;
-  snapshot.live = std::move(live);
-  return snapshot;
+  return live;
+}
+
+SubmittedJobs Observer::jobs_to_come(const std::vector<bool>& live) const {
+  SubmittedJobs queue = queue_;
+  std::erase_if(queue.jobs, [&](const SubmittedJob& job) {
+    for (std::size_t run = 0; run < live.size(); ++run) {
+      // A job whose run is over has another to come only if it was requeued.
+      if (history_->runs[run].started.owner.job == job.id && (live[run] || job.state != QueueState::queued)) {
+        return true;
+      }
+    }
+    return job.state == QueueState::leaving;
+  });
+  return queue;
 }
 
 bool Observer::is_live(const RunHistory& run, WallTime now) {

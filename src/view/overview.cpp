@@ -48,6 +48,12 @@ void add_nodes(std::vector<NodeProgress>& nodes, const RunHistory& run) {
   }
 }
 
+std::string why_queued(const SubmittedJob& job) {
+  if (job.state == QueueState::unknown) return "or gone: the scheduler does not answer";
+  if (job.state == QueueState::running) return "";
+  return job.successor ? "to carry on after the job before it" : job.reason;
+}
+
 void add_jobs(Overview& overview, const Snapshot& snapshot) {
   const auto& runs = snapshot.history.runs;
   for (std::size_t index = 0; index < runs.size(); ++index) {
@@ -64,16 +70,11 @@ void add_jobs(Overview& overview, const Snapshot& snapshot) {
                                 ? a.run->started.generation < b.run->started.generation
                                 : a.run->started.at < b.run->started.at;
                    });
-  for (const auto& listed : snapshot.queue) {
-    // A job with a run on record waits again only if it was requeued.
-    const bool known = std::any_of(overview.jobs.begin(), overview.jobs.end(), [&](const JobProgress& job) {
-      return job.job == listed.job && (listed.running || !job.is_over());
-    });
-    if (known) continue;
-    overview.jobs.push_back({.job = listed.job,
-                             .shape = listed.shape,
-                             .phase = listed.running ? Phase::starting : Phase::queued,
-                             .reason = listed.reason});
+  for (const SubmittedJob& job : snapshot.queue.jobs) {
+    overview.jobs.push_back({.job = job.id,
+                             .shape = job.shape == "default" ? "" : job.shape,
+                             .phase = job.state == QueueState::running ? Phase::starting : Phase::queued,
+                             .reason = why_queued(job)});
   }
 }
 

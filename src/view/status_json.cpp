@@ -13,6 +13,8 @@ void write_counts(JsonWriter& json, const Counts& counts) {
 void write_step(JsonWriter& json, const StepProgress& step) {
   write_counts(json.field("step", step.name), step.counts);
   json.field("waits_for", step.wait ? std::optional(name_of(step.wait->wait)) : std::nullopt);
+  json.field("waiting",
+             step.wait ? std::optional("waits for " + std::string(describe(step.wait->wait))) : std::nullopt);
 }
 
 void write_job(JsonWriter& json, const JobProgress& job) {
@@ -70,7 +72,7 @@ void write_overview(JsonWriter& json, const Snapshot& snapshot, const Overview& 
   write_list(json, "failures", overview.failures, write_failure);
   json.key("next").begin_array();
   for (const auto& suggestion : overview.next) json.value(suggestion.command);
-  json.end_array().key("damage").begin_array();
+  json.end_array().field("notes", snapshot.queue.notes).key("damage").begin_array();
   for (const auto& damage : snapshot.history.damage) json.value(to_string(damage));
   json.end_array();
 }

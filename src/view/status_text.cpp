@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <utility>
 
+#include "bar.h"
 #include "figures.h"
+#include "node_table.h"
 #include "overview.h"
 #include "packrun/base/text.h"
 #include "packrun/view/status.h"
@@ -29,42 +31,11 @@ constexpr std::array<Detail, 7> kDetails{{{1000, 12, 16, 8, 4},
                                           {6, 2, 1, 1, 1},
                                           {3, 1, 1, 1, 0}}};
 
-struct Share {
-  double amount;
-  Style style;
-  std::string_view unicode;
-  std::string_view ascii;
-};
-
 Style style_of(Phase phase) {
   constexpr std::array styles{Style::plain,   Style::plain, Style::busy, Style::busy,
                               Style::warning, Style::bad,   Style::good};
   return styles[index_of(phase)];
 }
-
-std::string repeated(std::string_view piece, std::size_t count) {
-  std::string text;
-  for (; count > 0; --count) text += piece;
-  return text;
-}
-
-/// One row of the table of nodes, or the sum of several.
-struct NodeRow {
-  std::string name;
-  Resources all;
-  record::NodeLoad load;
-  std::optional<std::string> left;
-
-  void add(const NodeProgress& node) {
-    all = {all.cpus + node.info->cpus, all.memory + node.info->memory_limit,
-           all.gpus + node.info->resources().gpus};
-    const Resources& more = node.load.reserved;
-    load.reserved = {load.reserved.cpus + more.cpus, load.reserved.memory + more.memory,
-                     load.reserved.gpus + more.gpus};
-    load.used += node.load.used;
-    load.busy_cpus += node.load.busy_cpus;
-  }
-};
 
 class StatusScreen {
  public:
@@ -75,8 +46,10 @@ class StatusScreen {
     headline();
     steps();
     jobs();
-    nodes();
+    add_node_table(lines_, overview_.nodes, detail_.nodes, terminal_);
     failures();
+    for (const auto& note : snapshot_.queue.notes)
+      wrap(lines_, Line("  "), note, terminal_.columns, Style::warning);
     for (const auto& damage : snapshot_.history.damage) {
       wrap(lines_, Line("Damaged: ", Style::warning), damage.file + ": " + damage.problem, terminal_.columns);
     }
@@ -86,27 +59,6 @@ class StatusScreen {
   }
 
  private:
-  /// Any share above zero gets a cell, so that one failure in a million shows, and so does one task left.
-  void bar(Line& line, std::size_t cells, double whole, std::vector<Share> shares) const {
-    for (auto& share : shares) {
-      share.amount = std::clamp(share.amount, 0.0, whole);
-      whole -= share.amount;
-    }
-    shares.push_back({shares.empty() ? 1 : whole, Style::faint, "·", "."});
-    std::erase_if(shares, [](const Share& share) { return share.amount <= 0; });
-    double left = 0;
-    for (const auto& share : shares) left += share.amount;
-    if (shares.empty()) line.add(repeated(terminal_.unicode ? "·" : ".", cells), Style::faint);
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      const auto fair =
-          static_cast<std::size_t>(std::lround(shares[i].amount / left * static_cast<double>(cells)));
-      const std::size_t taken = std::clamp<std::size_t>(fair, 1, cells - (shares.size() - 1 - i));
-      line.add(repeated(terminal_.unicode ? shares[i].unicode : shares[i].ascii, taken), shares[i].style);
-      cells -= taken;
-      left -= shares[i].amount;
-    }
-  }
-
   void more(std::size_t count, std::string_view noun) {
     if (count == 0) return;
     lines_.emplace_back(fmt::format("  and {}", count_of(static_cast<std::int64_t>(count), noun)),
@@ -162,10 +114,10 @@ class StatusScreen {
       const Counts& counts = step.counts;
       Line line("  " + step.name);
       line.clip(2 + name_width).pad_to(4 + name_width);
-      bar(line, kCells, static_cast<double>(counts.total()),
-          {{static_cast<double>(counts.done), Style::good, "━", "#"},
-           {static_cast<double>(counts.failed), Style::bad, "×", "x"},
-           {static_cast<double>(counts.running), Style::busy, "─", ">"}});
+      add_bar(line, terminal_, kCells, static_cast<double>(counts.total()),
+              {{static_cast<double>(counts.done), Style::good, "━", "#"},
+               {static_cast<double>(counts.failed), Style::bad, "×", "x"},
+               {static_cast<double>(counts.running), Style::busy, "─", ">"}});
       if (counts.total() == 0) {
         line.add("  no tasks yet", Style::faint);
       } else {
@@ -221,65 +173,6 @@ class StatusScreen {
       wrap(lines_, line.add(job->run == nullptr ? "  " : " "), job_notes(*job), terminal_.columns);
     }
     more(hidden, "other job");
-  }
-
-  std::vector<NodeRow> node_rows() const {
-    const auto& nodes = overview_.nodes;
-    const std::size_t single = nodes.size() <= detail_.nodes ? nodes.size() : detail_.nodes - 1;
-    std::vector<NodeRow> rows;
-    NodeRow rest{.name = fmt::format("{} {}", nodes.size() - single, single == 0 ? "nodes" : "more")};
-    for (const auto& node : nodes) {
-      if (rows.size() < single) {
-        rows.emplace_back(NodeRow{.name = node.info->name, .left = node.left}).add(node);
-      } else if (!node.left) {
-        rest.add(node);
-      }
-    }
-    if (single < nodes.size()) rows.push_back(rest);
-    return rows;
-  }
-
-  void usage_bar(Line& line, double used, double reserved, double all) const {
-    constexpr std::size_t kCells = 8;
-    constexpr double kNoise = 0.01;
-    if (used < kNoise * all) used = 0;
-    bar(line, kCells, all, {{used, Style::good, "━", "#"}, {reserved - used, Style::busy, "─", "-"}});
-  }
-
-  void nodes() {
-    constexpr std::size_t kWidestName = 14;
-    constexpr std::size_t kCpuColumns = 26;
-    constexpr std::size_t kMemoryColumns = 29;
-    const auto rows = node_rows();
-    if (rows.empty()) return;
-    std::size_t cpus_at = 0;
-    for (const auto& row : rows)
-      cpus_at = std::max(cpus_at, 4 + std::min(Line(row.name).width(), kWidestName));
-    const std::size_t memory_at = cpus_at + kCpuColumns;
-    const std::size_t gpus_at = memory_at + kMemoryColumns;
-    const bool any_gpus =
-        std::any_of(rows.begin(), rows.end(), [](const NodeRow& row) { return row.all.gpus > 0; });
-    lines_.emplace_back();
-    lines_.push_back(Line().pad_to(cpus_at).add("CPUs used/reserved/all", Style::faint));
-    lines_.back().pad_to(memory_at).add("memory used/reserved/all", Style::faint);
-    if (any_gpus) lines_.back().pad_to(gpus_at).add("GPUs", Style::faint);
-    for (const auto& row : rows) {
-      Line& line = lines_.emplace_back("  " + row.name).clip(cpus_at - 2).pad_to(cpus_at);
-      if (row.left) {
-        line.add("out of use: " + *row.left, Style::warning);
-        continue;
-      }
-      const Resources& reserved = row.load.reserved;
-      const double busy = row.load.busy_cpus;
-      usage_bar(line, busy, reserved.cpus, row.all.cpus);
-      line.add(fmt::format(" {:.{}f}/{}/{} ", busy, busy < 100 ? 1 : 0, reserved.cpus, row.all.cpus))
-          .pad_to(memory_at);
-      const Bytes all = std::max(row.all.memory, Bytes{1});
-      usage_bar(line, row.load.used / all, reserved.memory / all, 1);
-      line.add(
-          fmt::format(" {}/{}/{} ", to_string(row.load.used), to_string(reserved.memory), to_string(all)));
-      if (row.all.gpus > 0) line.pad_to(gpus_at).add(fmt::format("{}/{}", reserved.gpus, row.all.gpus));
-    }
   }
 
   void failures() {

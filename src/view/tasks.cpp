@@ -30,15 +30,17 @@ class RowWriter {
 
   void csv() const {
     constexpr std::string_view kHeader =
-        "task,step,item,state,attempts,node,gpus,memory_budget,peak_memory,seconds,exit_code,reason\n";
+        "task,step,item,state,attempts,node,gpus,memory_budget,peak_memory,seconds,exit_code,reason,"
+        "gpu_memory_budget,peak_gpu_memory\n";
     const auto bytes = [](std::optional<Bytes> size) { return size ? std::to_string(size->count()) : ""; };
     write(kHeader, "", [&](const TaskView& task) {
       const Measures m = measures_of(snapshot_, task.last);
-      return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_field(task.name()),
+      return fmt::format("{},{},{},{},{},{},{},{},{},{},{},{},{},{}\n", csv_field(task.name()),
                          csv_field(task.step->name), csv_field(task.item), name_of(task.state), m.number,
                          csv_field(m.node.value_or("")), csv_field(gpus_of(task)), bytes(m.budget),
                          bytes(m.peak), m.elapsed ? fmt::format("{:.6f}", to_seconds(*m.elapsed)) : "",
-                         m.exit_code ? std::to_string(*m.exit_code) : "", csv_field(task.reason));
+                         m.exit_code ? std::to_string(*m.exit_code) : "", csv_field(task.reason),
+                         bytes(m.gpu_budget), bytes(m.gpu_peak));
     });
   }
 

@@ -11,8 +11,8 @@
 
 namespace packrun::view {
 
-/// Follows a state folder from outside. Writes nothing, takes no lock, and asks the batch system at most
-/// twice a minute.
+/// Follows a state folder from outside. Writes nothing, takes no lock, and asks the batch system twice a
+/// minute, and when a run has ended.
 class Observer {
  public:
   /// `arguments` is as in Snapshot. Only with `list_queue` are queued jobs looked up.
@@ -23,15 +23,18 @@ class Observer {
 
  private:
   bool is_live(const RunHistory& run, WallTime now);
+  std::vector<bool> live_runs(WallTime now);
+  SubmittedJobs jobs_to_come(const std::vector<bool>& live) const;
 
   std::string state_folder_;
   std::string arguments_;
   bool list_queue_;
   std::unique_ptr<Disk> disk_;
   std::optional<History> history_;
-  std::optional<Instant> asked_;
+  std::optional<Instant> next_query_;
+  std::size_t runs_over_ = 0;
   std::map<RunId, bool> job_over_;
-  std::vector<ListedJob> queue_;
+  SubmittedJobs queue_;
 };
 
 }  // namespace packrun::view

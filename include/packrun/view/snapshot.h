@@ -6,17 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "packrun/batch/submitted_jobs.h"
 #include "packrun/state/history.h"
 
 namespace packrun::view {
-
-/// A submitted job that the scheduler still has.
-struct ListedJob {
-  std::string job;
-  std::string shape;
-  bool running = false;
-  std::string reason;  ///< The scheduler's word for why it waits.
-};
 
 /// What every view is drawn from: the history, and what the history cannot know.
 struct Snapshot {
@@ -25,9 +18,11 @@ struct Snapshot {
   std::string arguments;  ///< `spine.toml --state DIR`, quoted for a shell, for the commands we suggest.
   WallTime now;
   std::vector<bool> live;  ///< By run: it has not ended and is not known to be dead.
-  std::vector<ListedJob> queue;
+  SubmittedJobs queue;     ///< Only jobs in which a run has yet to start.
 
   bool any_live() const;
+  /// A run is live, or one is to come.
+  bool is_active() const { return any_live() || !queue.jobs.empty(); }
   /// `packrun VERB spine.toml REST`
   std::string command(std::string_view verb, std::string_view rest = {}) const;
 };

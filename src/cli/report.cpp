@@ -1,0 +1,63 @@
+#include "packrun/view/report.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include "packrun/base/files.h"
+#include "packrun/base/owned.h"
+#include "packrun/base/text.h"
+#include "packrun/cli/common.h"
+#include "viewing.h"
+
+namespace packrun::cli {
+namespace {
+
+void write_page(const std::string& path, std::string_view page) {
+  constexpr mode_t kAsUmaskAllows = 0666;
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kAsUmaskAllows));
+  if (file && write_all(file.get(), page) && file.close()) return;
+  const std::string cause = describe_errno(errno);
+  throw UserError(fmt::format("cannot write '{}': {}", printable(path), cause), "name another file with -o");
+}
+
+ExitStatus write_report(const Arguments& arguments) {
+  const std::filesystem::path workflow = arguments.value("WF").value_or("");
+  const std::string path = arguments.value("--output").value_or(workflow.stem().string() + "-report.html");
+  if (std::error_code ignored; std::filesystem::equivalent(path, workflow, ignored)) {
+    throw UserError(fmt::format("the report would replace the workflow file '{}'", printable(path)),
+                    "name another file with -o");
+  }
+  view::Observer observer = observe(arguments, true);
+  const view::Snapshot snapshot = observer.look();
+  warn_of_damage(snapshot);
+  if (snapshot.history.runs.empty()) {
+    throw UserError("there is nothing to report, since the workflow has not run yet",
+                    fmt::format("`{}` starts it", printable(snapshot.command("run"))));
+  }
+  const std::string page = view::report_page(view::report_data(snapshot), false);
+  if (path == "-") {
+    print_result(page);
+  } else {
+    write_page(path, page);
+    print_result(printable(path) + "\n");
+  }
+  return ExitStatus::ok;
+}
+
+Command describe_report() {
+  return {.name = "report",
+          .summary = "Write a page with a timeline, memory use, failures and advice",
+          .positionals = {workflow_argument()},
+          .options = {{"-o,--output", "The file, or - for standard output (default: NAME-report.html)",
+                       Option::Kind::value, "FILE"},
+                      state_option()},
+          .run = write_report};
+}
+
+const Registration kReport(describe_report);
+
+}  // namespace
+}  // namespace packrun::cli

@@ -1,0 +1,124 @@
+#include "packrun/view/advice.h"
+
+#include "packrun/base/text.h"
+#include "story.h"
+#include "support/catch.h"
+#include "view/requests.h"
+
+using namespace packrun;
+using namespace packrun::view;
+using namespace packrun::view::testing;
+
+namespace {
+
+std::string advice_text(Story& story) { return join(advice_lines(story.look().history), "\n"); }
+
+/// Keeps `slots` tasks like `model` running, for `rounds` one after another.
+void fill(Story& story, Attempt model, int slots, int rounds) {
+  const std::string prefix = model.item;
+  for (int round = 0; round < rounds; ++round, model.at += model.elapsed) {
+    for (int slot = 0; slot < slots; ++slot) {
+      model.item = prefix + std::to_string(round * slots + slot);
+      story.attempt(model);
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a job that asked for far too much is told so, with the lines for next time") {
+  Story story({{.name = "segment", .memory = gib(32)}});
+  story.start({.job = "41", .nodes = {node("n1", 8, gib(320))}, .time_limit = 12h});
+  fill(story, {.step = "segment", .elapsed = 10min, .budget = gib(32), .peak = gib(2)}, 8, 6);
+  story.pulse(30min, {.loads = {{.used = gib(11)}}});
+  story.end(1h);
+
+  CHECK(advice_text(story) == R"(You asked for 320G and used 11G.
+You asked for 12h and used 1h.
+segment reserves 32G and never passed 2G.
+For next time (`packrun report` has more):
+  [job] nodes = 1, node_cpus = 8, node_memory = "21G", time = "1h20m"
+  [steps.segment] memory = "2.5G", time = "10m")");
+}
+
+TEST_CASE("a job that was well used gets no advice") {
+  Story story({{.name = "segment", .memory = gib(2)}});
+  story.start({.job = "41", .time_limit = 90min});
+  fill(story, {.step = "segment", .elapsed = 10min, .budget = gib(2), .peak = mib(1500)}, 4, 6);
+  story.pulse(30min, {.loads = {{.used = gib(6)}}});
+  story.end(1h);
+  CHECK(advice_text(story).empty());
+}
+
+TEST_CASE("a short run on a laptop, or one that did nothing, gets no advice") {
+  Story story({{.name = "segment", .memory = gib(4)}});
+  story.start();
+  story.attempt({.step = "segment"});
+  story.end(2s);
+  CHECK(advice_text(story).empty());
+  story.start({.job = "41", .at = 1min});
+  story.end(2min);
+  CHECK(advice_text(story).empty());
+}
+
+TEST_CASE("a job that ran out of time is told how long all of the work needs") {
+  Story story({{.name = "segment"}});
+  story.start({.job = "41", .time_limit = 1h});
+  story.mark("segment", numbered("left", 72));
+  fill(story, {.step = "segment", .elapsed = 10min, .peak = mib(1500)}, 4, 6);
+  story.end(1h, ExitStatus::stopped_early);
+  const std::string text = advice_text(story);
+  CAPTURE(text);
+  CHECK(contains(text, "the whole workflow needs up to 5h30m"));  // Four hours of work, and a margin.
+}
+
+TEST_CASE("a step that was stopped for memory is given more than it was seen to hold") {
+  Story story({{.name = "mesh", .memory = gib(1)}});
+  story.start();
+  story.attempt({.step = "mesh", .ending = Ending::memory_stop, .peak = gib(6)});
+  story.end(2s, ExitStatus::failed);
+  const std::string text = advice_text(story);
+  CAPTURE(text);
+  CHECK(contains(text, "mesh ran out of memory once, and reached 6G."));
+  CHECK(contains(text, R"([steps.mesh] memory = "9G")"));
+}
+
+TEST_CASE("idle CPUs and GPUs are pointed out") {
+  Story story({{.name = "serial", .cpus = 4}});
+  story.start({.job = "41", .nodes = {node("n1", 8, gib(8), 2)}});
+  fill(story, {.step = "serial", .elapsed = 10min, .cpus = 4, .busy_cpus = 1, .peak = gib(5)}, 2, 3);
+  story.end(30min);
+  const std::string text = advice_text(story);
+  CAPTURE(text);
+  CHECK(contains(text, "You asked for 8 CPUs and kept 2.0 busy on average; tasks reserved 8.0."));
+  CHECK(contains(text, "You asked for 2 GPUs, and tasks held 0% of that."));
+  CHECK(contains(text, "[steps.serial] cpus = 1"));
+  CHECK_FALSE(contains(text, "node_gpus"));
+}
+
+TEST_CASE("each shape of job is advised from its own steps") {
+  Story story({{.name = "count"}, {.name = "train", .gpus = 1}});
+  story.start({.job = "41", .nodes = {node("n1", 4, gib(100))}});
+  fill(story, {.step = "count", .elapsed = 10min}, 4, 1);
+  story.end(10min);
+  story.start({.job = "42", .nodes = {node("g1", 1, gib(100), 1)}, .at = 20min, .shape = "gpu"});
+  story.attempt({.step = "train", .at = 20min, .elapsed = 10min, .peak = gib(10), .gpus = "0"});
+  story.end(30min);
+  const std::string text = advice_text(story);
+  CAPTURE(text);
+  CHECK(contains(text, R"([job] nodes = 1, node_cpus = 4, node_memory = "700M")"));
+  CHECK(contains(text, R"([jobs.gpu] nodes = 1, node_cpus = 1, node_memory = "13G", node_gpus = 1)"));
+}
+
+TEST_CASE("what is advised covers what was seen, and reads back as it is printed") {
+  const StepRecord record{.name = "work"};
+  for (double scale = 1; scale < 1e9; scale *= 1.37) {
+    CAPTURE(scale);
+    StepFigures step{.step = {&record}, .done = {nullptr}, .busy_cpus = 1};
+    step.peak.most = kib(4).scaled(scale);
+    step.elapsed.ninth_decile = from_seconds(scale / 1000);
+    const StepRequest request = request_for(step);
+    CHECK(parse_size(to_string(request.memory.value_or(Bytes{}))) > step.peak.most);
+    CHECK(parse_duration(to_string(request.time.value_or(0s))) >= step.elapsed.ninth_decile);
+  }
+}

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "packrun/state/journal.h"
+#include "packrun/view/snapshot.h"
+#include "packrun/view/terminal.h"
+#include "support/temp_dir.h"
+
+namespace packrun::view::testing {
+
+using namespace std::chrono_literals;
+
+/// Markup, a terminal's escape sequence, a spreadsheet's formula and a broken character in one.
+inline constexpr std::string_view kHostile =
+    "=1+1,\"</script><img src=x onerror=alert(1)>\x1b]0;t\x07\r\n\xff";
+
+/// Times count from the start of the story.
+struct Attempt {
+  std::string step;
+  std::string item;
+  Duration at{};
+  Duration elapsed = 1s;
+  Ending ending = Ending::done;  ///< With `none`, it is still running.
+  std::string reason;
+  std::uint32_t node = 0;
+  std::int32_t cpus = 1;
+  double busy_cpus = 1;
+  Bytes budget = gib(1);
+  Bytes peak = mib(100);
+  std::string gpus;
+  Bytes gpu_budget;
+  Bytes gpu_peak;
+  std::string log;
+};
+
+struct RunSettings {
+  std::string job;
+  std::vector<NodeInfo> nodes;  ///< If empty, one of 4 CPUs and 8G.
+  Duration at{};
+  std::optional<Duration> time_limit;
+  std::string shape;
+  std::string submission;
+  ProcessId process;
+};
+
+NodeInfo node(std::string name, int cpus, Bytes memory, int gpus = 0);
+/// `prefix1` to `prefixN`.
+std::vector<std::string> numbered(const std::string& prefix, int count);
+
+/// Writes real journals and logs in a state folder, as a series of runs would. Records go to the latest.
+class Story {
+ public:
+  explicit Story(std::vector<StepRecord> steps, Variables per = {});
+
+  void start(RunSettings settings = {});
+  void mark(const std::string& step, std::vector<std::string> items, TaskState state = TaskState::pending,
+            std::string reason = {});
+  /// The task is failed after a failure of its own, unless `retried`.
+  void attempt(const Attempt& attempt, bool retried = false);
+  void pulse(Duration at, record::Pulse pulse = {});
+  void end(Duration at, ExitStatus status = ExitStatus::ok, std::string reason = {});
+  void write(const Record& record) { journals_.back()->append(record); }
+  void flush();
+
+  /// Runs that have not ended are live, or else `died`. Makes earlier snapshots invalid.
+  Snapshot look(Duration now = 1h, bool died = false);
+  const TempDir& folder() const { return folder_; }
+  WallTime time(Duration since_start) const { return start_ + since_start; }
+
+ private:
+  Generation generation() const { return static_cast<Generation>(journals_.size()); }
+
+  TempDir folder_;
+  std::unique_ptr<Disk> disk_ = real_disk(folder_.path());
+  WallTime start_ = wall_now();
+  std::vector<StepRecord> steps_;
+  Variables per_;
+  std::vector<std::unique_ptr<JournalWriter>> journals_;
+  std::map<std::string, std::uint32_t> attempts_;
+  History history_;
+};
+
+/// What `status` prints.
+std::string status_text(const Snapshot& snapshot, const Terminal& terminal = {}, bool fit_screen = false);
+/// Whether a terminal would only show the text: no control characters but newlines, and valid UTF-8.
+bool is_harmless(std::string_view text);
+
+}  // namespace packrun::view::testing
