@@ -5,8 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "packrun/base/encoding.h"
 #include "packrun/base/error.h"
-#include "packrun/state/encoding.h"
 #include "stop_signals.h"
 
 namespace packrun {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "hdf5_table.h"
-#include "packrun/state/encoding.h"
+#include "packrun/base/encoding.h"
 #include "packrun/state/journal.h"
 
 namespace packrun {

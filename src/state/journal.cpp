@@ -8,7 +8,7 @@
 
 #include "format.h"
 #include "journal_reader.h"
-#include "packrun/state/encoding.h"
+#include "packrun/base/encoding.h"
 
 namespace packrun {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "format.h"
-#include "packrun/state/encoding.h"
+#include "packrun/base/encoding.h"
 
 namespace packrun {
 

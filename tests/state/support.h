@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "packrun/state/encoding.h"
+#include "packrun/base/encoding.h"
 #include "packrun/state/journal.h"
 #include "packrun/state/store.h"
 

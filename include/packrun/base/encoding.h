@@ -13,7 +13,7 @@
 #include <variant>
 #include <vector>
 
-// The bytes of anything with PACKRUN_FIELDS in a state folder. docs/state-format.md fixes them for good,
+// The bytes of anything with PACKRUN_FIELDS, sent or stored. docs/state-format.md fixes them for good,
 // so they cannot be left to a library's version. Most numbers in a record are small or zero, and take
 // one byte.
 namespace packrun {
