@@ -41,4 +41,8 @@ if(PACKRUN_EXAMPLES)
 endif()
 configure_file(src/cli/version.cpp.in version.cpp @ONLY)
 
+if(PACKRUN_TESTS)
+  include(cmake/MpichTwin.cmake)
+endif()
+
 include(cmake/Install.cmake)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 from harness import PACKRUN, Cluster, Study
+from harness.mpi import Mpi, find_mpi
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -31,6 +32,14 @@ def study(packrun: Path, tmp_path: Path) -> Iterator[Study]:
     made = Study(tmp_path / "study")
     yield made
     made.close()
+
+
+@pytest.fixture(params=["openmpi", "mpich"])
+def mpi(study: Study, request: pytest.FixtureRequest) -> Mpi:
+    """Each MPI family in turn. Its `packrun` is the one on the study's PATH."""
+    found = find_mpi(request.param)
+    study.env["PATH"] = f"{found.packrun.parent}{os.pathsep}{study.env['PATH']}"
+    return found
 
 
 @pytest.fixture

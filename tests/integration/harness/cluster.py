@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .programs import PATIENCE, ROOT, wait_for
+from .programs import PATIENCE, ROOT, descendants, name_of, wait_for
 from .study import Study
 
 MINISLURM = ROOT / "tests" / "minislurm"
@@ -67,6 +67,11 @@ class Cluster:
 
     def wait_until_empty(self, timeout: float = PATIENCE) -> None:
         wait_for(lambda: not self.queue(), "the queue to empty", timeout)
+
+    def processes(self, node: str, name: str = ".+") -> list[int]:
+        """The node's processes whose names match, by their ids on this machine. Parents come first."""
+        init = int((self.folder / f"{node}.pid").read_text())
+        return [pid for pid in descendants(init) if re.fullmatch(name, name_of(pid))]
 
     def crash(self, node: str, tell_slurm: bool = True) -> None:
         """Ends a node with all that runs on it. Left to itself, Slurm notices after about 25 s."""

@@ -51,6 +51,14 @@ def is_running(pid: int) -> bool:
         return False
 
 
+def name_of(pid: int) -> str:
+    """Empty once it has ended."""
+    try:
+        return Path(f"/proc/{pid}/comm").read_text().strip() if is_running(pid) else ""
+    except OSError:
+        return ""
+
+
 def descendants(pid: int) -> list[int]:
     """Parents come before their children."""
     found = []
