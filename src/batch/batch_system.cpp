@@ -77,6 +77,10 @@ std::unique_ptr<BatchSystem> batch_system(const std::string& name, const Environ
   return nullptr;
 }
 
+bool same_job(std::string_view a, std::string_view b) {
+  return !a.empty() && split(a, '.').front() == split(b, '.').front();
+}
+
 std::optional<EnclosingJob> enclosing_job(const Environment& environment) {
   const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
   // Slurm first: its PBS look-alike plugin also sets PBS_JOBID.

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <cctype>
@@ -51,13 +52,13 @@ class Pbs final : public BatchSystem {
            pbs::allocation_from(dialect_, environment_, {.job = job}, wall_now()).restarts > restarts;
   }
 
-  bool was_cancelled(const std::string& id) const override {
+  JobEnd end_of(const std::string& id) const override {
     auto job = first_job(qstat({"-f", id}));
     // In Torque -x means XML, and its finished jobs say nothing of who ended them.
     if (!job && dialect_ == "pbs") job = first_job(qstat({"-x", "-f", id}));
-    if (!job) return false;
-    const std::string comment = job->attribute("comment");
-    return mentions(comment, {"terminated by"}) && !mentions(comment, {"by Scheduler@", "preempt"});
+    const std::string comment = job ? job->attribute("comment") : "";
+    if (mentions(comment, {"by Scheduler@", "preempt"})) return JobEnd::preempted;
+    return mentions(comment, {"terminated by"}) ? JobEnd::cancelled : JobEnd::other;
   }
 
   std::optional<JobRecipe> recipe(const std::string&) const override {
@@ -101,9 +102,10 @@ class Pbs final : public BatchSystem {
     std::vector<std::string> command{"qsub"};
     command.insert(command.end(), request.options.begin(), request.options.end());
     if (!request.after.empty()) {
-      const bool arrays = dialect_ == "torque" && mentions(request.after.front(), {"[]"});
+      const bool arrays = dialect_ == "torque" && mentions(request.after, {"[]"});
       command.emplace_back("-W");
-      command.push_back((arrays ? "depend=afteranyarray:" : "depend=afterany:") + join(request.after, ":"));
+      command.push_back(fmt::format("depend={}{}:{}", request.drop_on_success ? "afternotok" : "afterany",
+                                    arrays ? "array" : "", request.after));
     }
     command.push_back(request.script);
     const auto answer = run_command(command, outside_the_job(environment_), kChangeTimeout, request.folder);

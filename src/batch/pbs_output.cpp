@@ -173,6 +173,7 @@ QueueEntry queue_entry(const Job& job) {
                                                : QueueState::running,
                    .command = job.attribute("Submit_arguments") + job.attribute("submit_args")};
   if (entry.state == QueueState::queued) entry.reason = job.attribute("comment");
+  entry.held = state == "H" && job.attribute("Hold_Types").find('s') != std::string::npos;
   return entry;
 }
 

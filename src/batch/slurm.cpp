@@ -21,6 +21,11 @@ std::vector<std::string> script_arguments(const std::string& command) {
   return {};
 }
 
+JobEnd end_in(std::string_view state) {
+  if (state.starts_with("PREEMPTED")) return JobEnd::preempted;
+  return state.starts_with("CANCELLED") ? JobEnd::cancelled : JobEnd::other;
+}
+
 class Slurm final : public BatchSystem {
  public:
   explicit Slurm(const Environment& environment) : environment_(environment), for_queries_(environment) {
@@ -56,11 +61,15 @@ class Slurm final : public BatchSystem {
                                    "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
   }
 
-  bool was_cancelled(const std::string& id) const override {
-    if (const auto job = slurm::parse_job(show(id).output, id)) return job->field("JobState") == "CANCELLED";
+  JobEnd end_of(const std::string& id) const override {
+    if (const auto job = slurm::parse_job(show(id).output, id)) {
+      // After a grace time, preemption leaves the state CANCELLED.
+      if (parse_integer(job->field("PreemptTime")).value_or(0) > 0) return JobEnd::preempted;
+      return end_in(job->field("JobState"));
+    }
     // The controller forgets a job some minutes after its end.
     const auto account = ask({"sacct", "-X", "-n", "-P", "-j", id, "-o", "State"});
-    return account.succeeded() && trim(account.output).starts_with("CANCELLED");
+    return account.succeeded() ? end_in(trim(account.output)) : JobEnd::other;
   }
 
   std::optional<JobRecipe> recipe(const std::string& id) const override {
@@ -96,7 +105,7 @@ class Slurm final : public BatchSystem {
     environment.erase("SBATCH_WAIT");
     std::vector<std::string> command{"sbatch", "--parsable"};
     command.insert(command.end(), request.options.begin(), request.options.end());
-    if (!request.after.empty()) command.push_back("--dependency=afterany:" + join(request.after, ":"));
+    if (!request.after.empty()) command.push_back("--dependency=afterany:" + request.after);
     command.push_back(request.script);
     command.insert(command.end(), request.arguments.begin(), request.arguments.end());
     const auto answer = run_command(command, environment, kChangeTimeout, request.folder);

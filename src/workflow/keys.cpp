@@ -41,7 +41,7 @@ const std::vector<std::string>& keys_of(Section section) {
     };
     const std::string job =
         "scheduler account queue time nodes node_cpus node_memory node_gpus gpu_type directives "
-        "omit_directives prologue launcher interface log_dir scratch_dir max_resubmits";
+        "omit_directives prologue launcher interface log_dir scratch_dir max_resubmits queue_ahead";
     return std::map<Section, std::vector<std::string>>{
         {Section::top, list("name setup env limits max_failures logs items steps job jobs")},
         {Section::items,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "packrun/base/environment.h"
@@ -19,12 +20,16 @@ enum class QueueState : std::uint8_t {
   unknown,  ///< The scheduler did not answer.
 };
 
+/// What ended a job, as far as its chain cares.
+enum class JobEnd : std::uint8_t { other, cancelled, preempted };
+
 /// A job that the scheduler still has. An array is one job.
 struct QueueEntry {
   std::string id;
   QueueState state = QueueState::queued;
   std::string reason;   ///< Why it is queued, in the scheduler's words.
   std::string command;  ///< Holds the path of the script that was submitted.
+  bool held = false;    ///< By PBS, for the sake of a dependency.
 };
 
 struct SubmitRequest {
@@ -32,7 +37,10 @@ struct SubmitRequest {
   std::string folder;                  ///< Where to submit from.
   std::vector<std::string> options;    ///< For sbatch or qsub.
   std::vector<std::string> arguments;  ///< For the script.
-  std::vector<std::string> after;      ///< It starts once these jobs have ended, in whatever way.
+  std::string after;                   ///< It starts once this job has ended, in whatever way.
+  /// PBS is to delete it, with those that wait for it, if that job exits 0. A job that may not submit may
+  /// not delete either.
+  bool drop_on_success = false;
 };
 
 struct SubmitAnswer {
@@ -55,8 +63,8 @@ class BatchSystem {
   virtual Allocation allocation() const = 0;
   virtual std::optional<Duration> time_left(const std::string& job) const = 0;
   virtual bool is_over(const std::string& job, std::uint32_t restarts) const = 0;
-  /// True only if the scheduler says that a person cancelled it, as opposed to a limit or preemption.
-  virtual bool was_cancelled(const std::string& job) const = 0;
+  /// JobEnd::other unless the scheduler says that a person cancelled it, or that it was preempted.
+  virtual JobEnd end_of(const std::string& job) const = 0;
   virtual std::optional<JobRecipe> recipe(const std::string& job) const = 0;
 
   /// At least the jobs with these ids, or with no ids all of the user's. Nothing if there is no answer.
@@ -68,6 +76,9 @@ class BatchSystem {
 
 /// `name` is `slurm`, `pbs` or `torque`; any other gives a null pointer.
 std::unique_ptr<BatchSystem> batch_system(const std::string& name, const Environment& environment);
+
+/// Whether two ids name one job. PBS writes its server's name after the number, in full or not.
+bool same_job(std::string_view a, std::string_view b);
 
 /// The job that an environment belongs to, without asking anybody.
 struct EnclosingJob {

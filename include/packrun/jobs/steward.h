@@ -50,8 +50,9 @@ class Steward {
   /// scheduler. Returns true once `scale` wants this job to start nothing more and leave.
   bool tend(const Backlog& backlog);
 
-  /// The run is over. Cancels what is no longer needed, and submits shapes that now have work.
-  /// `left_to_others` says that it went because other jobs, live or of another shape, have the rest.
+  /// The run is over, and its journal closed. Cancels what is no longer needed, and submits shapes that now
+  /// have work. `left_to_others` says that it went because other jobs, live or of another shape, have the
+  /// rest.
   void end(ExitStatus status, const Backlog& backlog, bool left_to_others);
 
  private:
