@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+#include <optional>
+
 #include "checkpoint_tables.h"
 #include "format.h"
 #include "hdf5_column.h"
@@ -59,12 +62,12 @@ void write_hdf5(const std::string& path, const History& history, AttemptStore& a
 }
 
 /// Returns what is wrong with the file, if anything.
-std::optional<std::string> read_hdf5(Disk& disk, const std::string& seal, History& history,
+std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, History& history,
                                      AttemptStore& attempts) {
   const std::string path = disk.full_path(kCheckpointName);
   const bool sealed =
       has_file_header(seal, kCheckpointMagic, 0, path) && seal == seal_for(disk, kCheckpointName);
-  const std::string unsealed = "its checksum is wrong";
+  const hdf5::Error unsealed("its checksum is wrong");
   try {
     const hdf5::Lock lock;
     const hdf5::Properties access = checkpoint_access();
@@ -79,7 +82,7 @@ std::optional<std::string> read_hdf5(Disk& disk, const std::string& seal, Histor
     if (!sealed) return unsealed;
     read_tables(file.get(), history, attempts);
   } catch (const hdf5::Error& error) {
-    return sealed ? error.what() : unsealed;
+    return sealed ? error : unsealed;
   }
   return std::nullopt;
 }
@@ -107,6 +110,7 @@ void publish(Disk& disk, const std::string& temporary, const History& history, A
 }  // namespace
 
 Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts) {
+  int stale_tries_left = 8;
   for (auto seal = disk.read(kCheckpointName, 0, kSealSize); seal;) {
     const auto problem = read_hdf5(disk, *seal, history, attempts);
     if (!problem) return Checkpoint::intact;
@@ -117,10 +121,15 @@ Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts)
       seal = std::move(now);
       continue;
     }
+    if (problem->system_error() == ESTALE && --stale_tries_left > 0) continue;
+    const std::string path = disk.full_path(kCheckpointName);
+    // The file itself is whole, and may hold what no journal does, so it must not be replaced.
+    if (problem->system_error() != 0)
+      throw SaveError(fmt::format("cannot read {}: {}", path, problem->what()));
     history.damage.push_back(
-        {.file = disk.full_path(kCheckpointName),
-         .problem =
-             fmt::format("the checkpoint is damaged ({}), so progress is read from the journals", *problem),
+        {.file = path,
+         .problem = fmt::format("the checkpoint is damaged ({}), so progress is read from the journals",
+                                problem->what()),
          .fix = "nothing needs repair if the journals folder is whole: the next run writes a new checkpoint",
          .severity = Severity::warning});
     return Checkpoint::damaged;

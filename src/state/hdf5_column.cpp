@@ -31,24 +31,24 @@ bool only_repeats(std::string_view cells, std::string_view cell) {
 }  // namespace
 
 void fail() {
-  std::string cause;
-  const auto note = [](unsigned /*depth*/, const H5E_error2_t* error, void* found) -> herr_t {
-    std::string& text = *static_cast<std::string*>(found);
-    const std::string_view description = error->desc == nullptr ? "" : error->desc;
+  struct Cause {
+    std::string innermost;
+    int system_error = 0;
+  } cause;
+  const auto note = [](unsigned /*depth*/, const H5E_error2_t* error, void* so_far) -> herr_t {
+    Cause& found = *static_cast<Cause*>(so_far);
+    std::string_view description = error->desc == nullptr ? "" : error->desc;
+    if (found.innermost.empty()) found.innermost = description;
     constexpr std::string_view kErrno = "errno = ";
-    const std::size_t place = description.find(kErrno);
-    if (place == std::string_view::npos) {
-      if (text.empty()) text = description;
-      return 0;
-    }
-    int number = 0;
-    std::from_chars(description.data() + place + kErrno.size(), description.data() + description.size(),
-                    number);
-    text = describe_errno(number);
+    const std::size_t place = description.rfind(kErrno);
+    if (place == std::string_view::npos) return 0;
+    description.remove_prefix(place + kErrno.size());
+    std::from_chars(description.data(), description.data() + description.size(), found.system_error);
     return 1;
   };
   (void)H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note, &cause);
-  throw Error(cause.empty() ? "HDF5 gave no reason" : cause);
+  if (cause.system_error != 0) throw Error(describe_errno(cause.system_error), cause.system_error);
+  throw Error(cause.innermost.empty() ? "HDF5 gave no reason" : cause.innermost);
 }
 
 Group make_group(hid_t parent, const char* name) {

@@ -12,7 +12,14 @@
 namespace packrun::hdf5 {
 
 class Error : public std::runtime_error {
-  using std::runtime_error::runtime_error;
+ public:
+  explicit Error(const std::string& cause, int system_error = 0)
+      : std::runtime_error(cause), system_error_(system_error) {}
+  /// The errno of the system call that failed, if one did.
+  int system_error() const { return system_error_; }
+
+ private:
+  int system_error_;
 };
 
 /// Throws Error with the cause of the call that has just failed.

@@ -1,4 +1,4 @@
-packrun_part(view USES state batch LIBRARIES PkgConfig::httplib)
+packrun_part(view USES state batch LIBRARIES httplib::httplib)
 
 # The page's scripts share one scope, in this order.
 set(page_scripts format dom canvas time_charts node_charts step_charts summary table task_panel main)

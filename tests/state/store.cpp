@@ -256,6 +256,51 @@ TEST_CASE("a late rename by another job loses nothing") {
   CHECK(describe(load_history(folder.disk)) == newer);
 }
 
+/// Passes reads on to a real folder, and calls a function before each.
+class WatchedDisk final : public Disk {
+ public:
+  WatchedDisk(Disk& disk, std::function<void()> before_read)
+      : disk_(disk), before_read_(std::move(before_read)) {}
+
+  std::optional<std::string> read(const std::string& path, std::uint64_t offset, std::size_t limit) override {
+    before_read_();
+    return disk_.read(path, offset, limit);
+  }
+  std::vector<std::string> list(const std::string& path) override { return disk_.list(path); }
+  std::string full_path(const std::string& path) const override { return disk_.full_path(path); }
+
+  std::unique_ptr<AppendFile> create(const std::string&) override { refuse(); }
+  bool link(const std::string&, const std::string&) override { refuse(); }
+  void rename(const std::string&, const std::string&) override { refuse(); }
+  void remove(const std::string&) override { refuse(); }
+  void sync_folder(const std::string&) override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() { broken("a reader writes nothing"); }
+
+  Disk& disk_;
+  std::function<void()> before_read_;
+};
+
+TEST_CASE("a checkpoint that is replaced between any two reads is not taken for a damaged one") {
+  for (int step = 1;; ++step) {
+    CAPTURE(step);
+    Folder folder;
+    const Lines expected = describe(load_history(folder.disk));
+    int reads = 0;
+    WatchedDisk disk(folder.disk, [&] {
+      if (++reads == step) fold_checkpoint(folder.disk);
+    });
+    const History history = load_history(disk);
+    CHECK(history.damage.empty());
+    CHECK(describe(history) == expected);
+    if (reads < step) {
+      REQUIRE(step > 4);
+      break;
+    }
+  }
+}
+
 TEST_CASE("readers see no damage while two threads fold") {
   Folder folder;
   const auto keep_folding = [&](std::uint32_t first) {

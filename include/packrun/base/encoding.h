@@ -13,9 +13,9 @@
 #include <variant>
 #include <vector>
 
-// The bytes of anything with PACKRUN_FIELDS, sent or stored. docs/state-format.md fixes them for good,
-// so they cannot be left to a library's version. Most numbers in a record are small or zero, and take
-// one byte.
+// The bytes of anything with PACKRUN_FIELDS, sent or stored. Not left to a library such as cereal, since
+// docs/state-format.md fixes them for good, a damaged length must not be allocated, and most numbers in a
+// record are small or zero, and take one byte here in place of eight.
 namespace packrun {
 
 class Encoder {
