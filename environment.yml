@@ -15,9 +15,9 @@ dependencies:
   - spdlog >=1.15
   - cli11
   - tomlplusplus
+  - nlohmann_json
   - xxhash
   - cpp-httplib
   - libhwloc
   # Only for the tests.
   - catch2 >=3
-  - nlohmann_json

@@ -16,6 +16,8 @@ packrun_pin(CLI11 2.7.2 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
   46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da)
 packrun_pin(tomlplusplus 3.3.0 https://github.com/marzer/tomlplusplus/archive/refs/tags/v3.3.0.tar.gz
   fc1a5eb410f3c67e90e5ad1264a1386d020067cfb01b633cc8c0441789aa6cf2)
+packrun_pin(nlohmann_json 3.12.0 https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
+  4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187)
 packrun_pin(xxHash 0.8.3 https://github.com/Cyan4973/xxHash/archive/v0.8.3.tar.gz
   aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
 packrun_pin(httplib 0.43.2 https://github.com/yhirose/cpp-httplib/archive/refs/tags/v0.43.2.tar.gz
