@@ -5,6 +5,10 @@ add_library(packrun_options INTERFACE)
 target_compile_options(packrun_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers>
   $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${PACKRUN_WERROR}>>:-Werror>)
+# GCC's false alarms: about std::string's operator+ and std::optional when it optimises, and about
+# file-local types in a unity build.
+target_compile_options(packrun_options INTERFACE
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-subobject-linkage>)
 if(PACKRUN_SANITIZE)
   target_compile_options(packrun_options INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined -fno-sanitize-recover=all>)
@@ -16,6 +20,7 @@ if(PACKRUN_TESTS)
   add_library(packrun_test_main STATIC ${PROJECT_SOURCE_DIR}/tests/support/main.cpp)
   target_include_directories(packrun_test_main PUBLIC ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(packrun_test_main PRIVATE -O0)
+  set_target_properties(packrun_test_main PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(packrun_test_main PUBLIC Catch2::Catch2 packrun_options)
 endif()
 

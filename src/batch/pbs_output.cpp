@@ -136,7 +136,7 @@ std::optional<Bytes> parse_memory(std::string_view text) {
   if (digits.ends_with('w') || digits.ends_with('b')) digits.pop_back();
   const auto power = digits.empty() ? std::string_view::npos : std::string_view("kmgtp").find(digits.back());
   if (power != std::string_view::npos) {
-    unit <<= 10 * (power + 1);
+    unit <<= 10 * static_cast<int>(power + 1);
     digits.pop_back();
   }
   const auto count = parse_integer(digits);

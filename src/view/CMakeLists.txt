@@ -10,6 +10,7 @@ add_custom_command(
   DEPENDS page/embed.cmake page/page.html page/page.css ${page_scripts}
   VERBATIM)
 target_sources(packrun_view PRIVATE page.cpp)
+set_source_files_properties(page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(packrun_view PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 
 if(TARGET test_view)

@@ -19,10 +19,10 @@ namespace packrun::inline loader {
 namespace {
 
 constexpr std::string_view kId = "{id}";
-constexpr auto kNone = std::string::npos;
 
 std::string with_id(std::string pattern, std::string_view replacement) {
-  for (auto at = pattern.find(kId); at != kNone; at = pattern.find(kId, at + replacement.size())) {
+  for (auto at = pattern.find(kId); at != std::string_view::npos;
+       at = pattern.find(kId, at + replacement.size())) {
     pattern.replace(at, kId.size(), replacement);
   }
   return pattern;
@@ -143,7 +143,7 @@ bool has_wildcards(std::string_view pattern) {
 std::string escape_wildcards(std::string_view text) {
   std::string pattern;
   for (const char c : text) {
-    if (std::string_view("*?[]{}\\").find(c) != kNone) pattern += '\\';
+    if (std::string_view("*?[]{}\\").find(c) != std::string_view::npos) pattern += '\\';
     pattern += c;
   }
   return pattern;

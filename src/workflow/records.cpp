@@ -9,12 +9,10 @@
 namespace packrun::inline loader {
 namespace {
 
-constexpr auto kNone = std::string_view::npos;
-
 /// The place of the quote that closes the one at the start of `text`.
 std::size_t closing_quote(std::string_view text) {
   std::size_t at = text.find('"', 1);
-  while (at != kNone && text.substr(at).starts_with("\"\"")) at = text.find('"', at + 2);
+  while (at != std::string_view::npos && text.substr(at).starts_with("\"\"")) at = text.find('"', at + 2);
   return at;
 }
 
@@ -66,8 +64,8 @@ void RecordReader::read_cell(Record& record) {
   std::string cell(trim_blanks(rest_.substr(0, end)));
   if (rest_.starts_with('"')) {
     const std::size_t close = closing_quote(rest_);
-    const std::size_t after = close == kNone ? end : end_of_cell(close);
-    if (close != kNone && trim_blanks(rest_.substr(close + 1, after - close - 1)).empty()) {
+    const std::size_t after = close == std::string_view::npos ? end : end_of_cell(close);
+    if (close != std::string_view::npos && trim_blanks(rest_.substr(close + 1, after - close - 1)).empty()) {
       cell = undouble_quotes(trim_blanks(rest_.substr(1, close - 1)));
       line_ += static_cast<std::uint32_t>(std::count(rest_.begin(), rest_.begin() + close, '\n'));
       end = after;
@@ -112,9 +110,9 @@ void for_each_listed(std::string_view text,
   });
   for (std::uint32_t number = 1; !text.empty(); ++number) {
     const auto line = without_trailing(trim_blanks(take_line(text)), separator);
-    if (line.find_first_not_of(",;") == kNone || line == "\"\"") continue;
+    if (line.find_first_not_of(",;") == std::string_view::npos || line == "\"\"") continue;
     const auto inner = line.substr(1, line.size() - 2);
-    if (!is_quoted(line) || !(all_quoted || inner.find_first_of(",;\"") != kNone)) {
+    if (!is_quoted(line) || !(all_quoted || inner.find_first_of(",;\"") != std::string_view::npos)) {
       visit(line, number);
     } else if (!trim_blanks(inner).empty()) {
       visit(undouble_quotes(trim_blanks(inner)), number);

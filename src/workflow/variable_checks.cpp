@@ -17,8 +17,6 @@
 namespace packrun::inline loader {
 namespace {
 
-constexpr auto kNone = std::string_view::npos;
-
 /// What to do about `name`, if it looks meant as an item variable that the step lacks.
 std::optional<std::string> fix_for_item_variable(const Workflow& workflow, const ItemScope& scope,
                                                  const std::string& name) {
@@ -64,7 +62,7 @@ void check_placeholders(const ItemScope& scope, const Entries& entries, std::str
                         std::string_view text) {
   for (const auto& name : scope.names()) {
     const auto at = text.find("{" + name + "}");
-    if (at == kNone || text.substr(0, at).ends_with('$') || name.size() <= 2) continue;
+    if (at == std::string_view::npos || text.substr(0, at).ends_with('$') || name.size() <= 2) continue;
     entries.report().warn(entries.line(key), fmt::format("{{{}}} in `{}` is left as it is", name, key),
                           fmt::format("write ${{{}}} for the item's value", name));
   }

@@ -24,7 +24,7 @@ class Handle {
   Handle& operator=(const Handle&) = delete;
   ~Handle() { close(); }
 
-  operator hid_t() const { return id_; }
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor): it stands in for the id.
   bool close() { return id_ < 0 || release_(std::exchange(id_, -1)) >= 0; }
 
  private:

@@ -70,7 +70,7 @@ void serve(const std::function<void(const Variables&)>& run) {
     }
     answer += '\n';
     std::cout.flush();  // What a task printed belongs in its own log.
-    if (write(answers, answer.data(), answer.size()) != static_cast<ssize_t>(answer.size())) {
+    if (::write(answers, answer.data(), answer.size()) != static_cast<ssize_t>(answer.size())) {
       throw std::system_error(errno, std::generic_category(), "cannot answer on descriptor 3");
     }
   }

@@ -38,7 +38,8 @@ def read_attempts(study: Study) -> list[Attempt]:
     """From checkpoint.h5, as a user would read them."""
     with h5py.File(study.state / "checkpoint.h5", locking=False) as file:
         columns = [file["attempts"][name][:].tolist() for name in Attempt.__annotations__]
-    return [Attempt(*(cell.decode() if isinstance(cell, bytes) else cell for cell in row)) for row in zip(*columns)]
+    return [Attempt(*(cell.decode() if isinstance(cell, bytes) else cell for cell in row))
+            for row in zip(*columns)]
 
 
 def assert_each_done_once(study: Study, tasks: Iterable[str]) -> None:

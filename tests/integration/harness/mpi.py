@@ -39,6 +39,7 @@ def ranks_among(pids: list[int]) -> list[int]:
         with contextlib.suppress(OSError):
             parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
             if name_of(pid) == "packrun" and re.match("slurmstepd|mpi|orte|prte|hydra", name_of(parent)):
-                numbers = re.findall(rb"\0PMIX?_RANK=(\d+)", b"\0" + Path(f"/proc/{pid}/environ").read_bytes())
+                variables = b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
+                numbers = re.findall(rb"\0PMIX?_RANK=(\d+)", variables)
                 ranks[int(numbers[0])] = pid
     return [ranks[rank] for rank in sorted(ranks)]
