@@ -39,16 +39,16 @@ bool add_job_findings(std::vector<Finding>& findings, const JobRequest& job, boo
   };
   if (run.had.memory > Bytes{}) {
     const double share = run.used / run.had.memory;
-    add("Memory", share, share < kWasteful && job.node.memory * job.nodes < run.had.memory,
+    add("Memory used", share, share < kWasteful && job.node.memory * job.nodes < run.had.memory,
         fmt::format("{} {} and used {}", had, to_string(run.had.memory), to_string(run.used)));
   }
   const double busy = run.cpu_seconds / seconds;
-  add("CPUs", busy / run.had.cpus, run.had.cpus > 1 && busy < kWasteful * run.had.cpus,
+  add("CPUs busy", busy / run.had.cpus, run.had.cpus > 1 && busy < kWasteful * run.had.cpus,
       fmt::format("{} {} and kept {:.1f} busy on average; tasks reserved {:.1f}", had,
                   count_of(run.had.cpus, "CPU"), busy, run.work / seconds));
   if (run.had.gpus > 0) {
     const double share = std::min(run.gpu_seconds / seconds / run.had.gpus, 1.0);
-    add("GPUs", share, share < kWasteful,
+    add("GPUs held", share, share < kWasteful,
         fmt::format("{} {}, and tasks held {:.0f}% of that", had, count_of(run.had.gpus, "GPU"),
                     100 * share));
   }
@@ -59,7 +59,7 @@ bool add_job_findings(std::vector<Finding>& findings, const JobRequest& job, boo
     std::string text = fmt::format("{} {} and used {}", had, to_string(limit), to_string(run.elapsed()));
     const bool too_short = needed > limit && work_remains;
     if (too_short) text += "; the whole workflow needs up to " + to_string(needed);
-    add("Time", share, too_short || (!work_remains && needed < limit * kWasteful), text);
+    add("Time used", share, too_short || (!work_remains && needed < limit * kWasteful), text);
   }
   return any_notable;
 }

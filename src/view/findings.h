@@ -9,7 +9,7 @@
 namespace packrun::view {
 
 struct Finding {
-  std::string topic;  ///< `Memory`, `CPUs`, `GPUs`, `Time`, or a step's name.
+  std::string topic;  ///< `Memory used` and its kin, or a step's name.
   std::string text;
   bool notable = false;         ///< Something to change.
   std::optional<double> share;  ///< Used against asked, for a job's topics.

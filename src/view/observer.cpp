@@ -35,6 +35,7 @@ Snapshot Observer::look() {
   const bool one_ended = next_query_ && runs_over != runs_over_;
   runs_over_ = runs_over;
   if (due || one_ended) {
+    if (list_queue_) queue_ = submitted_jobs(state_folder_, current_environment());
     next_query_ = monotonic_now() + (one_ended ? kAfterAnEnd : kBetweenQueries);
   }
   SubmittedJobs queue = jobs_to_come(live);

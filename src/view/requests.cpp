@@ -84,14 +84,24 @@ int needed(int had, double most_reserved, const RunFigures& run) {
 std::optional<Duration> job_time(const RunFigures& run, const std::vector<const StepFigures*>& steps) {
   double work = 0;
   Duration longest{};
+  std::int64_t measured = 0;
+  std::int64_t unmeasured = 0;
   for (const auto* step : steps) {
-    if (step->done.empty() && (step->remaining > 0 || step->tasks == 0)) return std::nullopt;
-    if (step->done.empty()) continue;
+    if (step->tasks == 0) return std::nullopt;
+    if (step->done.empty()) {
+      unmeasured += step->remaining;
+      continue;
+    }
+    measured += step->tasks;
     work += step->work * static_cast<double>(step->tasks) / static_cast<double>(step->done.size());
     longest = std::max(longest, step->elapsed.most);
   }
+  // A job that runs out of time seldom gets to the summary, which is then taken to be one more long task.
+  constexpr std::int64_t kMeasuredPerGuess = 10;
+  if (measured == 0 || unmeasured * kMeasuredPerGuess > measured) return std::nullopt;
   const double seconds =
-      std::max(to_seconds(run.elapsed()) * std::max(work / run.work, 1.0), to_seconds(longest));
+      std::max(to_seconds(run.elapsed()) * std::max(work / run.work, 1.0), to_seconds(longest)) +
+      (unmeasured > 0 ? to_seconds(longest) : 0);
   return round_up(std::max<Duration>(from_seconds(seconds * kJobTimeMargin), 10min));
 }
 

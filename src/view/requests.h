@@ -20,7 +20,7 @@ struct JobRequest {
   const RunFigures* basis = nullptr;  ///< The run that it is worked out from.
   int nodes = 1;
   Resources node;
-  std::optional<Duration> time;  ///< Unknown while some step has no done task.
+  std::optional<Duration> time;  ///< Unknown while much of the work is in steps that have no done task.
 };
 
 StepRequest request_for(const StepFigures& step);

@@ -62,14 +62,22 @@ TEST_CASE("a short run on a laptop, or one that did nothing, gets no advice") {
 }
 
 TEST_CASE("a job that ran out of time is told how long all of the work needs") {
-  Story story({{.name = "segment"}});
+  Story story({{.name = "segment"}, {.name = "summary"}});
   story.start({.job = "41", .time_limit = 1h});
+  story.mark("summary", {""});
   story.mark("segment", numbered("left", 72));
   fill(story, {.step = "segment", .elapsed = 10min, .peak = mib(1500)}, 4, 6);
   story.end(1h, ExitStatus::stopped_early);
   const std::string text = advice_text(story);
   CAPTURE(text);
-  CHECK(contains(text, "the whole workflow needs up to 5h30m"));  // Four hours of work, and a margin.
+  CHECK(contains(text, "the whole workflow needs up to 5h30m"));  // Four hours, a summary and a margin.
+
+  // Nothing is known of how long a whole step takes, so no time is made up.
+  story.start({.job = "42", .at = 2h, .time_limit = 1h});
+  story.mark("summary", numbered("", 50));
+  story.attempt({.step = "segment", .item = "left1", .at = 2h});
+  story.end(3h, ExitStatus::stopped_early);
+  CHECK_FALSE(contains(advice_text(story), "the whole workflow needs"));
 }
 
 TEST_CASE("a step that was stopped for memory is given more than it was seen to hold") {

@@ -141,11 +141,11 @@ function memorySection({ timeline }) {
 }
 
 function gpuTrack(scale, gpu) {
-  const name = `${rowName(scale.timeline.rows[gpu.row])} · ${gpu.device === "" ? "all" : gpu.device}`;
+  const name = `${rowName(scale.timeline.rows[gpu.row])} ${gpu.device === "" ? "GPUs" : `GPU ${gpu.device}`}`;
   const paint = (painter) => {
     scale.forBins(painter, gpu.held, (held, left, right) => {
       if (held !== null) painter.box("well", left, 0, right, painter.height);
-      if (held > 0) painter.box("gpu", left, painter.height * (1 - held), right, painter.height);
+      if (held > 0) painter.box("used", left, painter.height * (1 - held), right, painter.height);
     });
     scale.paintBreaks(painter);
   };
@@ -153,15 +153,15 @@ function gpuTrack(scale, gpu) {
     name, ...(gpu.model ? [gpu.model] : []), countText(gpu.attempts, "attempt"),
     ...(gpu.peak > 0 ? [`largest task ${sizeText(gpu.peak)}${gpu.memory > 0 ? ` of ${sizeText(gpu.memory)}` : ""}`] : []),
   ];
-  const note = `${percentText(gpu.share ?? 0)} held${gpu.peak > 0 ? `, ${sizeText(gpu.peak)}` : ""}`;
-  return scale.track(trackLabel(name, note), chart(`Use of GPU ${name}`, 28, paint, describe));
+  const note = `${percentText(gpu.share ?? 0)} held${gpu.peak > 0 ? `, peak ${sizeText(gpu.peak)}` : ""}`;
+  return scale.track(trackLabel(name, note), chart(`Use of ${name}`, 22, paint, describe));
 }
 
 function gpusSection({ timeline, gpus }) {
   if (gpus.length === 0) return [];
   const scale = new TimeScale(timeline);
   return [
-    heading("GPUs", legend([["gpu", "held by a task"]])),
+    heading("GPUs", legend([["used", "held by a task"]])),
     firstFew("gpus", gpus, FEW_ROWS, "row", (gpu) => gpuTrack(scale, gpu)), scale.axisTrack(),
   ];
 }
