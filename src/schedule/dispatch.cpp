@@ -27,6 +27,7 @@ void Scheduler::rank_lanes(Instant now) {
     lanes_.unlist_empty();
     estimate_steps();
   }
+  double work = 0;  // That is ready, in seconds of the whole job.
   for (Lane* lane : lanes_.listed()) {
     std::optional<TaskId> task = front(*lane, Place::lane);
     if (!task) task = front(*lane, Place::unclaimed);
@@ -39,20 +40,34 @@ void Scheduler::rank_lanes(Instant now) {
                  request.forecast.at_least);
     const double path = to_seconds(own + state.tail) + 1e-3;
     const double share = rooms_.share_of(request.ask);
-    lane->rank = {request.ask.gpus > 0 ? 1.0 : 0.0,
-                  std::floor(std::log2(path)),
-                  share,
-                  lane->special ? 1.0 : 0.0,
-                  path,
-                  static_cast<double>(input_of(*task).count())};
+    // A hint may be thirty times too high. So a step first sends one task ahead to test it, the one with
+    // the least input, and its others take only room that nothing else wants.
+    const bool untested = request.costly_guess && !request.forecast.learned;
+    const auto input = static_cast<double>(input_of(*task).count());
+    if (request.forecast.declared || request.forecast.learned) {
+      work += to_seconds(own) * share * static_cast<double>(lane->tasks.size());
+    }
+    lane->rank = {request.ask.gpus > 0 ? 1.0 : 0.0, holds_back(*lane) ? -1.0 : (untested ? 1.0 : 0.0),
+                  std::floor(std::log2(path)),      untested ? 0 : share,
+                  lane->special ? 1.0 : 0.0,        path,
+                  untested ? -input : input};
     // A wide task would otherwise wait until all narrower ones with longer chains are gone.
     const bool passed_over = starts_ - lane->last_start > 4 * std::max<std::int64_t>(busy_slots_, 8);
-    lane->urgent = lane->urgent || (passed_over && share > 1.9 * last_share_);
+    lane->urgent = !holds_back(*lane) && (lane->urgent || (passed_over && share > 1.9 * last_share_));
   }
+  // A chain that is short beside that cannot delay the end. Among those the widest go first, which leaves
+  // narrow ones to fill the gaps.
+  const double negligible = std::floor(std::log2(work / 8 + 1e-3));
+  for (Lane* lane : lanes_.listed()) lane->rank[2] = std::max(lane->rank[2], negligible);
   lanes_.sort();
 }
 
-void Scheduler::dispatch(Instant now) {
+bool Scheduler::holds_back(const Lane& lane) const {
+  return lane.request.costly_guess && steps_[index_of(lane.step)].guesses > 0;
+}
+
+/// Gives each lane its turn. False if a start changed their order before the last had it.
+bool Scheduler::fill_lanes(Instant now) {
   startable_ = false;
   stuck_.clear();
   rank_lanes(now);
@@ -71,18 +86,15 @@ void Scheduler::dispatch(Instant now) {
       lane->urgent = false;
       lane->last_start = starts_;
     }
+    if (lanes_.unsorted()) return false;
   }
   if (!kept_for_gpus) rooms_.keep_for_gpus(std::nullopt, 0);
+  return true;
+}
 
-  for (const auto& [lane, starts] : stuck_) {
-    lane->overtaken += starts_ - starts;
-    if (lane->hold && !rooms_.would_fit(*lane->hold, lane->request.ask, rooms_.reserved(*lane->hold))) {
-      drop_hold(*lane);
-    }
-    if (!lane->hold && (lane->urgent || lane->overtaken > busy_slots_)) {
-      lane->hold = rooms_.hold(lane->request.ask);
-    }
-  }
+void Scheduler::dispatch(Instant now) {
+  while (!fill_lanes(now)) continue;
+  review_holds(now);
   make_way(now);
   // A hold that went may have been all that kept an earlier lane out, and no report may follow.
   if (startable_ && busy_slots_ == 0) wake_at(now + kRankEvery);
@@ -104,7 +116,7 @@ bool Scheduler::fill(Lane& lane, Instant now) {
     if (cause) return false;
     std::optional<SlotId> slot = reuse_idle(lane, request);
     if (!slot && lacks_counter(lane.step)) return false;
-    if (!slot) slot = open_slot(lane, request);
+    if (!slot) slot = open_slot(lane, request, now);
     if (!slot) {
       const bool could = rooms_.largest_memory(request.ask, Rooms::Among::usable) >= request.ask.memory;
       startable_ = startable_ || could;
@@ -112,6 +124,7 @@ bool Scheduler::fill(Lane& lane, Instant now) {
     }
     start(*slot, lane, *task, now);
     drop_hold(lane);
+    if (lanes_.unsorted()) break;
   }
   return false;
 }
@@ -209,9 +222,12 @@ std::optional<SlotId> Scheduler::reuse_idle(Lane& lane, const Request& request) 
   return std::nullopt;
 }
 
-std::optional<SlotId> Scheduler::open_slot(Lane& lane, const Request& request) {
+std::optional<SlotId> Scheduler::open_slot(Lane& lane, const Request& request, Instant now) {
   const Rooms::Epoch since = lane.refused.within(request.ask) ? lane.refused_at : 0;
-  const std::optional<NodeId> node = rooms_.find(request.ask, since, lane.hold);
+  const auto expected = request.forecast.declared ? request.forecast.declared : request.forecast.learned;
+  const bool brief = expected && !lane.special && !step(lane.step).command.persistent;
+  const Instant ends = brief ? now + *expected + *expected / 4 : Instant::max();
+  const std::optional<NodeId> node = rooms_.find(request.ask, since, lane.hold, ends);
   if (!node) {
     lane.refused = request.ask;
     lane.refused_at = rooms_.epoch();
@@ -221,9 +237,11 @@ std::optional<SlotId> Scheduler::open_slot(Lane& lane, const Request& request) {
   slots_.emplace(id, Slot{.node = *node,
                           .lane = &lane,
                           .ask = request.ask,
-                          .reservation = rooms_.reserve(*node, request.ask)});
+                          .reservation = rooms_.reserve(*node, request.ask),
+                          .costly_guess = request.costly_guess});
+  if (request.costly_guess && steps_[index_of(lane.step)].guesses++ == 0) lanes_.unsort();
   ++lane.slots;
-  ++nodes_[index_of(*node)].slots;
+  nodes_[index_of(*node)].slots.push_back(id);
   for (const CounterUse& use : step(lane.step).uses) counters_used_[use.limit] += use.count;
   last_share_ = rooms_.share_of(request.ask);
   return id;
@@ -261,14 +279,11 @@ void Scheduler::start(SlotId id, Lane& lane, TaskId task, Instant now) {
   if (slot.queue.size() > 1) return;
   ++busy_slots_;
   slot.since = now;
+  slot.declared_time = lane.request.forecast.declared;
   if (!slot.hungry && queue_depth(lane) > 0) {
     slot.hungry = true;
     lane.hungry.push_back(id);
   }
-}
-
-void Scheduler::drop_hold(Lane& lane) {
-  if (const auto node = std::exchange(lane.hold, std::nullopt)) rooms_.unhold(*node);
 }
 
 /// Retires the idle persistent processes that have no more work, or are in another task's way.

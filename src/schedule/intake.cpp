@@ -234,6 +234,8 @@ Request Scheduler::request_for(TaskId task) const {
       std::min(past.least_memory, rooms_.largest_memory(ask, Rooms::Among::all).value_or(Bytes{}));
   ask.memory = std::max({ask.memory, guess, raised});
   ask.share = budget.share;
+  request.costly_guess = budget.guess && !request.exact &&
+                         rooms_.share_of(ask) > 1.5 * rooms_.share_of({.cpus = ask.cpus, .gpus = ask.gpus});
 
   if (request.timeout && step(task.step).command.resumable) {
     request.timeout = std::max(*request.timeout - past.spent, Duration{1});

@@ -14,18 +14,24 @@ namespace {
 constexpr Bytes kFloor = mib(16);
 constexpr std::size_t kWindow = 96;
 constexpr std::size_t kEnough = 3;
-/// A budget covers this share of the tasks. The rest borrow what their neighbours leave unused.
+/// Where peaks agree closely, a budget covers this share of the tasks.
 constexpr double kCovered = 0.8;
+/// Where they vary, it stays this near their mean, and large tasks borrow what small ones leave unused.
+constexpr double kMostAboveMean = 1.03;
+/// On the largest of one or two peaks.
+constexpr double kEarlyMargin = 1.2;
+/// What tasks showed is taken to hold for inputs up to this many times theirs.
+constexpr double kTrusted = 2;
 /// A peak within this factor of the declared budget did not exceed it.
 constexpr double kTolerance = 1.05;
 
 double number(Bytes size) { return static_cast<double>(size.count()); }
 
-/// Rounds up to one of 16 rungs for each doubling.
+/// Rounds up to one of 64 rungs for each doubling.
 Bytes on_ladder(double size) {
   constexpr double kMost = 0x1p60;
   size = std::clamp(size, number(kFloor), kMost);
-  const double rung = std::ldexp(1.0, std::ilogb(size) - 4);
+  const double rung = std::ldexp(1.0, std::ilogb(size) - 6);
   return Bytes{static_cast<std::int64_t>(std::ceil(size / rung) * rung)};
 }
 
@@ -60,26 +66,29 @@ class StepModel {
     }
   }
 
-  Budget budget(const Needs& needs, Bytes input) const {
+  /// `hint_scale` is what the hints of other steps should have been multiplied by.
+  Budget budget(const Needs& needs, Bytes input, double hint_scale) const {
     if (needs.memory) {
       return {outgrown() ? on_ladder(number(*needs.memory) * overrun_) : *needs.memory};
     }
     const double held = held_for(number(input));
-    if (count_ >= kEnough) return {on_ladder(std::max(memory_.at(number(input)), held))};
-
-    const Bytes least = on_ladder(held);
     if (count_ == 0) {
-      if (!needs.memory_hint) return {least, true};
-      return {held > number(*needs.memory_hint) ? least : *needs.memory_hint};
+      if (!needs.memory_hint) return {.memory = on_ladder(held), .share = true};
+      const double first = std::max(held, number(*needs.memory_hint) * hint_scale);
+      const bool as_hinted = hint_scale == 1 && held <= number(*needs.memory_hint);
+      return {.memory = as_hinted ? *needs.memory_hint : on_ladder(first), .guess = true};
     }
-    // The first to finish tend to be the smallest.
-    double peak = held;
-    for (const Sample& sample : samples_) {
-      peak =
-          std::max(peak, sample.peak * (sample.input > 0 ? std::max(1.0, number(input) / sample.input) : 1));
+    const double estimate = std::max(held, estimate_for(number(input)));
+    if (!needs.memory_hint) return {.memory = on_ladder(estimate), .share = count_ < kEnough};
+
+    // The hint is a better guide than a line that is followed far beyond its points, or than a margin.
+    const double seen = std::max(held, count_ < kEnough ? largest_peak_ : memory_.at(reach_));
+    const bool far = number(input) > kTrusted * reach_;
+    if ((far || count_ < kEnough) && estimate > number(*needs.memory_hint)) {
+      return {.memory = seen > number(*needs.memory_hint) ? on_ladder(seen) : *needs.memory_hint,
+              .guess = far};
     }
-    if (!needs.memory_hint) return {on_ladder(peak), true};
-    return {std::clamp(*needs.memory_hint, on_ladder(peak), on_ladder(2 * peak))};
+    return {on_ladder(estimate)};
   }
 
   Bytes raised(const Observation& stopped) const {
@@ -89,6 +98,7 @@ class StepModel {
     return on_ladder(known > reached ? std::clamp(known, 1.25 * reached, 3 * reached) : 1.5 * reached);
   }
 
+  bool has_sample() const { return count_ > 0; }
   bool outgrown() const { return overrun_ > 1; }
   std::uint64_t version() const { return version_; }
 
@@ -104,7 +114,24 @@ class StepModel {
   }
 
  private:
+  double estimate_for(double input) const {
+    const double beyond = reach_ > 0 ? std::max(1.0, input / reach_) : 1;
+    // The first to finish tend to be the smallest. The root lies midway between size not mattering at all
+    // and memory growing in step with it.
+    if (count_ < kEnough) return largest_peak_ * kEarlyMargin * std::sqrt(beyond);
+    // Inputs of nearly one size cannot show whether size matters.
+    const bool narrow = reach_ < kTrusted * smallest_input_;
+    return std::max(memory_.at(input), narrow ? memory_.at(reach_) * std::sqrt(beyond / kTrusted) : 0);
+  }
+
   void add(const Sample& sample) {
+    if (sample.peak >= held_.value) held_ = {};  // It is among the samples now.
+    largest_peak_ = std::max(largest_peak_, sample.peak);
+    smallest_input_ = count_ == 0 ? sample.input : std::min(smallest_input_, sample.input);
+    if (sample.input > reach_ * 1.05) {
+      reach_ = sample.input;
+      ++version_;
+    }
     if (samples_.size() < kWindow) {
       samples_.push_back(sample);
     } else {
@@ -146,7 +173,7 @@ class StepModel {
     for (const Point& point : peaks) ratios.push_back(point.value / typical.at(point.input));
     const double doubt = 1 + 0.3 / static_cast<double>(count_);
     // Never below the mean, or a rare large task would find nothing to borrow.
-    const Trend memory = typical.scaled(std::max(1.0, quantile(ratios, kCovered)) * doubt);
+    const Trend memory = typical.scaled(std::clamp(quantile(ratios, kCovered), 1.0, kMostAboveMean) * doubt);
     highest_ = typical.scaled(quantile(ratios, 1) * doubt);
 
     const bool young = count_ <= kEnough;
@@ -190,6 +217,9 @@ class StepModel {
   std::size_t count_ = 0;
   std::size_t next_fit_ = 0;
   Point held_;
+  double largest_peak_ = 0;
+  double smallest_input_ = 0;
+  double reach_ = 0;  // About the largest input that has finished.
   Trend memory_, highest_, seconds_;
   double mean_seconds_ = 0;
   double overrun_ = 1;
@@ -200,6 +230,8 @@ class StepModel {
 
 struct Model::Impl {
   std::vector<StepModel> steps;
+  std::vector<double> hints_used;  // By the first task to finish, of each step that has a hint.
+  double hint_scale = 1;
 
   StepModel& operator[](StepId step) { return steps[index_of(step)]; }
 };
@@ -209,10 +241,20 @@ Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
-void Model::observe(StepId step, const Observation& seen) { (*impl_)[step].observe(seen); }
+void Model::observe(StepId step, const Observation& seen) {
+  // Whoever guessed far too high for most steps so far has probably done so for the next.
+  constexpr std::size_t kEnoughSteps = 5;
+  if (seen.ending == Ending::done && seen.hint && !seen.declared && !(*impl_)[step].has_sample()) {
+    impl_->hints_used.push_back(seen.peak / *seen.hint);
+    if (impl_->hints_used.size() >= kEnoughSteps) {
+      impl_->hint_scale = std::clamp(2 * quantile(impl_->hints_used, 0.75), 0.125, 1.0);
+    }
+  }
+  (*impl_)[step].observe(seen);
+}
 
 Budget Model::budget(StepId step, const Needs& needs, Bytes input) const {
-  return (*impl_)[step].budget(needs, input);
+  return (*impl_)[step].budget(needs, input, impl_->hint_scale);
 }
 
 Bytes Model::raised(StepId step, const Observation& stopped) const { return (*impl_)[step].raised(stopped); }
@@ -225,6 +267,8 @@ std::optional<Duration> Model::duration(StepId step, Bytes input) const {
 
 std::optional<Duration> Model::mean_duration(StepId step) const { return (*impl_)[step].mean_duration(); }
 
-std::uint64_t Model::version(StepId step) const { return (*impl_)[step].version(); }
+std::uint64_t Model::version(StepId step) const {
+  return (*impl_)[step].version() + impl_->hints_used.size();
+}
 
 }  // namespace packrun

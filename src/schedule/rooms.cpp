@@ -84,19 +84,17 @@ int Rooms::devices_for(const Room& room, const Ask& ask) {
   return count;
 }
 
-Resources Rooms::kept(NodeId node, const Ask& ask, bool own_hold) const {
+Resources Rooms::kept(NodeId node, const Ask& ask, Instant ends) const {
   const Room& at = room(node);
-  if (own_hold) return {};
-  if (at.hold) return {at.hold->cpus, memory_for(node, *at.hold), at.hold->gpus};
+  if (at.hold && ends > at.hold_due) return {at.hold->cpus, memory_for(node, *at.hold), at.hold->gpus};
   if (ask.gpus > 0 || !gpu_ask_ || at.devices.empty() || !could_fit(node, *gpu_ask_)) return {};
   const int tasks =
       static_cast<int>(std::min<std::int64_t>(gpu_count_, devices_for(at, *gpu_ask_) / gpu_ask_->gpus));
   return {tasks * gpu_ask_->cpus, memory_for(node, *gpu_ask_) * tasks, 0};
 }
 
-bool Rooms::fits(NodeId node, const Ask& ask, bool own_hold) const {
+bool Rooms::fits(NodeId node, const Ask& ask, const Resources& others) const {
   const Room& at = room(node);
-  const Resources others = kept(node, ask, own_hold);
   return at.open && ask.cpus + others.cpus <= at.cpus &&
          memory_for(node, ask) + others.memory + at.excess <= at.memory &&
          (ask.gpus == 0 || ask.gpus + others.gpus <= devices_for(at, ask));
@@ -104,7 +102,7 @@ bool Rooms::fits(NodeId node, const Ask& ask, bool own_hold) const {
 
 bool Rooms::may_stay(NodeId node, const Ask& ask) const {
   const Room& at = room(node);
-  const Resources others = kept(node, ask, false);
+  const Resources others = kept(node, ask, Instant::max());
   return at.open && others.cpus <= at.cpus && others.memory + at.excess <= at.memory &&
          (ask.gpus == 0 || others.gpus == 0);
 }
@@ -124,12 +122,13 @@ bool Rooms::could_fit(NodeId node, const Ask& ask) const {
          ask.gpus <= std::count_if(has.devices.begin(), has.devices.end(), large_enough);
 }
 
-std::optional<NodeId> Rooms::find(const Ask& ask, Epoch since, std::optional<NodeId> held) const {
-  if (held && fits(*held, ask, true)) return held;
-  return search(1, ask, all_grew_ > since ? 0 : since);
+std::optional<NodeId> Rooms::find(const Ask& ask, Epoch since, std::optional<NodeId> held,
+                                  Instant ends) const {
+  if (held && fits(*held, ask, {})) return held;
+  return search(1, ask, all_grew_ > since ? 0 : since, ends);
 }
 
-std::optional<NodeId> Rooms::search(std::size_t at, const Ask& ask, Epoch since) const {
+std::optional<NodeId> Rooms::search(std::size_t at, const Ask& ask, Epoch since, Instant ends) const {
   const Best& best = tree_[at];
   if (best.grew <= since || (ask.share ? best.shares : best.cpus) < ask.cpus || best.memory < ask.memory ||
       best.gpus < ask.gpus) {
@@ -137,11 +136,11 @@ std::optional<NodeId> Rooms::search(std::size_t at, const Ask& ask, Epoch since)
   }
   if (at >= leaves_) {
     const auto node = id_at<NodeId>(at - leaves_);
-    return fits(node, ask, false) ? std::optional(node) : std::nullopt;
+    return fits(node, ask, kept(node, ask, ends)) ? std::optional(node) : std::nullopt;
   }
   const std::size_t first = tree_[2 * at + 1].cpus > tree_[2 * at].cpus ? 2 * at + 1 : 2 * at;
-  if (const auto node = search(first, ask, since)) return node;
-  return search(first ^ 1U, ask, since);
+  if (const auto node = search(first, ask, since, ends)) return node;
+  return search(first ^ 1U, ask, since, ends);
 }
 
 void Rooms::update(NodeId node, bool grew) {
@@ -222,9 +221,9 @@ void Rooms::set_excess(NodeId node, Bytes excess) {
   if (before != excess) update(node, excess < before);
 }
 
-std::optional<NodeId> Rooms::hold(const Ask& ask) {
-  std::optional<NodeId> nearest;
-  double least = 0;
+std::vector<NodeId> Rooms::nearest_to_having(const Ask& ask) const {
+  constexpr std::ptrdiff_t kFew = 4;
+  std::vector<std::pair<double, NodeId>> lacks;
   for (std::size_t i = 0; i < rooms_.size(); ++i) {
     const Room& at = rooms_[i];
     const auto node = id_at<NodeId>(i);
@@ -235,13 +234,22 @@ std::optional<NodeId> Rooms::hold(const Ask& ask) {
         {static_cast<double>(ask.cpus - at.cpus) / std::max(taken.cpus, 1),
          (memory_for(node, ask) + at.excess - at.memory) / std::max(taken.memory + at.excess, Bytes{1}),
          static_cast<double>(ask.gpus - devices_for(at, ask)) / std::max(taken.gpus, 1)});
-    if (!nearest || lacking < least) {
-      nearest = node;
-      least = lacking;
-    }
+    lacks.emplace_back(lacking, node);
   }
-  if (nearest) room(*nearest).hold = ask;
+  const auto last = lacks.begin() + std::min(kFew, std::ssize(lacks));
+  std::partial_sort(lacks.begin(), last, lacks.end());
+  std::vector<NodeId> nearest;
+  for (auto each = lacks.begin(); each != last; ++each) nearest.push_back(each->second);
   return nearest;
+}
+
+void Rooms::hold(NodeId node, const Ask& ask, Instant due) {
+  room(node).hold = ask;
+  room(node).hold_due = due;
+}
+
+bool Rooms::is_held_for(NodeId node, const Ask& ask, Instant now) const {
+  return room(node).hold == ask && now <= room(node).hold_due;
 }
 
 void Rooms::unhold(NodeId node) {

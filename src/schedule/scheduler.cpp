@@ -179,7 +179,7 @@ void Scheduler::on_retired(SlotId id) {
 void Scheduler::on_usage(NodeId node, const report::Usage& usage, Instant now) {
   NodeState& state = nodes_[index_of(node)];
   // An empty node takes any task that fits it, or memory that belongs to no task would hang the run.
-  rooms_.set_excess(node, state.slots > 0 ? usage.excess : Bytes{});
+  rooms_.set_excess(node, state.slots.empty() ? Bytes{} : usage.excess);
   if (std::exchange(state.refused, false)) refresh(node);
   for (const report::SlotUsage& each : usage.slots) {
     const auto found = slots_.find(each.slot);
@@ -215,8 +215,11 @@ void Scheduler::close_slot(SlotId id) {
   for (const CounterUse& use : step(slot.lane->step).uses) counters_used_[use.limit] -= use.count;
   --slot.lane->slots;
   if (slot.retired) --retiring_;
+  if (slot.costly_guess && --steps_[index_of(slot.lane->step)].guesses == 0) lanes_.unsort();
   rooms_.release(slot.node, slot.reservation);
-  if (--nodes_[index_of(slot.node)].slots == 0) rooms_.set_excess(slot.node, {});
+  std::vector<SlotId>& there = nodes_[index_of(slot.node)].slots;
+  there.erase(std::find(there.begin(), there.end(), id));
+  if (there.empty()) rooms_.set_excess(slot.node, {});
   slots_.erase(found);
 }
 
@@ -272,12 +275,7 @@ void Scheduler::lose(NodeId node, Ending ending, const std::string& reason, Inst
   for (Attempt& attempt : std::exchange(state.unconfirmed, {})) {
     void_attempt(std::move(attempt), ending, reason);
   }
-  std::vector<SlotId> there;
-  for (const auto& [id, slot] : slots_) {
-    if (slot.node == node) there.push_back(id);
-  }
-  std::sort(there.begin(), there.end());
-  for (const SlotId id : there) {
+  for (const SlotId id : std::vector(state.slots)) {
     Slot& slot = slots_.at(id);
     StepState& owner = steps_[index_of(slot.lane->step)];
     if (!slot.queue.empty()) --busy_slots_;

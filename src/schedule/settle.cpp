@@ -17,7 +17,8 @@ Observation observation_of(const Attempt& attempt, Bytes input, const Needs& nee
           .budget = attempt.reservation.memory,
           .peak = attempt.ended.peak,
           .elapsed = attempt.ended.elapsed,
-          .declared = needs.memory};
+          .declared = needs.memory,
+          .hint = needs.memory_hint};
 }
 
 }  // namespace

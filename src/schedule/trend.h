@@ -10,18 +10,29 @@ struct Point {
   double value = 0;
 };
 
-/// A figure as a straight line over the size of the inputs. Flat unless the size predicts it better
-/// than the mean does.
-struct Trend {
-  double base = 0;
-  double slope = 0;
-  double least = 0;  ///< No prediction is lower.
-
+/// A figure as a line over the size of the inputs. It is flat unless the size predicts the figure better
+/// than the mean does, and bends once if that predicts better still, as where a buffer fills up.
+class Trend {
+ public:
   /// `points` must not be empty.
-  static Trend through(const std::vector<Point>& points);
+  static Trend through(std::vector<Point> points);
 
   double at(double input) const;
-  Trend scaled(double factor) const { return {base * factor, slope * factor, least * factor}; }
+  Trend scaled(double factor) const;
+
+ private:
+  struct Line {
+    double base = 0;
+    double slope = 0;
+  };
+  using Points = std::vector<Point>::const_iterator;
+
+  static Line fit(Points begin, Points end);
+  double squared_error(const std::vector<Point>& points) const;
+
+  Line below_, above_;
+  double bend_ = 0;
+  double least_ = 0;  // No prediction is lower.
 };
 
 /// The least of `values` that this fraction of them does not exceed. They must not be empty.

@@ -16,6 +16,8 @@ namespace packrun {
 struct Request {
   Ask ask;
   bool exact = false;  ///< Its memory is declared or was raised for it, so no other figure will do.
+  /// Its memory is an untested hint, and takes more of the job than its CPUs do.
+  bool costly_guess = false;
   Forecast forecast;
   std::optional<Duration> timeout;
   std::optional<Bytes> max_memory;
@@ -39,13 +41,14 @@ struct Lane {
   std::int64_t overtaken = 0;   ///< Starts from later lanes since its own last.
   std::int64_t last_start = 0;  ///< The count of all starts, at its own last.
   std::optional<NodeId> hold;
-  Instant active_at;  ///< When it last started a task or wished for some.
+  std::optional<Instant> sought_hold_at;  ///< The ranking during which no node could be held.
+  Instant active_at;                      ///< When it last started a task or wished for some.
 
   std::int64_t slots = 0;
   std::vector<SlotId> hungry;  ///< Its slots whose queues are running low.
 
   /// Compared in order, highest first.
-  std::array<double, 6> rank{};
+  std::array<double, 7> rank{};
   bool urgent = false;
   bool listed = false;
 };
@@ -68,7 +71,9 @@ class Lanes {
   /// Call after adding a task to the lane.
   void list(Lane& lane, std::int64_t starts);
   const std::vector<Lane*>& listed() const { return listed_; }
-  /// Whether a lane was listed since the last sort().
+  /// The ranks are out of date.
+  void unsort() { unsorted_ = true; }
+  /// Whether that was said, or a lane was listed, since the last sort().
   bool unsorted() const { return unsorted_; }
   void sort();
   void unlist_empty();

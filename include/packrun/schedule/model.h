@@ -16,12 +16,15 @@ struct Observation {
   Bytes peak;
   Duration elapsed{};
   std::optional<Bytes> declared;  ///< The task's `memory`.
+  std::optional<Bytes> hint;      ///< Its `memory_hint`.
 };
 
 struct Budget {
   Bytes memory;
   /// Too little is known yet, so give it at least its CPUs' share of the node that it lands on.
   bool share = false;
+  bool guess =
+      false;  ///< It is the hint, which no finished task of about this input has yet put to the test.
 };
 
 /// Learns each step's memory and duration. Every call takes constant time.

@@ -41,8 +41,9 @@ class Rooms {
   Epoch epoch() const { return epoch_; }
 
   /// An open node with room, the one with most free CPUs where that is cheap to find. Only nodes whose
-  /// room grew after `since` are looked at. The hold on `held` is the asker's own.
-  std::optional<NodeId> find(const Ask& ask, Epoch since, std::optional<NodeId> held = std::nullopt) const;
+  /// room grew after `since` are looked at. The hold on `held` is the asker's own. `ends` is when it is
+  /// expected to give the room back.
+  std::optional<NodeId> find(const Ask& ask, Epoch since, std::optional<NodeId> held, Instant ends) const;
   Reservation reserve(NodeId node, const Ask& ask);
   void release(NodeId node, const Reservation& reservation);
   /// The memory that `ask` comes to on this node.
@@ -58,8 +59,12 @@ class Rooms {
   /// Memory in use beyond the reservations.
   void set_excess(NodeId node, Bytes excess);
 
-  /// Keeps others out of the room that `ask` needs, on the open node that is nearest to having it.
-  std::optional<NodeId> hold(const Ask& ask);
+  /// The few open nodes without a hold that lack the least for `ask`.
+  std::vector<NodeId> nearest_to_having(const Ask& ask) const;
+  /// Keeps others out of the room that `ask` needs, unless they will be gone when it is `due` to be there.
+  void hold(NodeId node, const Ask& ask, Instant due);
+  /// Whether the node's hold is for this, and not overdue.
+  bool is_held_for(NodeId node, const Ask& ask, Instant now) const;
   void unhold(NodeId node);
   /// Tasks without GPUs must leave what this many such tasks need on a node with devices free for them.
   void keep_for_gpus(const std::optional<Ask>& ask, std::int64_t count);
@@ -86,6 +91,7 @@ class Rooms {
     Bytes excess;
     std::vector<DeviceUse> devices;
     std::optional<Ask> hold;
+    Instant hold_due;
     bool open = false;
     bool struck_off = false;
   };
@@ -101,9 +107,9 @@ class Rooms {
   Room& room(NodeId node) { return rooms_[index_of(node)]; }
   const Room& room(NodeId node) const { return rooms_[index_of(node)]; }
   static int devices_for(const Room& room, const Ask& ask);
-  Resources kept(NodeId node, const Ask& ask, bool own_hold) const;
-  bool fits(NodeId node, const Ask& ask, bool own_hold) const;
-  std::optional<NodeId> search(std::size_t at, const Ask& ask, Epoch since) const;
+  Resources kept(NodeId node, const Ask& ask, Instant ends) const;
+  bool fits(NodeId node, const Ask& ask, const Resources& others) const;
+  std::optional<NodeId> search(std::size_t at, const Ask& ask, Epoch since, Instant ends) const;
   void update(NodeId node, bool grew);
   void list_kinds();
 

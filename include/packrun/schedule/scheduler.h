@@ -159,8 +159,10 @@ class Scheduler {
     Reservation reservation;
     std::vector<Queued> queue;  // The first is running, or about to.
     Instant since;              // When the first began, or the slot fell idle.
+    std::optional<Duration> declared_time;
     WallTime began;
     LogPlace log;
+    bool costly_guess = false;
     bool has_begun = false;
     bool announced = false;
     bool watched = false;
@@ -172,7 +174,7 @@ class Scheduler {
   struct NodeState {
     std::deque<Attempt> unconfirmed;
     std::uint64_t confirmed = 0;
-    int slots = 0;
+    std::vector<SlotId> slots;
     bool ready = false;
     bool silent = false;
     bool refused = false;  // It returned a task for want of room, and has said nothing since.
@@ -187,11 +189,13 @@ class Scheduler {
     Duration typical{};
     Duration tail{};  // The longest chain of steps that follows it.
     std::int64_t with_peer = 0;
+    std::int64_t guesses = 0;         // Its slots that were opened on a costly guess.
     std::vector<std::uint32_t> late;  // Parked, since their own times do not fit this job.
     Forecast latest;                  // The longest of those.
     bool late_fits_a_job = false;
     bool parked = false;    // Some of its tasks need another job.
     bool starting = false;  // A staggered task has been sent, and has not begun.
+    bool holds = false;     // One of its lanes holds room on a node.
     bool warned = false;
     bool said_outgrown = false;
     bool said_unfit = false;
@@ -242,19 +246,26 @@ class Scheduler {
   // dispatch.cpp: from the lanes to the nodes.
   void rank_lanes(Instant now);
   void dispatch(Instant now);
+  bool holds_back(const Lane& lane) const;
+  bool fill_lanes(Instant now);
   bool fill(Lane& lane, Instant now);
   void park_late(TaskId task, const Request& request, Instant now);
   void top_up(Lane& lane, Instant now);
   std::optional<Holdup::Cause> barred(const Lane& lane, const Request& request, Instant now);
   bool suits(const Slot& slot, const Request& request) const;
   std::optional<SlotId> reuse_idle(Lane& lane, const Request& request);
-  std::optional<SlotId> open_slot(Lane& lane, const Request& request);
+  std::optional<SlotId> open_slot(Lane& lane, const Request& request, Instant now);
   void start(SlotId id, Lane& lane, TaskId task, Instant now);
   std::size_t queue_depth(const Lane& lane) const;
-  void drop_hold(Lane& lane);
   void make_way(Instant now);
   bool lacks_counter(StepId id) const;
   bool may_start() const { return !paused_ && !draining_ && !hit_max_failures(); }
+
+  // holds.cpp
+  void review_holds(Instant now);
+  void take_hold(Lane& lane, Instant now);
+  void drop_hold(Lane& lane);
+  Instant expected_room(NodeId node, const Ask& ask, Instant now) const;
 
   // settle.cpp: from an ending to a fate.
   void learn(const Attempt& attempt);
