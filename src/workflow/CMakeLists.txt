@@ -12,3 +12,8 @@ foreach(file ${template_files})
 endforeach()
 configure_file(templates.cpp.in templates.cpp @ONLY)
 target_sources(packrun_workflow PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/templates.cpp)
+
+if(PACKRUN_TESTS)
+  target_link_libraries(test_workflow PRIVATE HDF5::HDF5)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/fuzz ${PROJECT_BINARY_DIR}/tests/fuzz)
+endif()

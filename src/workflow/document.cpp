@@ -64,11 +64,11 @@ std::string syntax_fix(std::string_view line, std::string_view description) {
   if (has(description, "escape"))
     return "put text that holds backslashes in single quotes: '...' or '''...'''";
   if (has(description, "redefine")) return "remove or rename one of the two";
-  if (trim(line).starts_with("#!")) return "for a job script, see `packrun import`";
   const auto equals = line.find('=');
   if (equals == std::string_view::npos)
     return "write `key = value` or `[table]`, and close every quote and bracket";
   const auto value = trim(line.substr(equals + 1));
+  if (lower(value) == "true" || lower(value) == "false") return "write true or false in lower case";
   if (!value.empty() && value.find_first_of("\"'[{#") == std::string_view::npos) {
     return fmt::format(R"(put text in quotes: {} = "{}")",
                        printable(trim(line.substr(0, equals)).substr(0, 80)), printable(value.substr(0, 80)));
@@ -156,7 +156,8 @@ Value parse_document(std::string_view text, const std::string& file) {
     throw UserError(
         {{file, number,
           fmt::format("{} is not valid TOML ({})", shown(trim(line)), printable(error.description())),
-          syntax_fix(line, error.description())}});
+          text.starts_with("#!") ? "this looks like a script; `packrun import` makes a workflow of one"
+                                 : syntax_fix(line, error.description())}});
   }
 }
 
