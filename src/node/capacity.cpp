@@ -83,9 +83,10 @@ RankView own_rank_view(const Environment& environment) {
 }
 
 Capacity detect_capacity(const CapacityQuery& query) {
-  Capacity capacity{.sums_rss = query.grant && query.grant->sums_rss,
-                    .in_job = query.grant.has_value(),
-                    .root = query.root};
+  Capacity capacity{
+      .sums_rss = query.grant && query.grant->sums_rss,
+      .limit_is_the_jobs = query.grant && !query.stated.memory && !query.environment.contains("PACKRUN_TASK"),
+      .root = query.root};
   capacity.info.name = query.ranks.empty() ? host_name() : query.ranks.front().host;
   if (query.grant && !query.grant->node.empty()) capacity.info.name = query.grant->node;
   detect_cpus(query, capacity);

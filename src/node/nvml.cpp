@@ -22,6 +22,11 @@ struct MemoryInfo {
   std::uint64_t total, free, used;
 };
 
+struct MemoryInfo2 {
+  unsigned version = sizeof(MemoryInfo2) | (2U << 24U);
+  std::uint64_t total = 0, reserved = 0, free = 0, used = 0;
+};
+
 struct PciInfo {
   std::array<char, 16> legacy_id;
   unsigned domain, bus, device, device_id, subsystem_id;
@@ -83,7 +88,10 @@ Gpu Nvml::describe(void* handle) const {
     return std::string(call(function, handle, buffer.data(), kTextSize) == kSuccess ? buffer.data() : "");
   };
   Gpu gpu{.name = text("nvmlDeviceGetName"), .uuid = text("nvmlDeviceGetUUID")};
-  if (MemoryInfo memory{}; call("nvmlDeviceGetMemoryInfo", handle, &memory) == kSuccess) {
+  // The driver keeps some for itself: 480M on an H100.
+  if (MemoryInfo2 newer; call("nvmlDeviceGetMemoryInfo_v2", handle, &newer) == kSuccess) {
+    gpu.memory = Bytes{static_cast<std::int64_t>(newer.total - newer.reserved)};
+  } else if (MemoryInfo memory{}; call("nvmlDeviceGetMemoryInfo", handle, &memory) == kSuccess) {
     gpu.memory = Bytes{static_cast<std::int64_t>(memory.total)};
   }
   if (PciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", handle, &pci) == kSuccess) {

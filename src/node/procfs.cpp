@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 #include <memory>
 
@@ -133,7 +134,9 @@ std::vector<pid_t> parse_pids(std::string_view text) {
   return pids;
 }
 
-std::vector<pid_t> all_processes() { return parse_pids(join(names_in_folder("/proc"), " ")); }
+std::vector<int> parse_numbers(const std::vector<std::string>& names) { return parse_pids(join(names, " ")); }
+
+std::vector<pid_t> all_processes() { return parse_numbers(names_in_folder("/proc")); }
 
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool listed = access(fmt::format("/proc/self/task/{}/children", getpid()).c_str(), R_OK) == 0;
@@ -152,6 +155,12 @@ std::vector<pid_t> descendants_of(pid_t pid) {
     found.insert(found.end(), children.begin(), children.end());
   }
   return found;
+}
+
+int signal_each(const std::vector<pid_t>& pids, int signal) {
+  int taken = 0;
+  for (const pid_t pid : pids) taken += kill(pid, signal) == 0 ? 1 : 0;
+  return taken;
 }
 
 std::optional<std::string> variable_of(pid_t pid, std::string_view name) {

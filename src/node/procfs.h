@@ -50,11 +50,15 @@ std::optional<ProcessStat> read_stat(ProcFile& stat);
 std::optional<ProcessStat> read_stat(pid_t pid);
 
 std::vector<std::string> names_in_folder(const std::string& path);
+/// Those of `names` that are numbers.
+std::vector<int> parse_numbers(const std::vector<std::string>& names);
 std::vector<pid_t> parse_pids(std::string_view text);
 std::vector<pid_t> all_processes();
 std::vector<pid_t> children_of(pid_t pid);
 /// Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t pid);
+/// How many of them took it.
+int signal_each(const std::vector<pid_t>& pids, int signal);
 /// The value that a variable had when the process started. Nothing for another user's process.
 std::optional<std::string> variable_of(pid_t pid, std::string_view name);
 

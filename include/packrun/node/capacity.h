@@ -54,7 +54,8 @@ struct Capacity {
   NodeInfo info;
   std::vector<int> cpu_ids;  ///< Where tasks may run.
   bool sums_rss = false;
-  bool in_job = false;
+  /// The memory limit covers all the job's processes on this node, and not just packrun's.
+  bool limit_is_the_jobs = false;
   std::string root = "/";
   /// For pinning tasks. Empty unless the job has `cpu_ids` to itself.
   std::vector<CpuPlace> places;

@@ -15,9 +15,10 @@ class KeeperSource {
   KeeperSource();
   ~KeeperSource();
 
+  struct Impl;
+
  private:
   friend class Node;
-  struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 

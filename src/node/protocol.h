@@ -1,0 +1,106 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "board.h"
+#include "packrun/schedule/messages.h"
+
+// What a rank and a keeper say to each other. A keeper does all that may wait on a shared file system.
+namespace packrun::node {
+
+/// The same for all tasks of a run on one node.
+struct Site {
+  std::string run;  ///< As in PACKRUN_RUN.
+  std::string node;
+  std::string folder;
+  std::string state_folder;
+  std::string scratch_folder;  ///< The run's own on this node. Made when first needed.
+  std::string scratch_error;   ///< Why there is none.
+  bool packed_logs = false;
+  std::vector<std::string> device_ids;
+  std::vector<std::string> stated_names;  ///< Those that `[env]` sets.
+
+  std::string scratch_of(const AttemptId& attempt) const {
+    return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
+                       attempt.number);
+  }
+  PACKRUN_FIELDS(run, node, folder, state_folder, scratch_folder, scratch_error, packed_logs, device_ids,
+                 stated_names)
+};
+
+/// The step that the following attempts are of.
+struct Assign {
+  Site site;
+  StepCommand step;  ///< Its `env` starts with those values of `[env]` that differ from task to task.
+  Environment environment;
+  PACKRUN_FIELDS(site, step, environment)
+};
+
+struct Pin {
+  std::vector<int> cpus;
+  PACKRUN_FIELDS(cpus)
+};
+
+/// Answered by SetUp.
+struct RunSetup {
+  std::string script;
+  std::string folder;
+  Environment environment;
+  Variables values;  ///< Shown to the script where they resolve, and taken back afterwards.
+  PACKRUN_FIELDS(script, folder, environment, values)
+};
+
+/// Kill the processes of these runs and remove these folders. Answered by Swept.
+struct Sweep {
+  std::vector<std::string> runs;
+  std::vector<std::string> folders;
+  std::string own_scratch;  ///< This run's folder, to remove at the end if it is empty.
+  PACKRUN_FIELDS(runs, folders, own_scratch)
+};
+
+/// Answered by Measured.
+struct Measure {
+  std::vector<pid_t> pids;
+  PACKRUN_FIELDS(pids)
+};
+
+using ToKeeper = std::variant<Assign, Pin, RunSetup, Sweep, Measure, order::Start, order::Revoke, order::Stop,
+                              order::Retire, order::Finish>;
+
+/// An attempt's end as its keeper saw it. Its peak is that of its largest process.
+struct Outcome {
+  report::Ended ended;
+  Launch launch = 0;
+  bool evicted = false;  ///< The guard knows why.
+  PACKRUN_FIELDS(ended, launch, evicted)
+};
+
+struct SetUp {
+  std::string error;   ///< One line.
+  std::string output;  ///< The end of what it printed.
+  Environment environment;
+  bool left_processes = false;  ///< Servers, which live as long as their keeper.
+  PACKRUN_FIELDS(error, output, environment, left_processes)
+};
+
+struct Swept {
+  PACKRUN_NO_FIELDS
+};
+
+struct Measured {
+  /// By how much the processes' sizes add up to more than they hold together. Nothing if one has gone.
+  std::optional<Bytes> overlap;
+  Duration cost{};
+  PACKRUN_FIELDS(overlap, cost)
+};
+
+using FromKeeper = std::variant<report::Began, Outcome, report::Returned, report::Retired, report::Notice,
+                                SetUp, Swept, Measured>;
+
+}  // namespace packrun::node

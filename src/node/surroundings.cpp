@@ -1,0 +1,120 @@
+#include "surroundings.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+#include "packrun/schedule/guard.h"
+
+namespace packrun::node {
+namespace {
+
+/// The batch script, the launcher and the sleeping ranks, which the job's limit covers too.
+std::vector<pid_t> job_processes(const Environment& environment) {
+  const char* name = environment.contains("SLURM_JOB_ID") ? "SLURM_JOB_ID" : "PBS_JOBID";
+  const auto job = lookup(environment, name);
+  auto pids = job ? all_processes() : std::vector<pid_t>{};
+  std::erase_if(pids, [&](pid_t pid) { return variable_of(pid, name) != job; });
+  return pids;
+}
+
+Bytes own_files_since(const std::string& folder, WallTime since) {
+  constexpr std::int64_t kBlock = 512;
+  Bytes total;
+  for (const auto& name : names_in_folder(folder)) {
+    const std::string path = resolve_path(folder, name);
+    struct stat status {};
+    if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) continue;
+    const WallTime changed{std::chrono::seconds(status.st_ctime + 1)};
+    if (S_ISREG(status.st_mode) && changed >= since) total += Bytes{status.st_blocks * kBlock};
+    if (S_ISDIR(status.st_mode)) total += own_files_since(path, since);
+  }
+  return total;
+}
+
+std::int64_t read_oom_kills(ProcFile& counter) {
+  return number_field(counter.read().value_or(""), "oom_kill").value_or(0);
+}
+
+}  // namespace
+
+Surroundings::Surroundings(const Capacity& capacity, const Environment& environment, pid_t source)
+    : limit_(capacity.info.memory_limit),
+      counting_(capacity.sums_rss ? Counting::summed_rss : Counting::once),
+      cgroup_(find_memory_cgroup(capacity.root)),
+      // Slurm's AllowedRAMSpace may add a little to the grant.
+      cgroup_is_ours_(capacity.limit_is_the_jobs && cgroup_ && cgroup_->limit <= limit_.scaled(1.25)),
+      meminfo_(resolve_path(capacity.root, "proc/meminfo")),
+      oom_counter_(find_oom_counter(capacity.root)),
+      oom_kills_(read_oom_kills(oom_counter_)),
+      shm_folder_(resolve_path(capacity.root, "dev/shm")) {
+  if (cgroup_) {
+    cgroup_usage_ =
+        ProcFile(resolve_path(cgroup_->folder, cgroup_->v2 ? "memory.current" : "memory.usage_in_bytes"));
+    cgroup_stat_ = ProcFile(resolve_path(cgroup_->folder, "memory.stat"));
+  }
+  const bool count_job = capacity.limit_is_the_jobs && (capacity.sums_rss || !cgroup_is_ours_);
+  auto pids = count_job ? job_processes(environment) : std::vector<pid_t>{};
+  for (const pid_t pid : {getpid(), source}) {
+    if (std::find(pids.begin(), pids.end(), pid) == pids.end()) pids.push_back(pid);
+  }
+  for (const pid_t pid : pids) own_processes_.emplace_back(pid);
+}
+
+Bytes Surroundings::cgroup_use() {
+  const auto usage = [&] {
+    return Bytes{parse_integer(trim(cgroup_usage_.read().value_or(""))).value_or(0)};
+  };
+  const Bytes before = usage();
+  const std::string_view stat = cgroup_stat_.read().value_or("");
+  Bytes reclaimable;
+  for (const char* key : {"active_file", "inactive_file", "slab_reclaimable"}) {
+    reclaimable += Bytes{number_field(stat, (cgroup_->v2 ? "" : "total_") + std::string(key)).value_or(0)};
+  }
+  // Cache that is dropped or filled between two reads must not pass for use.
+  return std::min(before, usage()) - reclaimable;
+}
+
+Bytes Surroundings::shm_files() {
+  struct statvfs space {};
+  if (statvfs(shm_folder_.c_str(), &space) != 0) return {};
+  const Bytes used{static_cast<std::int64_t>((space.f_blocks - space.f_bfree) * space.f_frsize)};
+  if (std::abs((used - shm_used_).count()) >= mib(1).count()) {
+    shm_used_ = used;
+    shm_files_ = own_files_since(shm_folder_, started_);
+  }
+  return shm_files_;
+}
+
+Surroundings::View Surroundings::look(const Totals& totals) {
+  Bytes other = totals.helpers;
+  std::erase_if(own_processes_, [](ProcessMeter& process) { return !process.refresh(); });
+  for (const ProcessMeter& process : own_processes_) other += process.size(counting_);
+
+  const auto available = number_field(meminfo_.read().value_or(""), "MemAvailable:");
+  Bytes free = available ? kib(*available) : limit_;
+  if (cgroup_) {
+    const Bytes use = cgroup_use();
+    free = std::min(free, cgroup_->limit - use);
+    if (cgroup_is_ours_) other = std::max(other, use - totals.tasks);
+  }
+  if (!cgroup_is_ours_ && counting_ == Counting::once) other += std::max(Bytes{}, shm_files() - totals.shmem);
+
+  // Other programs on the machine count from the first time that it really runs short. Until then a
+  // browser should not cost a laptop one of its slots.
+  crowded_ = crowded_ || free < guard::reserve(limit_) * 2;
+  if (crowded_) other = std::max(other, limit_ - free - totals.tasks);
+  return {other, std::min(free, limit_ - other - totals.tasks)};
+}
+
+std::optional<Instant> Surroundings::last_oom_kill(Instant now) {
+  const std::int64_t kills = read_oom_kills(oom_counter_);
+  if (std::exchange(oom_kills_, kills) < kills) last_oom_kill_ = now;
+  return last_oom_kill_;
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,129 @@
+#include "rig.h"
+
+#include <unistd.h>
+
+#include <random>
+#include <stdexcept>
+
+#include "packrun/base/files.h"
+
+using namespace packrun;
+using namespace std::chrono_literals;
+
+Capacity capacity_with(Bytes memory) {
+  return detect_capacity({.stated = {.cpus = 2, .memory = memory, .gpus = 0}, .ranks = {own_rank_view({})}});
+}
+
+Rig::Rig(Capacity capacity)
+    : plan{.run = RunId{std::random_device()()},
+           .folder = folder.path(),
+           .state_folder = folder / "state",
+           .scratch_dir = "scratch",
+           .lease = 10min},
+      node(source, std::move(capacity)) {}
+
+StepCommand& Rig::step(std::string run) {
+  const std::string name(1, static_cast<char>('a' + plan.steps.size()));
+  return plan.steps.emplace_back(StepCommand{.name = name, .run = std::move(run)});
+}
+
+report::Ready Rig::prepare() {
+  prepared_ = true;
+  node.handle(plan);
+  return await<report::Ready>();
+}
+
+order::Start Rig::task(std::size_t step, const std::string& item) {
+  ++count_;
+  return {.slot = SlotId{count_},
+          .reservation = {.memory = mib(64)},
+          .attempt = {{id_at<StepId>(step), count_}, 1},
+          .item = item,
+          .variables = {{"item", item}}};
+}
+
+order::Start Rig::behind(const order::Start& first, const std::string& item) {
+  order::Start next = task(index_of(first.attempt.task.step), item);
+  next.slot = first.slot;
+  next.reservation = first.reservation;
+  return next;
+}
+
+order::Start Rig::again(order::Start start) {
+  start.slot = SlotId{++count_};
+  ++start.attempt.number;
+  return start;
+}
+
+void Rig::start(const order::Start& start) {
+  if (!prepared_ && !prepare().error.empty()) throw std::runtime_error(await<report::Ready>().error);
+  node.handle(start);
+}
+
+report::Ended Rig::end_of(const order::Start& start) {
+  std::optional<report::Ended> found;
+  until([&] {
+    for (const auto& ended : all<report::Ended>()) {
+      if (ended.attempt == start.attempt) found = ended;
+    }
+    return found.has_value();
+  });
+  return found.value_or(report::Ended{});
+}
+
+report::Ended Rig::run(const order::Start& start) {
+  this->start(start);
+  return end_of(start);
+}
+
+void Rig::await_return(const order::Start& start) {
+  until([&] {
+    const auto returned = all<report::Returned>();
+    return std::any_of(returned.begin(), returned.end(),
+                       [&](auto& one) { return one.attempt == start.attempt; });
+  });
+}
+
+void Rig::finish() {
+  node.handle(order::Finish{});
+  await<report::Finished>();
+}
+
+void Rig::until(const std::function<bool()>& condition) {
+  for (const Instant give_up = monotonic_now() + 90s; !condition();) {
+    if (monotonic_now() > give_up) throw std::runtime_error("the node never got there");
+    if (renews && prepared_) node.handle(order::Renew{});
+    for (auto& report : node.poll(10ms, -1)) reports.push_back(std::move(report));
+  }
+}
+
+std::string Rig::await_line(const std::string& file) {
+  until([&] { return read(file).find('\n') != std::string::npos; });
+  return read(file).substr(0, read(file).find('\n'));
+}
+
+std::string Rig::read(const std::string& file) const {
+  return read_file(resolve_path(folder.path(), file)).value_or("");
+}
+
+bool Rig::exists(const std::string& file) const {
+  return access(resolve_path(folder.path(), file).c_str(), F_OK) == 0;
+}
+
+std::string Rig::log_of(const order::Start& start) const {
+  return read("state/" + log_path(plan.steps[index_of(start.attempt.task.step)].name, start.item));
+}
+
+bool process_runs(const std::string& pid) {
+  const auto stat = read_file("/proc/" + pid + "/stat");
+  return stat && stat->find(") Z ") == std::string::npos;
+}
+
+ScopedVariable::ScopedVariable(std::string name, const std::string& value)
+    : name_(std::move(name)), old_(lookup(current_environment(), name_)) {
+  setenv(name_.c_str(), value.c_str(), 1);
+}
+
+ScopedVariable::~ScopedVariable() {
+  old_ ? setenv(name_.c_str(), old_->c_str(), 1) : unsetenv(name_.c_str());
+}

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/node/node.h"
+#include "support/temp_dir.h"
+
+/// Two CPUs and this much memory, as with `--node-memory`.
+packrun::Capacity capacity_with(packrun::Bytes memory);
+
+/// A real Node with real keepers, and the test as its master.
+class Rig {
+ public:
+  explicit Rig(packrun::Capacity capacity = capacity_with(packrun::gib(4)));
+
+  /// Adds a step, named `a`, `b` and so on. Steps come before the first start().
+  packrun::StepCommand& step(std::string run);
+  /// Sends Prepare and waits for the answer. start() does so if the test has not.
+  packrun::report::Ready prepare();
+
+  /// An attempt at a new task, in a new slot. Its item is `$item`.
+  packrun::order::Start task(std::size_t step = 0, const std::string& item = "x");
+  /// The same, queued behind `first`.
+  packrun::order::Start behind(const packrun::order::Start& first, const std::string& item);
+  /// The next attempt at the same task, in a new slot.
+  packrun::order::Start again(packrun::order::Start start);
+  void start(const packrun::order::Start& start);
+  packrun::report::Ended end_of(const packrun::order::Start& start);
+  packrun::report::Ended run(const packrun::order::Start& start);
+  packrun::report::Ended run() { return run(task()); }
+  void await_return(const packrun::order::Start& start);
+  void finish();
+
+  /// Polls the node, renewing its lease if `renews`, until the condition holds.
+  void until(const std::function<bool()>& condition);
+  /// The first line of a file that a task writes.
+  std::string await_line(const std::string& file);
+  std::string read(const std::string& file) const;
+  bool exists(const std::string& file) const;
+  std::string log_of(const packrun::order::Start& start) const;
+
+  template <class Kind>
+  std::vector<Kind> all() const {
+    std::vector<Kind> found;
+    for (const auto& report : reports) {
+      if (const auto* one = std::get_if<Kind>(&report)) found.push_back(*one);
+    }
+    return found;
+  }
+  template <class Kind>
+  Kind await() {
+    until([&] { return !all<Kind>().empty(); });
+    return all<Kind>().back();
+  }
+
+  TempDir folder;
+  packrun::order::Prepare plan;
+  bool renews = true;
+  std::vector<packrun::Report> reports;
+  packrun::KeeperSource source;
+  packrun::Node node;
+
+ private:
+  bool prepared_ = false;
+  std::uint32_t count_ = 0;
+};
+
+/// A zombie does not count.
+bool process_runs(const std::string& pid);
+
+/// Sets a variable of this process for a while.
+class ScopedVariable {
+ public:
+  ScopedVariable(std::string name, const std::string& value);
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+  ~ScopedVariable();
+
+ private:
+  std::string name_;
+  std::optional<std::string> old_;
+};
