@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "bounds.h"
 #include "odometer.h"
@@ -11,10 +12,25 @@
 namespace packrun::inline loader {
 namespace {
 
-void append(std::string& list, char separator, std::uint64_t number) {
-  if (!list.empty()) list += separator;
-  list += std::to_string(number);
-}
+/// Numbers joined by a separator, of which the last ones can be replaced.
+class NumberList {
+ public:
+  NumberList(char separator, std::size_t rank) : separator_(separator), ends_(rank), text_(rank * kRoom) {}
+
+  /// Drops the numbers after it.
+  void set(std::size_t axis, std::uint64_t number) {
+    char* at = text_.data() + (axis == 0 ? 0 : ends_[axis - 1]);
+    if (axis > 0) *at++ = separator_;
+    ends_[axis] = static_cast<std::size_t>(std::to_chars(at, at + kRoom - 1, number).ptr - text_.data());
+  }
+  std::string_view text() const { return {text_.data(), ends_.back()}; }
+
+ private:
+  static constexpr std::size_t kRoom = 21;
+  char separator_;
+  std::vector<std::size_t> ends_;
+  std::vector<char> text_;
+};
 
 Extents chunks_along_axes(const Grid& grid) {
   if (grid.size.size() != grid.shape.size()) {
@@ -36,19 +52,24 @@ Extents chunks_along_axes(const Grid& grid) {
 }  // namespace
 
 void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& visit) {
-  Chunk chunk;
-  for_each_position(chunks_along_axes(grid), [&](const Extents& position) {
-    for (std::string* list : {&chunk.id, &chunk.start, &chunk.stop, &chunk.shape}) list->clear();
-    for (std::size_t axis = 0; axis < position.size(); ++axis) {
+  const Extents counts = chunks_along_axes(grid);
+  NumberList id('_', counts.size());
+  NumberList starts(',', counts.size());
+  NumberList stops = starts;
+  NumberList shape = starts;
+  std::uint64_t index = 0;
+  for_each_position(counts, [&](const Extents& position) {
+    std::size_t axis = position.size() - 1;  // Becomes the first that differs from the chunk before.
+    while (axis > 0 && position[axis] == 0) --axis;
+    for (; axis < position.size(); ++axis) {
       const std::uint64_t start = position[axis] * grid.size[axis];
       const std::uint64_t length = std::min(grid.size[axis], grid.shape[axis] - start);
-      append(chunk.id, '_', position[axis]);
-      append(chunk.start, ',', start);
-      append(chunk.stop, ',', start + length);
-      append(chunk.shape, ',', length);
+      id.set(axis, position[axis]);
+      starts.set(axis, start);
+      stops.set(axis, start + length);
+      shape.set(axis, length);
     }
-    visit(chunk);
-    ++chunk.index;
+    visit({id.text(), starts.text(), stops.text(), shape.text(), index++});
     return true;
   });
 }

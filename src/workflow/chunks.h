@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace packrun::inline loader {
@@ -20,10 +21,10 @@ Grid read_hdf5_grid(const std::string& file, const std::string& dataset);
 
 /// Extents are comma lists, and `stop` is exclusive.
 struct Chunk {
-  std::string id;  ///< `3_7`
-  std::string start;
-  std::string stop;
-  std::string shape;
+  std::string_view id;  ///< `3_7`
+  std::string_view start;
+  std::string_view stop;
+  std::string_view shape;
   std::uint64_t index = 0;
 };
 

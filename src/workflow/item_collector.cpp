@@ -231,8 +231,9 @@ void ItemCollector::report_empty() {
                               : source_.kind == Kind::table ? "there is no row below the header of"
                                                             : "there is nothing in";
     report_.error(source_.line, problem + where + " " + shown(set_.per ? source_.text : reader_.origin()),
-                  source_.kind == Kind::range
-                      ? "put the smaller number first"
+                  source_.kind == Kind::range ? "put the smaller number first"
+                  : source_.kind == Kind::table || source_.kind == Kind::lines
+                      ? "add the items to it; if a step writes them, name it in `after`"
                       : fmt::format("paths start at {}; if a step makes the items, name it in `after`",
                                     shown(workflow_.folder)));
   }
@@ -240,7 +241,7 @@ void ItemCollector::report_empty() {
 
 Items ItemCollector::finish(bool whole_set) {
   const bool read_to_the_end = !failed();
-  report_repeats();
+  if (source_.kind != Kind::chunks) report_repeats();
   if (whole_set && read_to_the_end) {
     if (candidates_ > 0) report_unmatched();
     if (items_.size() == 0) report_empty();

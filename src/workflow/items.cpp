@@ -1,17 +1,25 @@
 #include "packrun/workflow/items.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 namespace packrun {
 namespace {
 
-/// Comes before each value in Items::values_.
-struct ValueHeader {
-  std::uint32_t name;
-  std::uint32_t length;
-};
+// In Items::values_ each value follows its name's number and its length, written seven bits to a byte.
+void put_small(std::string& out, std::size_t number) {
+  for (; number >= 0x80; number >>= 7U) out += static_cast<char>(number | 0x80U);
+  out += static_cast<char>(number);
+}
+
+std::size_t take_small(std::string_view& text) {
+  std::size_t number = 0;
+  for (unsigned shift = 0;; shift += 7) {
+    const auto byte = static_cast<unsigned char>(text.front());
+    text.remove_prefix(1);
+    number |= std::size_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return number;
+  }
+}
 
 std::string_view piece(std::string_view text, const std::vector<std::uint64_t>& ends, std::uint32_t index) {
   const std::uint64_t begin = index == 0 ? 0 : ends[index - 1];
@@ -27,14 +35,16 @@ void Items::add(std::string_view id, const Variables& variables, std::uint32_t p
   }
   if (!variables.empty()) {
     value_ends_.resize(size(), values_.size());
+    std::size_t number = 0;  // Nearly always, every item has the same names in the same order.
     for (const auto& [name, value] : variables) {
-      auto known = std::find(variable_names_.begin(), variable_names_.end(), name);
-      if (known == variable_names_.end()) known = variable_names_.insert(known, name);
-      const ValueHeader header{static_cast<std::uint32_t>(known - variable_names_.begin()),
-                               static_cast<std::uint32_t>(value.size())};
-      std::array<char, sizeof header> bytes{};
-      std::memcpy(bytes.data(), &header, sizeof header);
-      values_.append(bytes.data(), bytes.size()).append(value);
+      if (number == variable_names_.size() || variable_names_[number] != name) {
+        const auto known = std::find(variable_names_.begin(), variable_names_.end(), name);
+        number = static_cast<std::size_t>(known - variable_names_.begin());
+        if (known == variable_names_.end()) variable_names_.push_back(name);
+      }
+      put_small(values_, number++);
+      put_small(values_, value.size());
+      values_ += value;
     }
     value_ends_.push_back(values_.size());
   }
@@ -51,10 +61,10 @@ std::uint32_t Items::parent(std::uint32_t item) const {
 void Items::append_variables(std::uint32_t item, Variables& out) const {
   if (item >= value_ends_.size()) return;
   for (std::string_view rest = piece(values_, value_ends_, item); !rest.empty();) {
-    ValueHeader header{};
-    std::memcpy(&header, rest.data(), sizeof header);
-    out.emplace_back(variable_names_[header.name], rest.substr(sizeof header, header.length));
-    rest.remove_prefix(sizeof header + header.length);
+    const std::size_t number = take_small(rest);
+    const std::size_t length = take_small(rest);
+    out.emplace_back(variable_names_[number], rest.substr(0, length));
+    rest.remove_prefix(length);
   }
 }
 

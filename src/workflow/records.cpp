@@ -61,12 +61,13 @@ std::size_t RecordReader::end_of_cell(std::size_t from) const {
 void RecordReader::read_cell(Record& record) {
   rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
   std::size_t end = end_of_cell(0);
-  std::string cell(trim_blanks(rest_.substr(0, end)));
+  std::string_view cell = trim_blanks(rest_.substr(0, end));
   if (rest_.starts_with('"')) {
     const std::size_t close = closing_quote(rest_);
     const std::size_t after = close == std::string_view::npos ? end : end_of_cell(close);
     if (close != std::string_view::npos && trim_blanks(rest_.substr(close + 1, after - close - 1)).empty()) {
-      cell = undouble_quotes(trim_blanks(rest_.substr(1, close - 1)));
+      cell = trim_blanks(rest_.substr(1, close - 1));
+      if (cell.find('"') != std::string_view::npos) cell = unquoted_.emplace_back(undouble_quotes(cell));
       line_ += static_cast<std::uint32_t>(std::count(rest_.begin(), rest_.begin() + close, '\n'));
       end = after;
     } else if (close > end) {  // Otherwise the quotes are part of the text: "big" lesion.
@@ -76,7 +77,7 @@ void RecordReader::read_cell(Record& record) {
   rest_.remove_prefix(end);
   // One cell past the limit is enough to refuse the row.
   if (record.cells.size() < bounds::kColumns || (record.cells.size() == bounds::kColumns && !cell.empty())) {
-    record.cells.push_back(std::move(cell));
+    record.cells.push_back(cell);
   }
 }
 

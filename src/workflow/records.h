@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -12,9 +13,9 @@ namespace packrun::inline loader {
 /// A row of delimited text. Its cells are unquoted and trimmed.
 struct Record {
   std::uint32_t line = 0;
-  std::vector<std::string> cells;
-  bool after_blank = false;  ///< A blank row came just before it.
-  bool open_quote = false;   ///< A quote in it is not closed where a cell ends.
+  std::vector<std::string_view> cells;  ///< Valid for as long as the text and the reader are.
+  bool after_blank = false;             ///< A blank row came just before it.
+  bool open_quote = false;              ///< A quote in it is not closed where a cell ends.
 
   std::size_t filled() const;
   /// Up to the last cell that is not empty.
@@ -34,6 +35,7 @@ class RecordReader {
   std::string_view rest_;
   char separator_;
   std::uint32_t line_ = 1;
+  std::deque<std::string> unquoted_;  // The cells that are not a piece of the text.
 };
 
 /// Visits the non-blank lines of a decoded list, trimmed, and without the quotes and trailing separators

@@ -55,13 +55,22 @@ void SourceReader::read(const SourceValues& values, const Visit& visit) {
     case Kind::range:
       return for_each_number(parse_range(origin_), [&](std::string_view id) { visit({id, none}); });
     case Kind::lines:
-      return for_each_listed(read_text(origin_, bounds::kDataFile),
-                             [&](std::string_view id, std::uint32_t line) {
-                               visit({id, none, line});
-                             });
+      return read_lines(visit);
     case Kind::list:
       for (const auto& id : source_.list) visit({id, none});
   }
+}
+
+void SourceReader::read_lines(const Visit& visit) const {
+  const Variables none;
+  for_each_listed(read_text(origin_, bounds::kDataFile), [&](std::string_view id, std::uint32_t line) {
+    if (line == 1 && column_key(id.substr(0, id.find_first_of("\t,;"))) == "participant_id") {
+      warnings_.push_back({origin_, line,
+                           fmt::format("{} looks like a header, but is taken as an id", shown(id)),
+                           "read the file with `table` in place of `lines`", Severity::warning});
+    }
+    visit({id, none, line});
+  });
 }
 
 void SourceReader::read_glob(const Visit& visit) const {
@@ -101,11 +110,16 @@ const Table& SourceReader::load_table(const std::string& path) {
   for (const auto& set : workflow_.sets) {
     for (auto& name : built_in_variables(set)) built_in.insert(std::move(name));
   }
-  column_variables_.clear();
-  for (const auto& column : table.columns()) {
+  columns_.clear();
+  column_places_.clear();
+  for (std::size_t place = 0; place < table.columns().size(); ++place) {
+    const std::string& column = table.columns()[place];
     const std::string name = set_.name + "_" + column;
-    column_variables_.push_back(built_in.contains(name) ? "" : name);
-    if (!built_in.contains(name)) continue;
+    if (!built_in.contains(name)) {
+      columns_.emplace_back(name, "");
+      column_places_.push_back(place);
+      continue;
+    }
     warnings_.push_back({path, 0,
                          fmt::format("the column `{}` is left out, since ${} is built in", column, name),
                          "rename the column if the tasks need it", Severity::warning});
@@ -113,11 +127,9 @@ const Table& SourceReader::load_table(const std::string& path) {
   return table;
 }
 
-void SourceReader::append_columns(const Table& table, std::optional<std::size_t> row,
-                                  Variables& variables) const {
-  for (std::size_t column = 0; column < column_variables_.size(); ++column) {
-    if (column_variables_[column].empty()) continue;
-    variables.emplace_back(column_variables_[column], row ? table.cell(*row, column) : "n/a");
+void SourceReader::set_columns(const Table& table, std::optional<std::size_t> row) {
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    columns_[i].second = row ? table.cell(*row, column_places_[i]) : "n/a";
   }
 }
 
@@ -147,11 +159,9 @@ std::vector<std::size_t> SourceReader::likely_rows(const Table& table, const Sou
 
 void SourceReader::read_table(const SourceValues& values, const Visit& visit) {
   const Table& table = load_table(origin_);
-  Variables variables;
   for (const std::size_t row : likely_rows(table, values)) {
-    variables.clear();
-    append_columns(table, row, variables);
-    visit({table.id(row), variables, table.line(row)});
+    set_columns(table, row);
+    visit({table.id(row), columns_, table.line(row)});
   }
 }
 
@@ -174,8 +184,10 @@ void SourceReader::read_bids(const Visit& visit) {
                         {set_.name + "_label", bids_label(unit.subject)},
                         {set_.name + "_session", bids_label(unit.session)}};
     const auto row = rows.find(unit.subject);
-    if (table != nullptr)
-      append_columns(*table, row == rows.end() ? std::nullopt : std::optional(row->second), variables);
+    if (table != nullptr) {
+      set_columns(*table, row == rows.end() ? std::nullopt : std::optional(row->second));
+      variables.insert(variables.end(), columns_.begin(), columns_.end());
+    }
     if (subjects.insert(unit.subject).second && table != nullptr && row == rows.end()) {
       report.warn(0, fmt::format("{} has no row, so its columns read n/a", shown(unit.subject)),
                   "add a row for it");

@@ -35,13 +35,14 @@ class SourceReader {
   const std::string& origin() const { return origin_; }
 
  private:
+  void read_lines(const Visit& visit) const;
   void read_glob(const Visit& visit) const;
   void read_table(const SourceValues& values, const Visit& visit);
   void read_bids(const Visit& visit);
   void read_chunks(const SourceValues& values, const Visit& visit) const;
   const Table& load_table(const std::string& path);
   /// With no row, each is `n/a`.
-  void append_columns(const Table& table, std::optional<std::size_t> row, Variables& variables) const;
+  void set_columns(const Table& table, std::optional<std::size_t> row);
   std::vector<std::size_t> likely_rows(const Table& table, const SourceValues& values);
 
   const Workflow& workflow_;
@@ -53,7 +54,8 @@ class SourceReader {
   // All parents may share one table, so the last is kept.
   std::string table_path_;
   std::optional<Table> table_;
-  std::vector<std::string> column_variables_;  // Empty for a column that a built-in variable beats.
+  Variables columns_;  // Of the row in hand, less those that a built-in variable beats.
+  std::vector<std::size_t> column_places_;
   std::multimap<std::string_view, std::size_t> rows_by_value_;
 };
 

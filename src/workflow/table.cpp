@@ -20,6 +20,12 @@ std::string_view separator_name(char separator) {
   return separator == '\t' ? "tab" : separator == ',' ? "comma" : "semicolon";
 }
 
+bool is_summary(std::string_view id) {
+  const std::string word = lower(id.substr(0, id.find(':')));
+  return word == "total" || word == "totals" || word == "grand total" || word == "sum" || word == "mean" ||
+         word == "average";
+}
+
 /// Checks rows against their header.
 class RowChecker {
  public:
@@ -63,7 +69,7 @@ class RowChecker {
   }
 
   void check_cell(const Record& row, std::size_t place) {
-    const std::string& cell = row.cells[place];
+    const std::string_view cell = row.cells[place];
     if (cell.size() > bounds::kTextLength) {
       report_.error(row.line, fmt::format("a cell is longer than the limit of {} bytes", bounds::kTextLength),
                     "look for a stray quote, or keep the text in a file and its path in the table");
@@ -77,7 +83,7 @@ class RowChecker {
     }
   }
 
-  bool holds_rows(const std::string& cell) const {
+  bool holds_rows(std::string_view cell) const {
     return cell.find('\n') != std::string::npos &&
            static_cast<std::size_t>(std::count(cell.begin(), cell.end(), separator_)) + 1 >= width_;
   }
@@ -144,6 +150,10 @@ Table::Table(std::string_view text, const std::string& file, const std::string& 
   if (report.errors() > 0) throw UserError(found);
 
   RowChecker checker(header, places[id_column_], layout.separator, report);
+  cells_.reserve(text.size());
+  cell_ends_.reserve(
+      std::min(text.size() + 1,
+               static_cast<std::size_t>(std::count(text.begin(), text.end(), '\n') + 1) * places.size()));
   for (Record row; !report.full() && reader.next(row);) {
     if (!checker.accepts(row)) continue;
     lines_.push_back(row.line);
@@ -153,6 +163,10 @@ Table::Table(std::string_view text, const std::string& file, const std::string& 
     }
   }
   if (report.errors() > 0) throw UserError(found);
+  if (rows() > 1 && is_summary(this->id(rows() - 1))) {
+    report.warn(lines_.back(), fmt::format("the row {} is taken as an item", shown(this->id(rows() - 1))),
+                "if it sums up the others, delete it");
+  }
   warnings.insert(warnings.end(), found.begin(), found.end());
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <deque>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -44,10 +45,9 @@ bool is_title(const std::vector<Record>& records, std::size_t at) {
   return record.width() < next.width() && (next.after_blank || record.cells.front().starts_with('#'));
 }
 
-Reading read_with(std::string_view text, char separator, const std::string& id_key) {
+Reading read_with(RecordReader& reader, char separator, const std::string& id_key) {
   Reading reading{.separator = separator};
   auto& records = reading.records;
-  RecordReader reader(text, separator);
   for (Record record; records.size() < kSampledRows && reader.next(record);) records.push_back(record);
 
   const auto named = std::find_if(records.begin(), records.end(), [&](const Record& record) {
@@ -113,7 +113,10 @@ void report_guesses(const Reading& reading, Report& report) {
 TableLayout find_layout(std::string_view text, const std::string& file, const std::string& id_key,
                         Report& report) {
   std::vector<Reading> readings;
-  for (const char separator : {'\t', ';', ','}) readings.push_back(read_with(text, separator, id_key));
+  std::deque<RecordReader> readers;
+  for (const char separator : {'\t', ';', ','}) {
+    readings.push_back(read_with(readers.emplace_back(text, separator), separator, id_key));
+  }
   const Reading* best = &*std::max_element(readings.begin(), readings.end(),
                                            [](auto& a, auto& b) { return a.rank() < b.rank(); });
   // With one column there is no separator to see, and only the file's name says whether a comma is one.

@@ -50,7 +50,9 @@ Converted convert(std::string_view bytes, const char* encoding) {
 }
 
 bool is_ascii(std::string_view text) {
-  return std::all_of(text.begin(), text.end(), [](unsigned char c) { return c < 0x80; });
+  unsigned char bits = 0;
+  for (const char c : text) bits |= static_cast<unsigned char>(c);
+  return bits < 0x80;
 }
 
 const char* utf16_encoding(std::string_view bytes) {

@@ -42,6 +42,16 @@ TEST_CASE("ids are text, whatever they look like") {
   CHECK(project.ids("table = 'ids.tsv'") == ids);
 }
 
+TEST_CASE("items keep variables of any length, in any order") {
+  const std::vector<Variables> given{
+      {{"a", "1"}, {"b", repeated("x", 20'000)}}, {}, {{"b", ""}, {"c", repeated("y", 128)}, {"a", "2"}}};
+  Items items;
+  for (const auto& variables : given) items.add("id", variables);
+  for (std::uint32_t item = 0; item < given.size(); ++item)
+    CHECK(Project::variables_of(items, item) == given[item]);
+  CHECK(items.variable_names() == Strings{"a", "b", "c"});
+}
+
 TEST_CASE("a range is Slurm's array syntax") {
   Project project;
   CHECK(project.ids("range = '1-3'") == Strings{"1", "2", "3"});
@@ -167,7 +177,9 @@ TEST_CASE("a mistake in a set is reported with its line, its value and a fix") {
       {"list = ['']", at, "an id is empty", "remove"},
       {R"(list = ["a\nb"])", at, "line break", "exclude"},
       {"lines = 'twice.txt'", "twice.txt:4: error", "'a' is repeated; it is first on line 1", "delete"},
-      {"lines = 'blank.txt'", at, "there is nothing in 'blank.txt'", "paths start at"},
+      {"lines = 'blank.txt'", at, "there is nothing in 'blank.txt'", "add the items"},
+      {"lines = 'data/participants.tsv'", "data/participants.tsv:1: warning", "looks like a header",
+       "`table`"},
       {"lines = 'absent.txt'", at, "cannot read 'absent.txt'", "path"},
       {"table = 'data'", at, "it is a folder", "path"},
       {"glob = 'dta/*'", at, "nothing matches 'dta/*'", "`after`"},
