@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "packrun/batch/allocation.h"
+#include "packrun/state/journal.h"
 #include "packrun/state/store.h"
 
 namespace packrun::view {
@@ -22,11 +23,7 @@ Observer::Observer(std::string state_folder, std::string arguments, bool list_qu
       disk_(real_disk(state_folder_)) {}
 
 Snapshot Observer::look() {
-  if (history_) {
-    update_history(*disk_, *history_);
-  } else {
-    history_ = load_history(*disk_);
-  }
+  read_state();
   const bool due = !next_query_ || monotonic_now() >= *next_query_;
   if (due) std::erase_if(job_over_, [](const auto& answer) { return !answer.second; });
   const WallTime now = wall_now();
@@ -40,6 +37,18 @@ Snapshot Observer::look() {
   }
   SubmittedJobs queue = jobs_to_come(live);
   return {*history_, state_folder_, arguments_, now, std::move(live), std::move(queue)};
+}
+
+void Observer::read_state() {
+  std::vector<RunId> journals = list_journals(*disk_);
+  std::sort(journals.begin(), journals.end());
+  // Journals go only when someone removes the state folder, to start afresh.
+  if (history_ && std::includes(journals.begin(), journals.end(), journals_.begin(), journals_.end())) {
+    update_history(*disk_, *history_);
+  } else {
+    history_ = load_history(*disk_);
+  }
+  journals_ = std::move(journals);
 }
 
 std::vector<bool> Observer::live_runs(WallTime now) {

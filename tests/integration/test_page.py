@@ -264,6 +264,28 @@ def test_the_dashboard_follows_a_run_and_its_logs_behind_a_proxy(browser: Browse
     wait_for(lambda: "does not answer" in browser.text("#offline:not([hidden])"), "a notice")
 
 
+def test_a_large_run_is_drawn_in_sum_and_the_dashboard_finds_any_task(browser: Browser, study: Study) -> None:
+    study.workflow("""
+        [items.i]
+        range = "1-25000"
+        [steps.work]
+        each = "i"
+        run = "sed -u s/.*/ok/ >&3"
+        persistent = true
+    """)
+    study.run(*ROOM)
+    browser.open(Dashboard.start(study).link)
+    assert "25,000 attempts are too many" in browser.text("#timeline")
+    assert browser.evaluate(SHARE_IN_COLOUR, TASKS_CHART, "--step-0") > 0
+    assert "The page leaves out" in browser.text("#pager")
+
+    shown = set(browser.evaluate("data.table.rows.map((row) => row[1])"))
+    task = next(name for i in range(25000, 0, -1) if (name := f"work/{i}") not in shown)
+    browser.element("#filters input").send_keys(task)
+    wait_for(lambda: task_names(browser) == [task], "the search")
+    assert browser.errors() == []
+
+
 def test_the_dashboard_serves_only_the_page_and_only_with_the_token(study: Study) -> None:
     study.workflow(STUDY)
     study.run(*ROOM, expect=1)

@@ -226,7 +226,7 @@ TEST_CASE("an observer tells a live run from a dead one") {
   CHECK_FALSE(is_live({.at = -3min, .process = elsewhere}));
 }
 
-TEST_CASE("an observer follows a journal as it grows") {
+TEST_CASE("an observer follows a journal as it grows, and forgets a state folder that is removed") {
   Story story(two_steps());
   Observer observer(story.folder().path(), "", false);
   CHECK_FALSE(observer.look().is_active());
@@ -236,4 +236,7 @@ TEST_CASE("an observer follows a journal as it grows") {
   story.end(1s);
   story.flush();
   CHECK_FALSE(observer.look().is_active());
+
+  std::filesystem::remove_all(story.folder().path());
+  CHECK(observer.look().history.runs.empty());
 }

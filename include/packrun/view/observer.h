@@ -22,6 +22,7 @@ class Observer {
   Snapshot look();
 
  private:
+  void read_state();
   bool is_live(const RunHistory& run, WallTime now);
   std::vector<bool> live_runs(WallTime now);
   SubmittedJobs jobs_to_come(const std::vector<bool>& live) const;
@@ -31,6 +32,7 @@ class Observer {
   bool list_queue_;
   std::unique_ptr<Disk> disk_;
   std::optional<History> history_;
+  std::vector<RunId> journals_;
   std::optional<Instant> next_query_;
   std::size_t runs_over_ = 0;
   std::map<RunId, bool> job_over_;

@@ -54,11 +54,13 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => pain
 function chart(label, height, paint, describe = () => null) {
   const canvas = el("canvas", { role: "img", ariaLabel: label, style: { height: `${height}px` } });
   canvas.onpointermove = (event) => showTooltip(event, describe(...pointIn(canvas, event)));
-  canvas.onpointerleave = (event) => showTooltip(event, null);
   paints.set(canvas, paint);
   resizes.observe(canvas);
   return canvas;
 }
+
+// Not on leaving a chart, since a refresh may have replaced the one that the pointer was over.
+document.addEventListener("pointerover", (event) => event.target.tagName !== "CANVAS" && showTooltip(event, null));
 
 function pointIn(node, event) {
   const { left, top, width, height } = node.getBoundingClientRect();

@@ -33,20 +33,27 @@ function render() {
   forgetRemovedCharts();
 }
 
-async function refresh() {
-  if (!document.hidden) {
-    try {
-      data = await ask("data");
-      byId("offline").hidden = true;
-    } catch (error) {
-      fill(byId("offline"), `This is as of ${dateText(data.now)}: the dashboard does not answer (${error.message.trim()}).`)
-        .hidden = false;
-    }
-    if (!zoom.dragging) render();
-    await refreshPanel();
+async function refreshData() {
+  try {
+    data = await ask("data");
+    byId("offline").hidden = true;
+  } catch (error) {
+    const notice = `This is as of ${dateText(data.now)}: the dashboard does not answer (${error.message.trim()}).`;
+    fill(byId("offline"), notice).hidden = false;
   }
-  setTimeout(refresh, 2000);
+  if (!zoom.dragging) render();
+}
+
+async function repeat(refresh, pause) {
+  for (;;) {
+    await new Promise((resume) => setTimeout(resume, pause()));
+    if (!document.hidden) await refresh();
+  }
 }
 
 render();
-if (LIVE) setTimeout(refresh, 2000);
+if (LIVE) {
+  // A large run's data is megabytes, and may come through a slow tunnel.
+  repeat(refreshData, () => 2000 + data.table.rows.length / 2);
+  repeat(refreshPanel, () => 1000);
+}
