@@ -52,8 +52,10 @@ void Scheduler::rank_lanes(Instant now) {
                   lane->special ? 1.0 : 0.0,        path,
                   untested ? -input : input};
     // A wide task would otherwise wait until all narrower ones with longer chains are gone.
-    const bool passed_over = starts_ - lane->last_start > 4 * std::max<std::int64_t>(busy_slots_, 8);
-    lane->urgent = !holds_back(*lane) && (lane->urgent || (passed_over && share > 1.9 * last_share_));
+    lane->width_class = static_cast<std::size_t>(std::clamp(-std::log2(share), 0.0, kWidthClasses - 1.0));
+    const std::int64_t long_ago = starts_ - 4 * std::max<std::int64_t>(busy_slots_, 8);
+    const bool passed_over = lane->last_start < long_ago && last_as_wide_[lane->width_class] < long_ago;
+    lane->urgent = !holds_back(*lane) && (lane->urgent || passed_over);
   }
   // A chain that is short beside that cannot delay the end. Among those the widest go first, which leaves
   // narrow ones to fill the gaps.
@@ -243,7 +245,6 @@ std::optional<SlotId> Scheduler::open_slot(Lane& lane, const Request& request, I
   ++lane.slots;
   nodes_[index_of(*node)].slots.push_back(id);
   for (const CounterUse& use : step(lane.step).uses) counters_used_[use.limit] += use.count;
-  last_share_ = rooms_.share_of(request.ask);
   return id;
 }
 
@@ -272,6 +273,7 @@ void Scheduler::start(SlotId id, Lane& lane, TaskId task, Instant now) {
   lane.overtaken = 0;
   lane.urgent = false;
   lane.last_start = ++starts_;
+  if (slot.ask.gpus == 0) std::fill(last_as_wide_.begin() + lane.width_class, last_as_wide_.end(), starts_);
   lane.active_at = now;
   steps_[index_of(task.step)].starting = home.stagger > Duration{};
 

@@ -1,6 +1,7 @@
 #include "packrun/schedule/graph.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "packrun/base/error.h"
 
@@ -100,19 +101,26 @@ void Graph::link(const std::vector<Span>& spans) {
 
 std::string Graph::key(const Edge& edge, TaskId task) const {
   std::string text;
-  for (const SetId set : edge.shared) text += std::to_string(catalog_.item_in(task, set)) + ',';
+  for (const SetId set : edge.shared) {
+    const auto bytes = std::bit_cast<std::array<char, 4>>(catalog_.item_in(task, set));
+    text.append(bytes.data(), bytes.size());
+  }
   return text;
 }
 
 std::uint32_t Graph::group_number(const Edge& edge, TaskId task) const {
   if (edge.shared.empty()) return 0;
   if (edge.shared.size() == 1) return catalog_.item_in(task, edge.shared.front());
-  return edge.keys.find(key(edge, task)).value();
+  return (task.step == edge.from ? edge.parent_groups : edge.child_groups)[task.index];
 }
 
 Graph::Group& Graph::make_group(Edge& edge, TaskId task) {
-  const std::uint32_t number =
-      edge.shared.size() > 1 ? edge.keys.add(key(edge, task)).first : group_number(edge, task);
+  if (edge.shared.size() > 1) {
+    std::vector<std::uint32_t>& numbers = task.step == edge.from ? edge.parent_groups : edge.child_groups;
+    if (task.index >= numbers.size()) numbers.resize(std::size_t{task.index} + 1);
+    numbers[task.index] = edge.keys.add(key(edge, task)).first;
+  }
+  const std::uint32_t number = group_number(edge, task);
   if (number >= edge.groups.size()) edge.groups.resize(std::size_t{number} + 1);
   return edge.groups[number];
 }

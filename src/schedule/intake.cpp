@@ -23,6 +23,7 @@ void Scheduler::add(const std::vector<Span>& spans) {
     tasks_.cover(span);
     if (is_reading({span.step, 0})) continue;
     if (!step(span.step).command.inputs.empty()) inputs_.cover(span);
+    needs_.add(span);
     if (may_run(span.step)) check_fit(span);
   }
 }
@@ -41,7 +42,7 @@ void Scheduler::check_fit(const Span& span) {
   std::string first;
   for (TaskId task{span.step, span.begin}; task.index < span.end; ++task.index) {
     if (graph_->progress(task) > Progress::ready) continue;
-    if (!alike) reason = why_unfit(span.step, graph_->catalog().needs(task));
+    if (!alike) reason = why_unfit(span.step, needs_[task]);
     if (!reason) continue;
     tasks_[task].unfit = true;
     if (graph_->wanted(task) && count++ == 0) first = printable(graph_->catalog().name(task)) + " " + *reason;
@@ -127,7 +128,7 @@ void Scheduler::on_task_ready(TaskId task) {
   if (info.unfit && info.place != Place::parked) {
     unfit_.push_back(task);
     if (holds_everything_) {
-      actions_.unfit.push_back({task, why_unfit(task.step, graph_->catalog().needs(task)).value()});
+      actions_.unfit.push_back({task, why_unfit(task.step, needs_[task]).value()});
     }
   }
   if (info.unfit || !may_run(task.step)) return park(task);
@@ -179,7 +180,7 @@ void Scheduler::enqueue(TaskId task) {
   Lane*& usual = steps_[index_of(task.step)].plain;
   Lane* lane = plain ? usual : nullptr;
   if (lane == nullptr) {
-    const Needs needs = graph_->catalog().needs(task);
+    const Needs needs = needs_[task];
     const Past past = info.has_past ? pasts_.at(task) : Past{};
     Ask least = declared_ask(needs);
     least.memory = std::max(least.memory, past.least_memory);
@@ -208,7 +209,7 @@ Bytes Scheduler::input_of(TaskId task) const {
 }
 
 Request Scheduler::request_for(TaskId task) const {
-  const Needs needs = graph_->catalog().needs(task);
+  const Needs needs = needs_[task];
   const Bytes input = input_of(task);
   const Past past = tasks_[task].has_past ? pasts_.at(task) : Past{};
   Request request{.ask = declared_ask(needs),

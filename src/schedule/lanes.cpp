@@ -14,9 +14,21 @@ int bucket(std::int64_t value, int per_doubling) {
 }  // namespace
 
 Lane& Lanes::lane_for(StepId step, const Traits& traits) {
-  Lane& lane = lanes_[{static_cast<int>(step), traits.cpus, traits.gpus, bucket(traits.memory.count(), 4),
-                       bucket(traits.gpu_memory.count(), 4), bucket(traits.input.count(), 2),
-                       bucket(traits.time.count(), 2), traits.special ? 1 : 0}];
+  // The room that a task leaves is sure to suit the next only if they are of one size. But each lane
+  // costs time at every decision, so past a few, sizes that are near each other share one.
+  constexpr std::size_t kMostExact = 128;
+  std::array<std::int64_t, 8> key{static_cast<int>(step),
+                                  traits.cpus,
+                                  traits.gpus,
+                                  bucket(traits.gpu_memory.count(), 4),
+                                  bucket(traits.input.count(), 2),
+                                  bucket(traits.time.count(), 2),
+                                  traits.special ? 1 : 0,
+                                  traits.memory.count()};
+  if (traits.special || (lanes_.size() >= kMostExact && !lanes_.contains(key))) {
+    key.back() = bucket(traits.memory.count(), 4);
+  }
+  Lane& lane = lanes_[key];
   lane.step = step;
   lane.special = traits.special;
   return lane;

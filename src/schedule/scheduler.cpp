@@ -21,6 +21,7 @@ Scheduler::Scheduler(Graph& graph, Model& model, SchedulerSettings settings)
     : graph_(&graph),
       model_(&model),
       settings_(std::move(settings)),
+      needs_(graph.catalog()),
       rooms_(settings_.nodes),
       suspects_(rooms_.size()),
       steps_(graph.catalog().stages().size()),

@@ -37,7 +37,7 @@ Past& Scheduler::past_of(TaskId task) {
 void Scheduler::learn(const Attempt& attempt) {
   const TaskId task = attempt.id.task;
   const Step& home = step(task.step);
-  Observation seen = observation_of(attempt, input_of(task), graph_->catalog().needs(task));
+  Observation seen = observation_of(attempt, input_of(task), needs_[task]);
   if (home.command.resumable && tasks_[task].has_past) seen.elapsed += pasts_.at(task).spent;
   model_->observe(task.step, seen);
   if (model_->outgrew_declared(task.step) &&
@@ -129,7 +129,7 @@ void Scheduler::conclude(Attempt&& attempt) {
     return;
   }
 
-  const Needs needs = graph_->catalog().needs(task);
+  const Needs needs = needs_[task];
   const Ask bare{.cpus = needs.cpus, .gpus = needs.gpus};
   const Bounds bounds{
       .retries = step(task.step).retries,

@@ -54,7 +54,7 @@ void Scheduler::hold_everything() {
   }
   for (const TaskId task : unfit_) {
     if (graph_->progress(task) != Progress::ready) continue;
-    actions_.unfit.push_back({task, why_unfit(task.step, graph_->catalog().needs(task)).value()});
+    actions_.unfit.push_back({task, why_unfit(task.step, needs_[task]).value()});
   }
 }
 

@@ -128,7 +128,9 @@ class Graph {
     StepId to{};
     std::vector<SetId> shared;
     bool gathers = false;
-    Names keys;  // Numbers the groups where several sets are shared.
+    // Where several sets are shared: the groups' numbers, and each task's.
+    Names keys;
+    std::vector<std::uint32_t> parent_groups, child_groups;
     std::vector<Group> groups;
     std::vector<std::uint32_t> next_parent, next_child;
   };

@@ -49,6 +49,7 @@ struct Lane {
 
   /// Compared in order, highest first.
   std::array<double, 7> rank{};
+  std::size_t width_class = 0;  ///< How often the job must be halved to come to what its tasks take.
   bool urgent = false;
   bool listed = false;
 };
@@ -79,7 +80,7 @@ class Lanes {
   void unlist_empty();
 
  private:
-  std::map<std::array<int, 8>, Lane> lanes_;
+  std::map<std::array<std::int64_t, 8>, Lane> lanes_;
   std::vector<Lane*> listed_;
   bool unsorted_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "packrun/schedule/graph.h"
 #include "packrun/schedule/lanes.h"
 #include "packrun/schedule/model.h"
+#include "packrun/schedule/needs_cache.h"
 #include "packrun/schedule/suspects.h"
 #include "packrun/schedule/verdict.h"
 
@@ -138,6 +140,8 @@ class Scheduler {
   bool expects_work() const;
 
  private:
+  static constexpr std::size_t kWidthClasses = 24;
+
   /// Where a ready task is.
   enum class Place : std::uint8_t { nowhere, preparing, unclaimed, lane, with_peer, parked, reading };
   struct TaskInfo {
@@ -294,6 +298,7 @@ class Scheduler {
   Graph* graph_;
   Model* model_;
   SchedulerSettings settings_;
+  NeedsCache needs_;
   Rooms rooms_;
   Lanes lanes_;
   Deadline deadline_;
@@ -323,7 +328,8 @@ class Scheduler {
   std::int64_t unready_nodes_ = 0;
   std::int64_t failures_ = 0;
   std::int64_t unsettled_failures_ = 0;
-  double last_share_ = 0;  // Of the latest start.
+  /// By width class: the count of starts when a task at least that wide, with no GPU, last started.
+  std::array<std::int64_t, kWidthClasses> last_as_wide_{};
   std::optional<Instant> ranked_at_, watched_at_, next_warning_, wake_;
   std::vector<StepId> persistent_;                     // The steps that are.
   std::vector<std::pair<Lane*, std::int64_t>> stuck_;  // With the count of starts at their turn.
