@@ -37,15 +37,21 @@ std::vector<std::pair<std::uint32_t, std::uint32_t>> find_repeats(const Items& i
   constexpr std::size_t kEnough = 20;
   std::vector<std::pair<std::uint32_t, std::uint32_t>> repeats;
   if (ascending(items)) return repeats;
+  // An entry is an item's number plus one, below some bits of its hash, which save most looks at the ids.
+  constexpr std::uint32_t kNumberBits = std::bit_ceil(bounds::kItems + 1) - 1;
   std::vector<std::uint32_t> table(std::bit_ceil(std::size_t{items.size()} * 2));
   for (std::uint32_t item = 0; item < items.size() && repeats.size() < kEnough; ++item) {
-    std::size_t place = hash_text(items.id(item)) & (table.size() - 1);
-    while (table[place] != 0 && items.id(table[place] - 1) != items.id(item))
-      place = (place + 1) & (table.size() - 1);
+    const Hash hash = hash_text(items.id(item));
+    const std::uint32_t mark = static_cast<std::uint32_t>(hash >> 32U) & ~kNumberBits;
+    const auto is_other = [&](std::uint32_t entry) {
+      return (entry & ~kNumberBits) != mark || items.id((entry & kNumberBits) - 1) != items.id(item);
+    };
+    std::size_t place = hash & (table.size() - 1);
+    while (table[place] != 0 && is_other(table[place])) place = (place + 1) & (table.size() - 1);
     if (table[place] == 0) {
-      table[place] = item + 1;
+      table[place] = mark | (item + 1);
     } else {
-      repeats.emplace_back(item, table[place] - 1);
+      repeats.emplace_back(item, (table[place] & kNumberBits) - 1);
     }
   }
   return repeats;
