@@ -8,6 +8,7 @@
 #include "packrun/base/files.h"
 #include "packrun/cli/common.h"
 #include "packrun/jobs/submit.h"
+#include "selecting.h"
 
 namespace packrun::cli {
 namespace {
@@ -26,27 +27,20 @@ std::vector<Option> job_options(std::vector<Option> options = {}) {
     options.push_back({flag_for(key.name), key.help, key.list ? Option::Kind::repeated : Option::Kind::value,
                        key.value_name});
   }
-  options.insert(
-      options.end(),
-      {{"--only", "Run just these tasks, and what they wait for", Option::Kind::repeated, "PATTERN"},
-       {"--rerun", "Run these tasks again, though they are done", Option::Kind::repeated, "PATTERN"},
-       {"--keep", "Count these stale tasks as done (default: all)", Option::Kind::optional_value,
-        "[PATTERN]"},
-       set_option(),
-       state_option()});
+  for (Option& option : selection_options()) options.push_back(std::move(option));
+  options.insert(options.end(), {set_option(), state_option()});
   return options;
 }
 
 JobOrder job_order(const Arguments& arguments) {
-  JobOrder order{
-      .file = arguments.value("WF").value_or(""),
-      .state_folder = state_folder(arguments),
-      .state_is_stated = arguments.has("--state"),
-      .overrides = overrides(arguments),
-      .selection = {arguments.values("--only"), arguments.values("--rerun"), arguments.values("--keep")},
-      .shape = arguments.value("--job").value_or(""),
-      .environment = current_environment(),
-      .program = own_executable()};
+  JobOrder order{.file = arguments.value("WF").value_or(""),
+                 .state_folder = state_folder(arguments),
+                 .state_is_stated = arguments.has("--state"),
+                 .overrides = overrides(arguments),
+                 .selection = selection(arguments),
+                 .shape = arguments.value("--job").value_or(""),
+                 .environment = current_environment(),
+                 .program = own_executable()};
   for (const JobKey& key : job_keys()) {
     const std::string flag = flag_for(key.name);
     if (arguments.has(flag)) order.flags[key.name] = {arguments.values(flag), flag};

@@ -27,7 +27,7 @@ void print_nodes(const Arguments& arguments, const std::vector<view::JobNode>& n
 }
 
 ExitStatus run_errand(const Arguments& arguments, World& world) {
-  Errand errand{.words = arguments.after_dashes, .folder = std::filesystem::current_path().string()};
+  NodeCommand errand{.words = arguments.after_dashes, .folder = std::filesystem::current_path().string()};
   if (arguments.has("WF")) {
     const Workflow workflow = load(arguments);
     errand = {errand.words, workflow.folder, workflow.setup, workflow.env};

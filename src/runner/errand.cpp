@@ -50,7 +50,7 @@ class SharedScratch {
 
 class ErrandRun {
  public:
-  ErrandRun(World& world, const Errand& errand) : world_(world), scratch_(errand.folder) {
+  ErrandRun(World& world, const NodeCommand& errand) : world_(world), scratch_(errand.folder) {
     std::vector<std::string> quoted(errand.words.size());
     std::transform(errand.words.begin(), errand.words.end(), quoted.begin(), shell_quote);
     std::random_device random;
@@ -151,7 +151,7 @@ class ErrandRun {
 
 }  // namespace
 
-std::vector<view::NodeAnswer> run_on_each_node(World& world, const Errand& errand) {
+std::vector<view::NodeAnswer> run_on_each_node(World& world, const NodeCommand& errand) {
   return ErrandRun(world, errand).wait();
 }
 

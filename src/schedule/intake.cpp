@@ -30,7 +30,12 @@ void Scheduler::add(const std::vector<Span>& spans) {
 
 void Scheduler::recall(TaskId task, std::uint32_t attempts, const std::optional<Past>& past) {
   tasks_[task].attempts = std::max(tasks_[task].attempts, attempts);
-  if (past) past_of(task) = *past;
+  if (!past) return;
+  past_of(task) = *past;
+  const Place place = tasks_[task].place;
+  if ((place == Place::lane || place == Place::unclaimed) && graph_->progress(task) == Progress::ready) {
+    enqueue(task);
+  }
 }
 
 void Scheduler::check_fit(const Span& span) {

@@ -9,7 +9,7 @@
 namespace packrun {
 
 /// A command to run once on each node, in the surroundings that a task would have.
-struct Errand {
+struct NodeCommand {
   std::vector<std::string> words;
   std::string folder;  ///< Absolute. It runs here.
   std::string setup;
@@ -17,6 +17,6 @@ struct Errand {
 };
 
 /// Gives the command each node's whole share, and waits for all. The answers are by NodeId.
-std::vector<view::NodeAnswer> run_on_each_node(World& world, const Errand& errand);
+std::vector<view::NodeAnswer> run_on_each_node(World& world, const NodeCommand& errand);
 
 }  // namespace packrun

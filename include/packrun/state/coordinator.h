@@ -40,6 +40,7 @@ struct RunSettings {
   std::string version;
   std::vector<NodeInfo> nodes;
   Selection selection;
+  Variables overrides;
   std::string shape;
   std::string submission;
   std::vector<bool> steps;                        ///< As in SchedulerSettings.

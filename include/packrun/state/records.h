@@ -99,9 +99,10 @@ struct RunStarted {
   Variables env;
   Variables per;  ///< Each set that has `per`, and the name of that parent set.
   std::vector<StepRecord> steps;
+  Variables overrides;  ///< From `--set`. They are in `env` too.
 
   PACKRUN_FIELDS(run, owner, generation, at, version, workflow_name, workflow_file, shape, submission, lease,
-                 time_limit, setup, env, per, steps)
+                 time_limit, setup, env, per, steps, overrides)
 };
 
 struct NodeJoined {

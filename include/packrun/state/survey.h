@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "packrun/schedule/backlog.h"
@@ -34,7 +36,11 @@ struct Survey {
 };
 
 /// Applies the rules for what runs again, and writes nothing. Throws UserError for a pattern that
-/// matches nothing.
-Survey survey(const Workflow& workflow, const History& history, const Selection& selection);
+/// matches nothing. `visit_pending` gets the name of each task that would run.
+Survey survey(const Workflow& workflow, const History& history, const Selection& selection,
+              const std::function<void(std::string_view)>& visit_pending = {});
+
+/// A sentence that is safe for a terminal.
+std::string to_string(const Redo& redo);
 
 }  // namespace packrun
