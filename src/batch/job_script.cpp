@@ -131,7 +131,7 @@ Lines own_lines(const JobRequest& job, const std::string& name) {
 
 std::string slurm_key(std::string_view option) {
   const std::string name = slurm::option_name(option);
-  if (name == "mem" || name.starts_with("mem-per-")) return "memory";
+  if (name == "mem" || name.starts_with("mem-per-")) return "mem";
   if (name == "gpus" || name.starts_with("gpus-per-")) return "gres";
   if (name == "ntasks") return "ntasks-per-node";
   return name == "cpus-per-gpu" ? "cpus-per-task" : name;
@@ -242,7 +242,7 @@ void check_directives(const std::string& scheduler, const std::vector<std::strin
                                   scheduler == "slurm" ? "--qos=long" : "-m ae"));
     }
     const Lines keys = directive_keys(scheduler, line);
-    memory_flags += std::count(keys.begin(), keys.end(), "memory");
+    memory_flags += std::count(keys.begin(), keys.end(), "mem");
   }
   if (memory_flags > 1)
     throw UserError("the directives ask for memory twice, which Slurm refuses", "keep one");

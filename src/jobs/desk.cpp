@@ -60,6 +60,8 @@ Desk::Desk(const JobOrder& order, OnEdit on_edit, Streams streams)
   if (live_) {
     take_up_live(on_edit);
   } else {
+    // What is left of the last submission would be out of reach once there is a newer one.
+    clerk_.recall();
     draft_new();
   }
 }

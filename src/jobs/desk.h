@@ -11,7 +11,7 @@
 namespace packrun {
 
 /// What `submit` and `scale` share: the submission that is live, or else the draft of a new one, and what
-/// there is to do. Nothing is written or submitted before commit().
+/// there is to do. Nothing is submitted before commit().
 class Desk {
  public:
   /// What to do if the workflow was edited since its live jobs were submitted.

@@ -78,7 +78,7 @@ class Deriver {
       request.node.gpus = task.resources.gpus;
       record("node_gpus", std::to_string(request.node.gpus), "derived: what " + task.task + " needs");
     }
-    if (is_open("node_memory", {"memory", "mem", "select"})) derive_memory();
+    if (is_open("node_memory", {"mem", "select"})) derive_memory();
     if (is_open("time", {"time", "walltime"})) derive_time();
   }
 

@@ -56,6 +56,7 @@ struct Steward::Impl {
   Duration retry = kFirstRetry;
   bool may_cancel = true;
   bool has_complained = false;
+  bool is_leaving = false;
 
   const JobTicket& own() const { return clerk->submission().tickets[ticket]; }
 
@@ -307,7 +308,12 @@ bool Steward::tend(const Backlog& backlog) {
   const std::scoped_lock lock(impl_->mutex);
   if (!impl_->clerk) return false;
   impl_->guarded([&] { impl_->tend(backlog); });
-  return impl_->own().withdrawn;
+  const bool leave = impl_->own().withdrawn;
+  if (leave && !std::exchange(impl_->is_leaving, true)) {
+    const std::string& over = impl_->clerk->submission().over;
+    log::info("starting no more tasks: " + (over.empty() ? "`packrun scale` asked for fewer jobs" : over));
+  }
+  return leave;
 }
 
 void Steward::end(ExitStatus status, const Backlog& backlog, bool left_to_others) {

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 from harness import PACKRUN, Cluster, Study
 from harness.mpi import Mpi, find_mpi
+from harness.pbs import Pbs
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -57,3 +58,13 @@ def cluster(study: Study, request: pytest.FixtureRequest) -> Iterator[Cluster]:
         for output in sorted(study.folder.glob("slurm-*.out")):  # pytest shows these if the test failed.
             print(f"--- {output.name}\n{output.read_text(errors='replace')[-6000:]}")
         made.down()
+
+
+@pytest.fixture
+def pbs(study: Study) -> Iterator[Pbs]:
+    """The stand-in for PBS. Slurm may be installed too, so a workflow must name its scheduler."""
+    made = Pbs(study)
+    yield made
+    for job in made.ran():
+        print(f"--- {job.id}, exit {job.exit_status}\n{job.output[-6000:]}")
+    made.down()

@@ -40,7 +40,7 @@ struct JobScript {
 JobScript job_script(const JobRequest& request, const std::string& job_name, const std::string& folder,
                      std::vector<std::string> command);
 
-/// What a directive sets, so that two ways of saying it compare equal: `time` for `-t 5`, `memory` for
+/// What a directive sets, so that two ways of saying it compare equal: `time` for `-t 5`, `mem` for
 /// every memory flag of Slurm's, `walltime` for `-l walltime=5`. The `#SBATCH` or `#PBS` may be left out.
 std::vector<std::string> directive_keys(const std::string& scheduler, std::string_view directive);
 
