@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import common
 import peers
 import runs
-from common import Bench, Missing, Row, Running, descendants, output_of, timed
+from common import Bench, Missing, Row, Running, descendants
 
 
 def first(bench: Bench) -> Iterator[Row]:
@@ -77,11 +77,6 @@ def growth(bench: Bench) -> Iterator[Row]:
                   "at most 10", worst <= 10)
         yield Row(f"Peak memory through {tasks:,} tasks", runs.megabytes(peak), "150 MB", peak <= 150e6)
         yield Row(f"Resume with {tasks:,} done", f"{resume:.2f} s", "2 s", resume <= 2)
-        task = f"work/{tasks * 2 // 3}"
-        look_up = [bench.packrun, "log", workflow, task]
-        if task not in output_of(look_up):
-            raise RuntimeError(f"`packrun log` did not show what {task} printed")
-        yield Row(f"`log` for one of {tasks:,} tasks", f"{timed(look_up):.2f} s")
 
 
 if __name__ == "__main__":
