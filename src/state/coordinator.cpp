@@ -74,7 +74,10 @@ void Coordinator::Impl::on_signal(NodeId node, int signal, Instant now) {
   if (signal == SIGINT && node == NodeId{0}) {
     // A terminal and a launcher may both pass on one Ctrl-C.
     if (first_interrupt_ && now >= *first_interrupt_ + 100ms) longest_grace = {};
-    if (!first_interrupt_) first_interrupt_ = now;
+    if (!first_interrupt_) {
+      first_interrupt_ = now;
+      hint_at_ = now + 500ms;
+    }
   }
   stop("stopped by " + stop_signal_name(signal), longest_grace, now);
 }
@@ -215,6 +218,11 @@ void Coordinator::Impl::work(Instant now) {
   }
   if (give_up_at_ && now >= *give_up_at_) give_up_on_nodes(now);
   if (give_up_at_) wake_at(*give_up_at_);
+  if (hint_at_ && now >= *hint_at_) {
+    hint_at_.reset();
+    if (scheduler().running() > 0) log::info("Waiting for tasks to stop. Ctrl-C again stops them at once");
+  }
+  if (hint_at_) wake_at(*hint_at_);
   run_scheduler(now);
   if (!cannot_save_ && !resigning_ && !stalled_ && !membership_->was_evicted())
     wake_at(teamwork_->advance(now));

@@ -99,7 +99,7 @@ class Coordinator::Impl {
 
   std::string stopped_by_;
   std::optional<Instant> stopped_at_, give_up_at_, idle_since_;
-  std::optional<Instant> first_interrupt_;
+  std::optional<Instant> first_interrupt_, hint_at_;
   bool draining_ = false;
   bool resigning_ = false;           // An entry to leave is under way, which another run's may overtake.
   bool left_tasks_running_ = false;  // Perhaps, on a node that did not answer.

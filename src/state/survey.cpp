@@ -27,10 +27,12 @@ Survey survey(const Workflow& workflow, const History& history, const Selection&
 }
 
 std::string to_string(const Redo& redo) {
-  if (redo.count == 1)
-    return fmt::format("{} runs again: {}", printable(redo.example), printable(redo.reason));
-  return fmt::format("{} and {} of its step run again: {}", printable(redo.example),
-                     count_of(redo.count - 1, "other done task"), printable(redo.reason));
+  const bool one = redo.count == 1;
+  std::string text = printable(redo.example);
+  if (!one) text += fmt::format(" and {} of its step", count_of(redo.count - 1, "other done task"));
+  text += one ? " runs again" : " run again";
+  if (redo.reason != kParentsChanged) return text + ": " + printable(redo.reason);
+  return text + fmt::format(" if the tasks that {} for end with new results", one ? "it waits" : "they wait");
 }
 
 }  // namespace packrun
