@@ -70,7 +70,7 @@ void Attempts::run(const order::Start& start) {
   ended.elapsed = monotonic_now() - began;
   outcome.launch = cell.launch;
   cell.began = Instant{};
-  post_.send(std::move(outcome));
+  post_.send(FromKeeper(std::move(outcome)));
 }
 
 std::string Attempts::resolve(const order::Start& start, Paths& paths) {

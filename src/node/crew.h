@@ -29,6 +29,7 @@ struct Hand {
 
   std::optional<TreeMeter> meter;
   TreeUse use;
+  Launch sampled = 0;  ///< The launch that `use` is of.
 };
 
 /// A node's keepers. They are made as needed, and kept for the next slot.

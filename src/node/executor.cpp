@@ -42,7 +42,7 @@ Executor::Executor(Post& post, const Assign& assignment, const TaskVariables& va
       children_(post.children()),
       assignment_(assignment),
       variables_(variables),
-      block_(assignment.environment),
+      block_(assignment.heritage.environment),
       simple_(SimpleCommand::parse(assignment.step.run)),
       shell_(in_shell(assignment.step.run, assignment.step.stop_signal)) {
   // A persistent command must not see the variables of the task that happened to start it.

@@ -55,6 +55,7 @@ class Keeper {
 
   void handle(const Assign& assignment) {
     if (assignment.step.scratch) scratch_folder_ = assignment.site.scratch_folder;
+    assignment.heritage.limits.value_or(own_limits_).apply();
     attempts_.emplace(post_, marks_, assignment);
   }
 
@@ -85,6 +86,7 @@ class Keeper {
 
   void handle(const RunSetup& setup) {
     attempts_.reset();
+    setup.heritage.limits.value_or(own_limits_).apply();
     post_.send(run_setup(post_, setup));
     (void)post_.children().take_spent();
   }
@@ -104,6 +106,7 @@ class Keeper {
     broken("urgent messages never wait in a keeper's queue");
   }
 
+  const ProcessLimits own_limits_ = ProcessLimits::current();
   Post post_;
   UnfinishedMarks marks_;
   std::optional<Attempts> attempts_;

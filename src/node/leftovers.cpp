@@ -52,6 +52,8 @@ std::vector<pid_t> processes_of(const std::vector<std::string>& runs) {
     living.emplace(pid, *stat);
     const auto run = variable_of(pid, kRunVariable);
     if (!run || std::find(runs.begin(), runs.end(), *run) == runs.end()) continue;
+    const auto variable = [&](std::string_view name) { return variable_of(pid, name); };
+    if (const std::string job = job_of(variable); !job.empty() && job != variable(kJobVariable)) continue;
     found.insert(pid);
     // Zero is a session of another PID namespace. A task's own has only tasks and their keeper.
     if (stat->session > 1) sessions.insert(stat->session);

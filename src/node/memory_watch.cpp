@@ -67,33 +67,39 @@ void MemoryWatch::sample(Instant now, bool heartbeat) {
   const bool of_all_threads = std::exchange(last_pid_, last_pid) != last_pid || heartbeat;
 
   Totals totals;
-  const bool urgent = safe_interval_ < 100ms;
   for (const auto& hand : crew_.hands()) {
     if (!hand || hand->cell.pid == 0) continue;
-    const bool fresh = !hand->meter;
-    if (fresh)
-      hand->meter.emplace(hand->cell.pid, capacity_.sums_rss ? Counting::summed_rss : Counting::once);
-    if (hand->slot) {
-      Slot& slot = slots_.at(*hand->slot);
-      sample_slot(slot, *hand, of_all_threads);
-      totals.tasks += slot.used;
-      if (const auto measure = hand->meter->next_measure(now, urgent)) crew_.send(*hand, *measure);
-    } else {
-      if (fresh || heartbeat || hand->chore || hand->use.used > Bytes{})
-        hand->use = hand->meter->sample(true);
-      totals.helpers += hand->use.used;
-    }
-    totals.helpers += hand->use.keeper;
+    const bool resting = hand->meter && !hand->slot && !hand->chore && hand->use.used == Bytes{};
+    if (!resting || heartbeat) sample_tree(*hand, now, of_all_threads);
+    totals.helpers += hand->use.keeper + (hand->slot ? Bytes{} : hand->use.used);
     totals.shmem += hand->use.shmem;
+  }
+
+  // Tasks that map one data set in /dev/shm cannot hold more of it together than there is.
+  const bool may_overlap = !capacity_.sums_rss && totals.shmem > mib(8);
+  const Bytes all_shmem = may_overlap ? surroundings_.all_shmem().value_or(totals.shmem) : totals.shmem;
+  const double repeated = all_shmem < totals.shmem ? 1 - all_shmem / totals.shmem : 0;
+  for (auto& [id, slot] : slots_) {
+    if (slot.hand != nullptr) update(slot, slot.hand->use.used - slot.hand->use.shmem.scaled(repeated));
+    totals.tasks += slot.used;
   }
   view_ = surroundings_.look(totals);
   sample_devices();
 }
 
-void MemoryWatch::sample_slot(Slot& slot, Hand& hand, bool of_all_threads) {
+void MemoryWatch::sample_tree(Hand& hand, Instant now, bool of_all_threads) {
+  const Counting counting = capacity_.sums_rss ? Counting::summed_rss : Counting::once;
+  TreeMeter& meter = hand.meter ? *hand.meter : hand.meter.emplace(hand.cell.pid, counting);
+  hand.sampled = hand.cell.launch;
+  hand.use = meter.sample(of_all_threads);
+  // What was seen across a change of task belongs to neither for certain.
+  if (hand.sampled != hand.cell.launch) hand.use = {.keeper = hand.use.keeper};
+  if (const auto measure = meter.next_measure(now, safe_interval_ < 100ms)) crew_.send(hand, *measure);
+}
+
+void MemoryWatch::update(Slot& slot, Bytes used) {
+  const Hand& hand = *slot.hand;
   if (!hand.meter) return;
-  const Launch launch = hand.cell.launch;
-  hand.use = hand.meter->sample(of_all_threads);
   if (!slot.leaving.empty()) {
     // A killed process shows no size at once, but its memory is free only when it has been reaped.
     const auto alive = hand.meter->pids();
@@ -101,11 +107,10 @@ void MemoryWatch::sample_slot(Slot& slot, Hand& hand, bool of_all_threads) {
                   [&](pid_t pid) { return std::find(alive.begin(), alive.end(), pid) == alive.end(); });
     if (!slot.leaving.empty()) return;
   }
-  // What was seen across a change of task belongs to neither for certain.
-  slot.used = launch == hand.cell.launch ? hand.use.used : Bytes{};
-  slot.sampled = launch;
-  Peaks& peaks = slot.peaks[launch];
-  peaks.memory = std::max(peaks.memory, slot.used);
+  slot.used = used;
+  slot.sampled = hand.sampled;
+  Peaks& peaks = slot.peaks[slot.sampled];
+  peaks.memory = std::max(peaks.memory, used);
   peaks.uncounted_file = std::max(peaks.uncounted_file, hand.use.uncounted_file);
 }
 

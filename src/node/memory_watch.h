@@ -34,7 +34,8 @@ class MemoryWatch {
 
  private:
   void sample(Instant now, bool heartbeat);
-  void sample_slot(Slot& slot, Hand& hand, bool of_all_threads);
+  void sample_tree(Hand& hand, Instant now, bool of_all_threads);
+  static void update(Slot& slot, Bytes used);
   void sample_devices();
   void enforce(Instant now);
   void plan_next_sample(Instant now, Duration cost);

@@ -30,22 +30,25 @@ Preparation::Preparation(order::Prepare order, const Capacity& capacity, const E
             .folder = order_.folder,
             .state_folder = order_.state_folder,
             .packed_logs = order_.packed_logs},
-      environment_(inherited_environment(environment)),
+      heritage_{inherited_environment(environment)},
       outer_run_(lookup(environment, kRunVariable)),
       steps_(order_.steps.size()) {
   for (const Device& device : capacity.info.devices) {
     site_.device_ids.push_back(device.id);
     // An index must mean to CUDA the device that NVML described under it.
-    if (capacity.nvml && parse_integer(device.id)) environment_.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    if (capacity.nvml && parse_integer(device.id))
+      heritage_.environment.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
   }
   for (const auto& value : order_.env) site_.stated_names.push_back(value.first);
-  environment_[kRunVariable] = site_.run;
-  environment_["PACKRUN_NODE"] = site_.node;
+  heritage_.environment[kRunVariable] = site_.run;
+  heritage_.environment[kJobVariable] =
+      job_of([&](std::string_view name) { return lookup(environment, name); });
+  heritage_.environment["PACKRUN_NODE"] = site_.node;
 
   // Old processes go first, since they may hold what `setup` needs. Their folders are known only after it.
   sweep({.runs = marks_of(order_.dead_runs)}, [this] {
-    if (order_.setup.empty()) return adopt({.environment = environment_});
-    set_up({order_.setup, order_.folder, environment_, order_.env},
+    if (order_.setup.empty()) return adopt({.heritage = heritage_});
+    set_up({order_.setup, order_.folder, heritage_, order_.env},
            [this](const SetUp& result) { adopt(result); });
   });
 }
@@ -79,14 +82,14 @@ void Preparation::sweep(const Sweep& what, std::function<void()> then) {
 void Preparation::adopt(const SetUp& result) {
   set_up_ = true;
   if (result.error.empty()) {
-    environment_ = result.environment;
+    heritage_ = result.heritage;
     failure_ = expand_workflow_env();
     site_.scratch_error = choose_scratch_base();
     clear_runs(order_.dead_runs);
   } else {
     failure_ = fmt::format("`setup` failed: {}", result.error);
   }
-  reports_.emplace_back(report::Ready{with_output(failure_, result), result.environment});
+  reports_.emplace_back(report::Ready{with_output(failure_, result), result.heritage.environment});
 }
 
 std::string Preparation::expand_workflow_env() {
@@ -97,7 +100,7 @@ std::string Preparation::expand_workflow_env() {
     const auto names = names_in(value.second);
     if (std::any_of(names.begin(), names.end(), differs)) {
       task_env_.push_back(value);
-    } else if (const auto unset = expand_into(environment_, {value}); !unset.empty()) {
+    } else if (const auto unset = expand_into(heritage_.environment, {value}); !unset.empty()) {
       return fmt::format("{} in [env] uses ${}, which is not set; set it in the job script or in `setup`",
                          value.first, unset.front());
     }
@@ -106,12 +109,12 @@ std::string Preparation::expand_workflow_env() {
 }
 
 std::string Preparation::choose_scratch_base() {
-  Expanded base = expand(order_.scratch_dir, environment_);
+  Expanded base = expand(order_.scratch_dir, heritage_.environment);
   if (!base.unset.empty()) {
     return fmt::format("`scratch_dir` uses ${}, which is not set on {}", base.unset.front(), site_.node);
   }
   for (const char* name : {"SLURM_TMPDIR", "TMPDIR"}) {
-    if (base.text.empty()) base.text = lookup(environment_, name).value_or("");
+    if (base.text.empty()) base.text = lookup(heritage_.environment, name).value_or("");
   }
   scratch_base_ = resolve_path(site_.folder, base.text.empty() ? "/tmp" : base.text);
   site_.scratch_folder = scratch_of_run(site_.run);
@@ -155,10 +158,10 @@ bool Preparation::settled(StepId id) {
   if (command.setup.empty() || !failure_.empty()) return true;
   StepState& state = steps_.at(index_of(id));
   if (std::exchange(state.begun, true)) return state.settled;
-  set_up({command.setup, site_.folder, environment_, command.env},
+  set_up({command.setup, site_.folder, heritage_, command.env},
          [this, &state, &command](const SetUp& result) {
            state.settled = true;
-           state.environment = result.environment;
+           state.heritage = result.heritage;
            if (result.error.empty()) return;
            state.failure = fmt::format("the `setup` of `{}` failed: {}", command.name, result.error);
            reports_.emplace_back(report::Notice{with_output(state.failure, result)});
@@ -173,7 +176,7 @@ const std::string& Preparation::failure(StepId id) const {
 }
 
 Assign Preparation::assignment(StepId id) const {
-  Assign assign{site_, step(id), steps_.at(index_of(id)).environment.value_or(environment_)};
+  Assign assign{site_, step(id), steps_.at(index_of(id)).heritage.value_or(heritage_)};
   assign.step.env.insert(assign.step.env.begin(), task_env_.begin(), task_env_.end());
   return assign;
 }

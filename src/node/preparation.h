@@ -32,7 +32,7 @@ class Preparation {
   struct StepState {
     bool begun = false;
     bool settled = false;
-    std::optional<Environment> environment;  ///< If it has a `setup`.
+    std::optional<Heritage> heritage;  ///< If it has a `setup`.
     std::string failure;
   };
 
@@ -50,7 +50,7 @@ class Preparation {
   std::vector<Report>& reports_;
   std::function<void()> progressed_;
   Site site_;
-  Environment environment_;
+  Heritage heritage_;
   std::optional<std::string> outer_run_;  // Set if this run was started by a task of another.
   Variables task_env_;                    // The values of `[env]` that differ from task to task.
   std::string scratch_base_;

@@ -10,6 +10,7 @@
 
 #include "board.h"
 #include "packrun/schedule/messages.h"
+#include "process_limits.h"
 
 // What a rank and a keeper say to each other. A keeper does all that may wait on a shared file system.
 namespace packrun::node {
@@ -34,12 +35,19 @@ struct Site {
                  stated_names)
 };
 
+/// What a process inherits.
+struct Heritage {
+  Environment environment;
+  std::optional<ProcessLimits> limits;  ///< Nothing for those that the rank was started with.
+  PACKRUN_FIELDS(environment, limits)
+};
+
 /// The step that the following attempts are of.
 struct Assign {
   Site site;
   StepCommand step;  ///< Its `env` starts with those values of `[env]` that differ from task to task.
-  Environment environment;
-  PACKRUN_FIELDS(site, step, environment)
+  Heritage heritage;
+  PACKRUN_FIELDS(site, step, heritage)
 };
 
 struct Pin {
@@ -51,9 +59,9 @@ struct Pin {
 struct RunSetup {
   std::string script;
   std::string folder;
-  Environment environment;
+  Heritage heritage;
   Variables values;  ///< Shown to the script where they resolve, and taken back afterwards.
-  PACKRUN_FIELDS(script, folder, environment, values)
+  PACKRUN_FIELDS(script, folder, heritage, values)
 };
 
 /// Kill the processes of these runs and remove these folders. Answered by Swept.
@@ -84,9 +92,9 @@ struct Outcome {
 struct SetUp {
   std::string error;   ///< One line.
   std::string output;  ///< The end of what it printed.
-  Environment environment;
+  Heritage heritage;
   bool left_processes = false;  ///< Servers, which live as long as their keeper.
-  PACKRUN_FIELDS(error, output, environment, left_processes)
+  PACKRUN_FIELDS(error, output, heritage, left_processes)
 };
 
 struct Swept {

@@ -14,30 +14,32 @@
 namespace packrun::node {
 namespace {
 
-/// The lines may use descriptor 3, leave by `exit`, or replace the trap. An empty entry ends the listing.
+/// The lines may use descriptor 3, leave by `exit`, or replace the trap.
 std::string with_listing(const std::string& script) {
-  constexpr std::string_view kList =
-      R"(packrun_status=$?; [ $packrun_status != 0 ] || { /usr/bin/env -0; printf "\0"; } >&197)";
-  return fmt::format("exec 197>&3 3>&-; trap '{0}' EXIT; {1}\n\n{0}; exit $packrun_status", kList, script);
+  const std::string list = fmt::format(
+      R"(packrun_status=$?; [ $packrun_status != 0 ] || {{ /usr/bin/env -0; printf "\0"; {}; printf "\0"; }} >&197)",
+      ProcessLimits::kListing);
+  return fmt::format("exec 197>&3 3>&-; trap '{0}' EXIT; {1}\n\n{0}; exit $packrun_status", list, script);
 }
 
-std::optional<Environment> parse_listing(std::string_view listing) {
+/// Variables, an empty entry, and the limits. It may all come twice.
+std::optional<Heritage> parse_listing(std::string_view listing) {
   const auto end = listing.find(std::string_view("\0\0", 2));
   if (end == std::string_view::npos) return std::nullopt;
-  Environment environment;
+  Heritage left{.limits = ProcessLimits::parse(split(listing.substr(end + 2), '\0').front())};
   for (const auto entry : split(listing.substr(0, end), '\0')) {
     const auto equals = entry.find('=');
-    if (equals != std::string_view::npos)
-      environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+    if (equals == std::string_view::npos) continue;
+    left.environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
   }
-  return environment;
+  return left;
 }
 
 /// Takes back what the script was only shown, so that `PATH = "bin:$PATH"` is not applied twice.
 void restore_shown(Environment& left, const Environment& shown, const RunSetup& setup) {
   const auto restore = [&](const std::string& name) {
     left.erase(name);
-    if (const auto old = lookup(setup.environment, name)) left[name] = *old;
+    if (const auto old = lookup(setup.heritage.environment, name)) left[name] = *old;
   };
   for (const auto& value : setup.values) {
     if (lookup(left, value.first) == lookup(shown, value.first)) restore(value.first);
@@ -49,7 +51,7 @@ void restore_shown(Environment& left, const Environment& shown, const RunSetup& 
 
 SetUp run_setup(Post& post, const RunSetup& setup) {
   Children& children = post.children();
-  Environment shown = setup.environment;
+  Environment shown = setup.heritage.environment;
   (void)expand_into(shown, setup.values);
   EnvironmentBlock block(shown);
   const auto pid = children.spawn(bash("-eo", with_listing(setup.script)), block.with({}), setup.folder,
@@ -76,8 +78,8 @@ SetUp run_setup(Post& post, const RunSetup& setup) {
     return {.error = exit.code != 0 ? describe_exit(exit) : "it ended without leaving an environment",
             .output = tail.last_lines(10)};
   }
-  restore_shown(*left, shown, setup);
-  return {.environment = std::move(*left), .left_processes = !children.empty()};
+  restore_shown(left->environment, shown, setup);
+  return {.heritage = std::move(*left), .left_processes = !children.empty()};
 }
 
 }  // namespace packrun::node

@@ -5,20 +5,23 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <initializer_list>
 
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
 #include "packrun/schedule/guard.h"
+#include "task_environment.h"
 
 namespace packrun::node {
 namespace {
 
 /// The batch script, the launcher and the sleeping ranks, which the job's limit covers too.
 std::vector<pid_t> job_processes(const Environment& environment) {
-  const char* name = environment.contains("SLURM_JOB_ID") ? "SLURM_JOB_ID" : "PBS_JOBID";
-  const auto job = lookup(environment, name);
-  auto pids = job ? all_processes() : std::vector<pid_t>{};
-  std::erase_if(pids, [&](pid_t pid) { return variable_of(pid, name) != job; });
+  const std::string job = job_of([&](std::string_view name) { return lookup(environment, name); });
+  auto pids = job.empty() ? std::vector<pid_t>{} : all_processes();
+  std::erase_if(pids, [&](pid_t pid) {
+    return job_of([&](std::string_view name) { return variable_of(pid, name); }) != job;
+  });
   return pids;
 }
 
@@ -53,8 +56,7 @@ Surroundings::Surroundings(const Capacity& capacity, const Environment& environm
       oom_kills_(read_oom_kills(oom_counter_)),
       shm_folder_(resolve_path(capacity.root, "dev/shm")) {
   if (cgroup_) {
-    cgroup_usage_ =
-        ProcFile(resolve_path(cgroup_->folder, cgroup_->v2 ? "memory.current" : "memory.usage_in_bytes"));
+    cgroup_usage_ = ProcFile(resolve_path(cgroup_->folder, "memory.current"));
     cgroup_stat_ = ProcFile(resolve_path(cgroup_->folder, "memory.stat"));
   }
   const bool count_job = capacity.limit_is_the_jobs && (capacity.sums_rss || !cgroup_is_ours_);
@@ -66,17 +68,26 @@ Surroundings::Surroundings(const Capacity& capacity, const Environment& environm
 }
 
 Bytes Surroundings::cgroup_use() {
+  const auto sum = [&](std::initializer_list<std::string_view> keys) {
+    const std::string_view stat = cgroup_stat_.read().value_or("");
+    Bytes total;
+    for (const auto key : keys) total += Bytes{number_field(stat, key).value_or(0)};
+    return total;
+  };
+  // The usage of v1 holds the kernel's caches of file names, and it does not say how large they are.
+  if (!cgroup_->v2) return sum({"total_active_anon", "total_inactive_anon", "total_unevictable"});
   const auto usage = [&] {
     return Bytes{parse_integer(trim(cgroup_usage_.read().value_or(""))).value_or(0)};
   };
   const Bytes before = usage();
-  const std::string_view stat = cgroup_stat_.read().value_or("");
-  Bytes reclaimable;
-  for (const char* key : {"active_file", "inactive_file", "slab_reclaimable"}) {
-    reclaimable += Bytes{number_field(stat, (cgroup_->v2 ? "" : "total_") + std::string(key)).value_or(0)};
-  }
+  const Bytes reclaimable = sum({"active_file", "inactive_file", "slab_reclaimable"});
   // Cache that is dropped or filled between two reads must not pass for use.
   return std::min(before, usage()) - reclaimable;
+}
+
+std::optional<Bytes> Surroundings::all_shmem() {
+  const auto size = number_field(meminfo_.read().value_or(""), "Shmem:");
+  return size ? std::optional(kib(*size)) : std::nullopt;
 }
 
 Bytes Surroundings::shm_files() {

@@ -27,6 +27,8 @@ class Surroundings {
   Surroundings(const Capacity& capacity, const Environment& environment, pid_t source);
 
   View look(const Totals& totals);
+  /// The shared memory of the whole machine.
+  std::optional<Bytes> all_shmem();
   /// When the kernel's count of OOM kills was last seen to rise. Looks again.
   std::optional<Instant> last_oom_kill(Instant now);
 

@@ -1,11 +1,13 @@
 #include "task_environment.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <initializer_list>
 
+#include "packrun/base/files.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -29,7 +31,7 @@ bool is_launcher_variable(std::string_view name) {
 bool is_step_variable(std::string_view name) {
   return has_prefix(name, {"SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS", "SLURM_TASK_PID",
                            "SLURM_SRUN_COMM", "SLURM_CPU_BIND", "SLURM_NTASKS", "SLURM_NPROCS",
-                           "SLURM_DISTRIBUTION", "PBS_ENVIRONMENT", "PBS_NODEFILE"});
+                           "SLURM_DISTRIBUTION", "PBS_ENVIRONMENT"});
 }
 
 /// A task's own mpirun then stays on its node and within its CPUs.
@@ -47,6 +49,11 @@ void set_value(Variables& values, std::string_view name, std::string value) {
 }
 
 }  // namespace
+
+std::string job_of(const Resolver& variable) {
+  const auto job = variable("SLURM_JOB_ID");
+  return job ? *job : variable("PBS_JOBID").value_or("");
+}
 
 bool is_task_variable(std::string_view name) {
   constexpr std::array kNames{"PACKRUN_TASK", "PACKRUN_ATTEMPT", "PACKRUN_CPUS",    "PACKRUN_MEMORY_MB",
@@ -104,9 +111,16 @@ void TaskVariables::reserve(const Reservation& reservation) {
                 {kDevicesVariable, join(devices, ",")}};
 
   defaults_.clear();
-  if (assignment_.environment.contains("SLURM_JOB_NODELIST")) {
-    defaults_ =
-        as_a_job_of_one_node(lookup(assignment_.environment, "SLURMD_NODENAME").value_or(site.node), cpus);
+  if (assignment_.heritage.environment.contains("SLURM_JOB_NODELIST")) {
+    defaults_ = as_a_job_of_one_node(
+        lookup(assignment_.heritage.environment, "SLURMD_NODENAME").value_or(site.node), cpus);
+  }
+  if (assignment_.heritage.environment.contains("PBS_NODEFILE")) {
+    // A file with no name, which goes with the keeper however that ends.
+    hosts_ = Fd(static_cast<int>(syscall(SYS_memfd_create, "hosts", 1U /* MFD_CLOEXEC */)));
+    for (int cpu = 0; cpu < reservation.cpus; ++cpu) (void)write_all(hosts_.get(), site.node + "\n");
+    defaults_.emplace_back("PBS_NODEFILE", fmt::format("/proc/{}/fd/{}", getpid(), hosts_.get()));
+    defaults_.emplace_back("NCPUS", cpus);
   }
   for (const char* name : kThreadCounts) defaults_.emplace_back(name, cpus);
   // What is printed for one task must reach the keeper before its answer does.
@@ -140,7 +154,7 @@ std::vector<std::string> TaskVariables::add_step_values(Variables& own) const {
 std::optional<std::string> TaskVariables::find(std::string_view name, const Variables& own) const {
   if (auto value = lookup(own, name)) return value;
   if (auto value = lookup(defaults_, name)) return value;
-  return lookup(assignment_.environment, name);
+  return lookup(assignment_.heritage.environment, name);
 }
 
 std::optional<std::string> TaskVariables::find(std::string_view name) const { return find(name, own_); }

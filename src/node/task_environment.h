@@ -6,12 +6,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "packrun/base/owned.h"
 #include "protocol.h"
 
 namespace packrun::node {
 
 /// Marks every process of a run, so that a later run can find those that are left.
 constexpr const char* kRunVariable = "PACKRUN_RUN";
+/// The run's job. A job that a task submits inherits both marks, but has an id of its own.
+constexpr const char* kJobVariable = "PACKRUN_JOB";
+
+/// The id of the batch job that a process is in, or nothing.
+std::string job_of(const Resolver& variable);
 
 /// What tasks inherit of a rank's environment: nothing that ties a process to the rank's MPI world or
 /// job step, and nothing of a task that this run is itself a part of.
@@ -65,6 +71,7 @@ class TaskVariables {
   Variables resources_;  // What the slot has.
   Variables defaults_;   // What follows from that for libraries.
   Variables own_;
+  Fd hosts_;  // The slot's own PBS_NODEFILE.
 };
 
 }  // namespace packrun::node

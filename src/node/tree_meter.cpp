@@ -78,9 +78,11 @@ TreeUse TreeMeter::sample(bool of_all_threads) {
   keeper_.refresh();
   discover(of_all_threads);
   TreeUse use{.keeper = keeper_.size(counting_)};
+  Bytes largest_shmem;
   for (const ProcessMeter& process : processes_) {
     use.used += process.size(counting_);
     use.shmem += process.shmem;
+    largest_shmem = std::max(largest_shmem, process.shmem);
     use.uncounted_file =
         std::max(use.uncounted_file, process.size(Counting::summed_rss) - process.size(counting_));
   }
@@ -94,6 +96,7 @@ TreeUse TreeMeter::sample(bool of_all_threads) {
   const Bytes unshared =
       presumed_ < basis_.presumed ? unshared_.scaled(presumed_ / basis_.presumed) : unshared_;
   use.used -= presumed_ - unshared;
+  use.shmem = std::min(use.shmem, largest_shmem + unshared);
   return use;
 }
 

@@ -127,3 +127,5 @@ ScopedVariable::ScopedVariable(std::string name, const std::string& value)
 ScopedVariable::~ScopedVariable() {
   old_ ? setenv(name_.c_str(), old_->c_str(), 1) : unsetenv(name_.c_str());
 }
+
+std::string stand_in_nvml() { return parent_folder(own_executable()) + "/stand-in/libnvidia-ml.so.1"; }

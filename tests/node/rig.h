@@ -83,3 +83,6 @@ class ScopedVariable {
   std::string name_;
   std::optional<std::string> old_;
 };
+
+/// The path of the stand-in for NVML, which tests/node/stand_in/nvml.cpp describes.
+std::string stand_in_nvml();
