@@ -15,14 +15,14 @@
 namespace packrun {
 namespace {
 
-struct Tally {
+struct SignalTally {
   std::array<std::atomic<int>, 3> arrived{};  // By SignalPath.
   int taken = 0;
 };
-std::array<Tally, kStopSignals.size()> tallies;
+std::array<SignalTally, kStopSignals.size()> tallies;
 std::atomic<int> unanswered_rings{0};
 
-Tally* tally_of(int signal) {
+SignalTally* tally_of(int signal) {
   const auto* found = std::find(kStopSignals.begin(), kStopSignals.end(), signal);
   return found == kStopSignals.end() ? nullptr
                                      : &tallies[static_cast<std::size_t>(found - kStopSignals.begin())];
@@ -89,7 +89,7 @@ void catch_stop_signals() {
 }
 
 void note_stop_signal(int signal, SignalPath path) {
-  Tally* tally = tally_of(signal);
+  SignalTally* tally = tally_of(signal);
   if (tally == nullptr) return;
   auto& count = tally->arrived[static_cast<std::size_t>(path)];
   // A node's sleeping ranks all get the same signal.
@@ -100,7 +100,7 @@ void note_stop_signal(int signal, SignalPath path) {
 std::vector<int> take_stop_signals() {
   std::vector<int> signals;
   for (const int signal : kStopSignals) {
-    Tally& tally = *tally_of(signal);
+    SignalTally& tally = *tally_of(signal);
     for (const auto& count : tally.arrived) {
       for (; tally.taken < count; ++tally.taken) signals.push_back(signal);
     }
