@@ -1,6 +1,7 @@
 #include "figures.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "bins.h"
 
@@ -63,6 +64,16 @@ StepFigures step_figures(const Snapshot& snapshot, const StepView& step) {
   return figures;
 }
 
+double sampled_cpu_seconds(const RunHistory& run) {
+  std::vector<WallTime> before(run.nodes.size(), run.started.at);
+  double seconds = 0;
+  for (const NodeSample& sample : run.samples) {
+    seconds +=
+        sample.load.busy_cpus * to_seconds(sample.at - std::exchange(before[sample.load.node], sample.at));
+  }
+  return seconds;
+}
+
 /// Adds up one run's attempts.
 class RunTally {
  public:
@@ -80,9 +91,8 @@ class RunTally {
     ++figures_.attempts;
     figures_.ran_step[attempt.step] = true;
     figures_.work += seconds * attempt.cpus;
-    // CPU time is known only at the end, and until then a task counts as busy.
-    const bool measured = attempt.ending != Ending::none && attempt.ending != Ending::lost;
-    figures_.cpu_seconds += measured ? to_seconds(attempt.cpu_time) : seconds * attempt.cpus;
+    figures_.cpu_seconds += to_seconds(attempt.cpu_time);
+    all_ended_ = all_ended_ && attempt.ending != Ending::none && attempt.ending != Ending::lost;
     figures_.gpu_seconds += seconds * gpus;
     note_use(attempt.node, attempt.peak);
     const double span = to_seconds(figures_.elapsed());
@@ -94,6 +104,9 @@ class RunTally {
 
   RunFigures finish() {
     for (const Bytes peak : node_peaks_) figures_.used += peak;
+    // An attempt's CPU time is known only at its end.
+    if (!all_ended_)
+      figures_.cpu_seconds = std::max(figures_.cpu_seconds, sampled_cpu_seconds(*figures_.run));
     figures_.most_cpus = cpus_.highest();
     figures_.most_gpus = gpus_.highest();
     figures_.most_budgets = Bytes{static_cast<std::int64_t>(budgets_.highest())};
@@ -110,6 +123,7 @@ class RunTally {
   const Snapshot& snapshot_;
   RunFigures figures_;
   std::vector<Bytes> node_peaks_;
+  bool all_ended_ = true;
   Bins cpus_{kBins};
   Bins gpus_{kBins};
   Bins budgets_{kBins};

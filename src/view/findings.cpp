@@ -65,6 +65,7 @@ bool add_job_findings(std::vector<Finding>& findings, const JobRequest& job, boo
 }
 
 void advise_job(Advice& advice, const JobRequest& job, bool work_remains) {
+  if (const auto& id = job.basis->run->started.owner.job; !id.empty()) advice.jobs.push_back(id);
   const std::string& shape = job.basis->run->started.shape;
   Settings settings{
       .table = shape.empty() ? "[job]" : table_name("jobs", shape),

@@ -25,6 +25,7 @@ struct Settings {
 struct Advice {
   std::vector<Finding> findings;  ///< Those on jobs come first.
   std::vector<Settings> settings;
+  std::vector<std::string> jobs;  ///< The ids of those that it is worked out from.
 };
 
 Advice advise(const Figures& figures, const History& history);

@@ -92,16 +92,26 @@ Phase phase_of(const Overview& overview) {
   return counts.failed + counts.blocked > 0 ? Phase::failed : Phase::done;
 }
 
+/// Without these, resuming would redo the done tasks with other values.
+std::string set_flags(const RunHistory& run) {
+  std::vector<std::string> flags;
+  for (const auto& [name, value] : run.started.overrides) {
+    flags.push_back("--set " + shell_quote(std::string(name).append("=").append(value)));
+  }
+  return join(flags, " ");
+}
+
 std::vector<Suggestion> suggest(const Snapshot& snapshot, const Overview& overview) {
   std::vector<Suggestion> next;
   if (!overview.failures.empty()) {
     const std::string task = shell_quote(overview.failures.front().examples.front().name());
     next.push_back({snapshot.command("why", task), "see why it failed"});
   }
-  const RunHistory* last = overview.jobs.empty() ? nullptr : overview.jobs.back().run;
+  const RunHistory* last = defining_run(snapshot.history);
   const bool submitted = last != nullptr && !last->started.submission.empty();
   const bool own_script = last != nullptr && !submitted && !last->started.owner.job.empty();
-  const std::string again = snapshot.command(submitted ? "submit" : "run");
+  const std::string again =
+      snapshot.command(submitted ? "submit" : "run", last != nullptr ? set_flags(*last) : "");
   const std::string where = own_script ? ", in a new job" : "";
   switch (overview.phase) {
     case Phase::not_started:

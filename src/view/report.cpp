@@ -12,7 +12,7 @@ namespace packrun::view {
 namespace {
 
 void write_advice(JsonWriter& json, const Advice& advice) {
-  json.begin_object().key("findings").begin_array();
+  json.begin_object().field("jobs", advice.jobs).key("findings").begin_array();
   for (const Finding& finding : advice.findings) {
     json.begin_object().field("topic", finding.topic).field("text", finding.text);
     json.field("notable", finding.notable).field("share", finding.share).end_object();

@@ -81,7 +81,8 @@ int needed(int had, double most_reserved, const RunFigures& run) {
   return full ? had : std::min(had, static_cast<int>(std::ceil(most_reserved - 1e-6)));
 }
 
-std::optional<Duration> job_time(const RunFigures& run, const std::vector<const StepFigures*>& steps) {
+std::optional<Duration> job_time(const RunFigures& run, const std::vector<const StepFigures*>& steps,
+                                 double slowdown) {
   double work = 0;
   Duration longest{};
   std::int64_t measured = 0;
@@ -100,30 +101,48 @@ std::optional<Duration> job_time(const RunFigures& run, const std::vector<const 
   constexpr std::int64_t kMeasuredPerGuess = 10;
   if (measured == 0 || unmeasured * kMeasuredPerGuess > measured) return std::nullopt;
   const double seconds =
-      std::max(to_seconds(run.elapsed()) * std::max(work / run.work, 1.0), to_seconds(longest)) +
+      std::max(slowdown * to_seconds(run.elapsed()) * std::max(work / run.work, 1.0), to_seconds(longest)) +
       (unmeasured > 0 ? to_seconds(longest) : 0);
   return round_up(std::max<Duration>(from_seconds(seconds * kJobTimeMargin), 10min));
 }
 
-JobRequest job_request(const RunFigures& run, const std::vector<const StepFigures*>& steps) {
+/// A job has one kind of node, so if it needs GPUs, only the nodes that had them show what there is.
+struct NodeKind {
+  int count = 0;
   Resources largest;
   Bytes reserve;
-  for (const auto& node : run.run->nodes) {
-    largest.cpus = std::max(largest.cpus, node.cpus);
-    largest.gpus = std::max(largest.gpus, node.resources().gpus);
-    reserve = std::max(reserve, node.memory_limit - node.memory);
+};
+
+NodeKind kind_of_node(const RunHistory& run, bool with_gpus) {
+  NodeKind kind;
+  for (const auto& node : run.nodes) {
+    if (with_gpus && node.devices.empty()) continue;
+    ++kind.count;
+    kind.largest.cpus = std::max({kind.largest.cpus, node.cpus, 1});
+    kind.largest.gpus = std::max({kind.largest.gpus, node.resources().gpus, 1});
+    kind.reserve = std::max(kind.reserve, node.memory_limit - node.memory);
   }
+  return kind;
+}
+
+JobRequest job_request(const RunFigures& run, const std::vector<const StepFigures*>& steps) {
   const int cpus = std::max(needed(run.had.cpus, run.most_cpus, run), 1);
-  const int gpus = run.most_gpus > 0 ? std::max(needed(run.had.gpus, run.most_gpus, run), 1) : 0;
-  JobRequest job{.basis = &run, .time = job_time(run, steps)};
-  job.nodes = std::max(divide_up(cpus, largest.cpus), divide_up(gpus, std::max(largest.gpus, 1)));
-  job.node = {.cpus = divide_up(cpus, job.nodes), .gpus = divide_up(gpus, job.nodes)};
+  const int gpus =
+      run.most_gpus > 0 && run.had.gpus > 0 ? std::max(needed(run.had.gpus, run.most_gpus, run), 1) : 0;
+  const NodeKind kind = kind_of_node(*run.run, gpus > 0);
+  JobRequest job{.basis = &run};
+  job.nodes =
+      std::min(std::max(divide_up(cpus, kind.largest.cpus), divide_up(gpus, kind.largest.gpus)), kind.count);
+  job.node = {.cpus = std::min(divide_up(cpus, job.nodes), kind.largest.cpus),
+              .gpus = divide_up(gpus, job.nodes)};
+  const double slowdown = std::max(static_cast<double>(cpus) / (job.nodes * job.node.cpus), 1.0);
+  job.time = job_time(run, steps, slowdown);
   for (const auto* step : steps) {
     job.node.cpus = std::max(job.node.cpus, request_for(*step).cpus);
     job.node.gpus = std::max(job.node.gpus, step->step.record->gpus);
   }
   // Enough for a node to fill its CPUs, or its GPUs, with the tasks of any one step.
-  Bytes memory = (run.used / job.nodes).scaled(kMemoryMargin);
+  Bytes memory = (run.used / job.nodes).scaled(kMemoryMargin / slowdown);
   for (const auto* step : steps) {
     const StepRecord& record = *step->step.record;
     const StepRequest request = request_for(*step);
@@ -135,7 +154,7 @@ JobRequest job_request(const RunFigures& run, const std::vector<const StepFigure
   }
   // What packrun keeps for itself grows with the node, so a much smaller node needs less than it had.
   constexpr Bytes kLeastReserve = mib(200);
-  job.node.memory = round_up(memory + std::max(kLeastReserve, std::min(reserve, memory / 8)));
+  job.node.memory = round_up(memory + std::max(kLeastReserve, std::min(kind.reserve, memory / 8)));
   return job;
 }
 

@@ -119,6 +119,23 @@ def test_a_run_is_seen_as_it_starts_works_fails_and_is_mended(study: Study) -> N
     assert re.search(r"It ran again: .*changed", view(study, "why", "summary"))
 
 
+def test_the_suggested_command_resumes_with_the_same_values(study: Study) -> None:
+    study.workflow("""
+        [env]
+        DATA = "default"
+        [steps.first]
+        run = 'echo "$DATA" >> seen'
+        [steps.second]
+        after = "first"
+        run = "test -e mended"
+    """)
+    study.run("--set", "DATA=it's mine", expect=1)
+    study.write("mended", "")
+    study.spawn("bash", "-c", study.status()["next"][-1]).wait()
+    assert study.counts() == {"done": 2}
+    assert study.lines("seen") == ["it's mine"]
+
+
 def test_why_names_what_a_ready_task_lacks(study: Study) -> None:
     study.workflow("""
         [limits]

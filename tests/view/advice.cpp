@@ -104,6 +104,25 @@ TEST_CASE("idle CPUs and GPUs are pointed out") {
   CHECK_FALSE(contains(text, "node_gpus"));
 }
 
+TEST_CASE("the advised node is of a kind that was seen, with more time if that makes the job smaller") {
+  Story story({{.name = "count"}, {.name = "train", .gpus = 1}});
+  story.start({.job = "41", .nodes = {node("n1", 12, gib(100)), node("g1", 4, gib(100), 1)}});
+  fill(story, {.step = "count", .elapsed = 1h}, 15, 1);
+  story.attempt({.step = "train", .elapsed = 1h, .node = 1, .gpus = "0"});
+  story.end(1h);
+  CHECK(contains(advice_text(story),
+                 R"(nodes = 1, node_cpus = 4, node_memory = "700M", node_gpus = 1, time = "5h30m")"));
+}
+
+TEST_CASE("tasks that have not ended are as busy as their nodes were seen to be") {
+  Story story({{.name = "serial"}});
+  story.start({.job = "41"});
+  story.attempt({.step = "serial", .ending = Ending::none, .cpus = 4});
+  story.pulse(30min, {.loads = {{.busy_cpus = 0.5}}});
+  story.pulse(1h, {.loads = {{.busy_cpus = 1.5}}});
+  CHECK(contains(advice_text(story), "kept 1.0 busy on average; tasks reserved 4.0"));
+}
+
 TEST_CASE("each shape of job is advised from its own steps") {
   Story story({{.name = "count"}, {.name = "train", .gpus = 1}});
   story.start({.job = "41", .nodes = {node("n1", 4, gib(100))}});

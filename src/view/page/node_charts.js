@@ -95,7 +95,7 @@ function timelineSection({ timeline }) {
   const track = (row, index) => {
     const cpus = highest(row.cpus);
     const label = trackLabel(rowName(row), countText(cpus, "CPU"));
-    const height = Math.min(Math.max(cpus * 10, 36), timeline.rows.length > 6 ? 64 : 128);
+    const height = Math.min(Math.max(cpus * 11, 36), timeline.rows.length > 6 ? 64 : 128);
     return timeline.bars ? barsTrack(scale, row, label, height, bars.filter((bar) => bar.row === index))
       : layersTrack(scale, row, label, height);
   };

@@ -17,7 +17,8 @@ function paintFoot(painter, left, right) {
 }
 
 function peaksChart(step) {
-  const top = Math.max(step.peak.most, step.budget.most, 1);
+  // The first budgets of a step that learns them are guesses, which would flatten the rest.
+  const top = Math.max(step.peak.most, step.budget.ninth_decile, 1);
   const paint = (painter) => {
     const y = (bytes) => (painter.height - FOOT) * (1 - bytes / top);
     forColumns(painter, step.peaks, ([, peak, budget], left, right) => {

@@ -34,15 +34,17 @@ function pasteBox(settings) {
     }
   };
   return el("div.paste",
-    el("div.heading", el("span.muted.small", "For the workflow file"), el("button.link", { onclick }, "Copy")), tables);
+    el("div.heading", el("span.muted.small", "For the workflow file"), el("button.link", { onclick }, "Copy")),
+    el("div.scrolls", tables));
 }
 
 function adviceSection({ advice }) {
   if (advice.settings.length === 0) return [];
   const onJobs = advice.findings.filter((finding) => finding.share !== null);
   const onSteps = advice.findings.filter((finding) => finding.share === null);
+  const basis = advice.jobs.length > 0 && el("span.muted.small", `From job ${advice.jobs.join(" and ")}`);
   return el("div.advice",
-    el("div", heading("What to ask for next time"), el("div.tiles", onJobs.map(findingTile)),
+    el("div", heading("What to ask for next time", basis), el("div.tiles", onJobs.map(findingTile)),
       onSteps.length > 0 && el("ul.findings", onSteps.map(({ topic, text }) =>
         el("li", el("b", topic), `${text.slice(topic.length)}.`)))),
     pasteBox(advice.settings));
