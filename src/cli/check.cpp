@@ -7,6 +7,7 @@
 #include "packrun/jobs/shapes.h"
 #include "packrun/state/store.h"
 #include "selecting.h"
+#include "shell_syntax.h"
 #include "viewing.h"
 
 namespace packrun::cli {
@@ -43,6 +44,7 @@ ExitStatus check_workflow(const Arguments& arguments) {
   const Workflow workflow = load(arguments);
   Diagnostics found = find_unset_names(workflow, current_environment(), Severity::warning);
   for (Diagnostic& diagnostic : check_job_settings(workflow)) found.push_back(std::move(diagnostic));
+  for (Diagnostic& diagnostic : check_shell_syntax(workflow)) found.push_back(std::move(diagnostic));
   if (has_errors(found)) throw UserError(found);
 
   const History history = load_history(*real_disk(state_folder(arguments)));

@@ -17,6 +17,15 @@ std::string described(const Value& value) {
   return value.kind == Value::Kind::string ? "the text " + shown(value.text) : printable(value.text);
 }
 
+std::string fix_for_table(const std::string& parent, std::string_view key, const std::string& title) {
+  if (parent == "[steps]") return "give each step a table, [steps.NAME], with run = 'COMMAND' beneath";
+  if (parent == "[items]")
+    return "give each set a table, [items.NAME], with a source such as glob = 'PATTERN' beneath";
+  if (parent == "[jobs]") return "give each job a table, [jobs.NAME]; for a single one, use [job]";
+  if (key == "where") return R"(give the values to keep, as in where = { sex = "F" })";
+  return fmt::format("write {} in single brackets, with its keys beneath", title);
+}
+
 }  // namespace
 
 void Entries::refuse_unknown_keys(Section section) const {
@@ -43,7 +52,8 @@ void Entries::error(std::string_view key, std::string_view problem, std::string 
 bool Entries::usable(std::string_view key, const Value& value) const {
   if (!value.is_scalar()) {
     error(key, fmt::format("has {} where a single value belongs", described(value)),
-          R"(write text in quotes: "...")");
+          key == "run" ? "write one string; several lines go in '''...'''"
+                       : R"(write one value, with text in quotes: "...")");
   } else if (value.text.find('\0') != std::string::npos) {
     error(key, "holds a zero byte", "remove it; no command or path can hold one");
   } else if (value.text.size() > bounds::kTextLength) {
@@ -139,10 +149,7 @@ std::optional<Entries> Entries::table(std::string_view key) const {
   const std::string path = title_.empty() ? "" : title_.substr(1, title_.size() - 2) + ".";
   const std::string title = fmt::format("[{}{}]", path, printable(key));
   if (value->kind == Value::Kind::table) return Entries(*value, title, *report_);
-  error(key, fmt::format("is {}, but must be a table", described(*value)),
-        title_ == "[steps]" || title_ == "[items]" || title_ == "[jobs]"
-            ? fmt::format("give it a name of its own: [{}NAME]", path)
-            : fmt::format("write {} in single brackets, with its keys beneath", title));
+  error(key, fmt::format("is {}, but must be a table", described(*value)), fix_for_table(title_, key, title));
   return std::nullopt;
 }
 

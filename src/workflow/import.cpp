@@ -71,6 +71,8 @@ Imported import_workflow(const std::string& file, const std::string& array) {
   if (printable(file) != file) {
     throw UserError(fmt::format("a workflow cannot hold the name {}", shown(file)), "rename the file");
   }
+  if (file.ends_with(".toml"))
+    throw UserError(shown(file) + " is a workflow already", "try `packrun check` on it");
   const std::string bytes = read_bytes(file, bounds::kWorkflowFile);
   const std::string text = decode_text(bytes, file);
   Imported imported;

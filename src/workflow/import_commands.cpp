@@ -90,7 +90,7 @@ void import_commands(const std::string& file, std::string_view text, TomlWriter&
   CommandList list(report);
   bool has_comments = false;
   std::string_view rest = text;
-  for (std::uint32_t number = 1; !rest.empty(); ++number) {
+  for (std::uint32_t number = 1; !rest.empty() && report.errors() == 0; ++number) {
     const std::uint32_t first = number;
     std::string line(trim_blanks(take_line(rest)));
     has_comments |= line.starts_with('#');
@@ -101,7 +101,8 @@ void import_commands(const std::string& file, std::string_view text, TomlWriter&
     }
     if (!trim(line).empty()) list.add(trim(line), first);
   }
-  if (list.commands().empty()) report.error(0, "there is no command in this file", "write one on each line");
+  if (list.commands().empty() && report.errors() == 0)
+    report.error(0, "there is no command in this file", "write one on each line");
 
   std::vector<std::string> listed;
   for_each_listed(text, [&](std::string_view line, std::uint32_t) {

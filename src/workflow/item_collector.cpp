@@ -13,8 +13,6 @@
 namespace packrun::inline loader {
 namespace {
 
-using Kind = ItemSource::Kind;
-
 NameFilter make_filter(const Selection& selection, const SourceValues& values) {
   NameFilter filter;
   for (const auto& name : selection.names) filter.add(values.text(name));
@@ -133,7 +131,8 @@ void ItemCollector::check_id(const Candidate& candidate) const {
     refuse(fmt::format("the id {} holds a line break", shown(id)),
            "rename it, or leave it out with `exclude`");
   }
-  if (source_.kind == Kind::bids && (id == "sub-" || id.starts_with("sub-/") || id.ends_with("/ses-"))) {
+  if (source_.kind == SourceKind::bids &&
+      (id == "sub-" || id.starts_with("sub-/") || id.ends_with("/ses-"))) {
     refuse(fmt::format("the folder {} has no label, which a BIDS app takes to mean all", shown(id)),
            "rename it, or leave it out with `exclude`");
   }
@@ -181,11 +180,11 @@ void ItemCollector::report_repeats() {
       const auto origin =
           std::find_if(origins_.rbegin(), origins_.rend(), [at = item](auto& o) { return o.first <= at; });
       report_.adopt(
-          UserError(
-              {{origin->second, lines_[item],
-                fmt::format("the id {} is repeated; it is first on line {}", id, lines_[earlier]),
-                source_.kind == Kind::table ? "delete one row, or name a column of distinct values with `id`"
-                                            : "delete one of the lines"}}),
+          UserError({{origin->second, lines_[item],
+                      fmt::format("the id {} is repeated; it is first on line {}", id, lines_[earlier]),
+                      source_.kind == SourceKind::table
+                          ? "delete one row, or name a column of distinct values with `id`"
+                          : "delete one of the lines"}}),
           0, "");
       continue;
     }
@@ -194,7 +193,7 @@ void ItemCollector::report_repeats() {
     const std::size_t second = paths.size();
     items_.append_variables(item, paths);
     report_.error(source_.line, fmt::format("the id {} is repeated in [items.{}]", id, set_.name),
-                  source_.kind != Kind::glob
+                  source_.kind != SourceKind::glob
                       ? "give each id once"
                       : fmt::format("narrow the pattern, which matches both {} and {}",
                                     shown(paths[0].second), shown(paths[second].second)));
@@ -225,29 +224,37 @@ void ItemCollector::report_unmatched() {
 }
 
 void ItemCollector::report_empty() {
-  const std::string problem = fmt::format("[items.{}] is empty: ", set_.name);
+  const auto report = [&](const std::string& cause, std::string fix) {
+    report_.error(source_.line, fmt::format("[items.{}] is empty: {}", set_.name, cause), std::move(fix));
+  };
+  const std::string origin = shown(set_.per ? source_.text : reader_.origin());
+  const std::string if_made = "; if a step makes the items, name it in `after`";
   if (candidates_ > 0) {
-    report_.error(source_.line, problem + fmt::format("its filters leave none of its {} items", candidates_),
-                  "check `include`, `exclude` and `where`");
+    report(fmt::format("its filters leave none of its {} items", candidates_),
+           "check `include`, `exclude` and `where`");
   } else if (reader_.origin().empty()) {
-    report_.error(source_.line, problem + "it has no ids", "give at least one");
+    report("it has no ids", "give at least one");
+  } else if (source_.kind == SourceKind::glob) {
+    const auto brace = reader_.origin().find('{');
+    const bool odd_braces = brace != std::string::npos && reader_.origin().substr(brace, 4) != "{id}";
+    report("nothing matches " + origin,
+           odd_braces ? "the only braces that a pattern takes are {id}; choose among matches with `include`"
+                      : "paths start at " + shown(workflow_.folder) + if_made);
+  } else if (source_.kind == SourceKind::bids) {
+    report("there is no sub-* folder in " + origin, "name the dataset's top folder" + if_made);
+  } else if (source_.kind == SourceKind::range) {
+    report("there is nothing in " + origin, "put the smaller number first");
   } else {
-    const std::string where = source_.kind == Kind::glob    ? "nothing matches"
-                              : source_.kind == Kind::bids  ? "there is no sub-* folder in"
-                              : source_.kind == Kind::table ? "there is no row below the header of"
-                                                            : "there is nothing in";
-    report_.error(source_.line, problem + where + " " + shown(set_.per ? source_.text : reader_.origin()),
-                  source_.kind == Kind::range ? "put the smaller number first"
-                  : source_.kind == Kind::table || source_.kind == Kind::lines
-                      ? "add the items to it; if a step writes them, name it in `after`"
-                      : fmt::format("paths start at {}; if a step makes the items, name it in `after`",
-                                    shown(workflow_.folder)));
+    report((source_.kind == SourceKind::table ? "there is no row below the header of "
+                                              : "there is nothing in ") +
+               origin,
+           "add the items to it" + if_made);
   }
 }
 
 Items ItemCollector::finish(bool whole_set) {
   const bool read_to_the_end = !failed();
-  if (source_.kind != Kind::chunks) report_repeats();
+  if (source_.kind != SourceKind::chunks) report_repeats();
   if (whole_set && read_to_the_end) {
     if (candidates_ > 0) report_unmatched();
     if (items_.size() == 0) report_empty();

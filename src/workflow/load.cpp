@@ -13,6 +13,7 @@
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
 #include "scope.h"
+#include "slips.h"
 #include "source.h"
 #include "step_keys.h"
 #include "task_counts.h"
@@ -180,6 +181,7 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
   read_jobs(top, workflow);
 
   const bool failed = has_errors(diagnostics);
+  if (!failed) warn_of_slips(workflow, top, tables);
   if (failed) {  // The caller will not get as far as asking for these.
     for (auto& unset : find_unset_names(workflow, options.environment, Severity::warning))
       diagnostics.push_back(std::move(unset));

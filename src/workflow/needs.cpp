@@ -59,7 +59,13 @@ void try_on_items(const Entries& entries, const Workflow& workflow, const std::s
       std::vector<std::string> ids;
       ids.reserve(sets.size());
       for (const SetId set : sets) ids.push_back(lookup(variables, workflow.set(set).name).value_or(""));
-      entries.report().adopt(error, entries.line(key),
+      Diagnostic problem = error.diagnostics().front();
+      const auto names = names_in(text);
+      if (key != "cpus" && key != "gpus" && parse_integer(value.text) > 0 && names.size() == 1) {
+        problem.fix = fmt::format(R"(add the unit after the variable: {} = "${{{}}}{}")", key, names.front(),
+                                  key.starts_with("time") ? "m" : "G");
+      }
+      entries.report().adopt(UserError({problem}), entries.line(key),
                              fmt::format("`{}` for the item {}", key, shown(join(ids, ","))));
       ++failures;
     }

@@ -11,15 +11,13 @@
 namespace packrun::inline loader {
 namespace {
 
-using Kind = ItemSource::Kind;
-
-constexpr std::array<std::pair<std::string_view, Kind>, 7> kKinds{{{"glob", Kind::glob},
-                                                                   {"table", Kind::table},
-                                                                   {"list", Kind::list},
-                                                                   {"range", Kind::range},
-                                                                   {"lines", Kind::lines},
-                                                                   {"bids", Kind::bids},
-                                                                   {"chunks", Kind::chunks}}};
+constexpr std::array<std::pair<std::string_view, SourceKind>, 7> kKinds{{{"glob", SourceKind::glob},
+                                                                         {"table", SourceKind::table},
+                                                                         {"list", SourceKind::list},
+                                                                         {"range", SourceKind::range},
+                                                                         {"lines", SourceKind::lines},
+                                                                         {"bids", SourceKind::bids},
+                                                                         {"chunks", SourceKind::chunks}}};
 
 Extents parse_extents(const Entries& entries, std::string_view key) {
   constexpr std::size_t kMostAxes = 32;  // As in HDF5.
@@ -102,23 +100,23 @@ std::optional<ItemSource> parse_source(const Entries& entries) {
   ItemSource source;
   if (!choose_kind(entries, source)) return std::nullopt;
 
-  if (source.kind == Kind::list) {
+  if (source.kind == SourceKind::list) {
     source.list = entries.list("list").value_or(std::vector<std::string>{});
-  } else if (source.kind == Kind::chunks) {
+  } else if (source.kind == SourceKind::chunks) {
     if (const auto chunks = entries.table("chunks")) parse_chunks(*chunks, source);
-  } else if (source.kind == Kind::range && entries.find("range")->kind != Value::Kind::string) {
+  } else if (source.kind == SourceKind::range && entries.find("range")->kind != Value::Kind::string) {
     // Python's range(100) is a hundred items, and Slurm's 100 is one.
     entries.error("range", "must be text", R"(write one like "1-100", "0-99:5" or "1,3,7-9")");
   } else {
     source.text = entries.text(source.key).value_or("");
   }
-  const auto only_with = [&](std::string_view key, Kind kind, std::string_view kind_key) {
+  const auto only_with = [&](std::string_view key, SourceKind kind, std::string_view kind_key) {
     if (entries.has(key) && source.kind != kind)
       entries.error(key, fmt::format("goes only with `{}`", kind_key), "remove it");
   };
-  only_with("id", Kind::table, "table");
-  only_with("sessions", Kind::bids, "bids");
-  only_with("participants", Kind::bids, "bids");
+  only_with("id", SourceKind::table, "table");
+  only_with("sessions", SourceKind::bids, "bids");
+  only_with("participants", SourceKind::bids, "bids");
   source.id_column = entries.text("id").value_or("");
   source.sessions = entries.flag("sessions").value_or(false);
   source.participants = entries.flag("participants").value_or(true);
@@ -136,9 +134,9 @@ std::vector<std::string> built_in_variables(const ItemSet& set) {
   };
   if (set.per) add({"_child"});
   if (!set.source) return names;
-  if (set.source->kind == Kind::glob) add({"_path"});
-  if (set.source->kind == Kind::bids) add({"_path", "_label", "_session"});
-  if (set.source->kind == Kind::chunks) add({"_start", "_stop", "_shape", "_index"});
+  if (set.source->kind == SourceKind::glob) add({"_path"});
+  if (set.source->kind == SourceKind::bids) add({"_path", "_label", "_session"});
+  if (set.source->kind == SourceKind::chunks) add({"_start", "_stop", "_shape", "_index"});
   return names;
 }
 

@@ -11,6 +11,8 @@
 
 namespace packrun::inline loader {
 
+enum class SourceKind { glob, table, list, range, lines, bids, chunks };
+
 /// The keys `include` and `include_file`, or the two for `exclude`.
 struct Selection {
   bool given = false;
@@ -38,9 +40,7 @@ namespace packrun {
 
 /// An `[items.NAME]` table, with its values not yet expanded.
 struct ItemSource {
-  enum class Kind { glob, table, list, range, lines, bids, chunks };
-
-  Kind kind = Kind::list;
+  SourceKind kind = SourceKind::list;
   std::string key;  ///< The kind's key in the file.
   std::uint32_t line = 0;
   std::string text;  ///< The pattern, range or path; for chunks, the file if there is one.
@@ -56,7 +56,7 @@ struct ItemSource {
 
   /// Every value in which variables are expanded.
   std::vector<std::string> expanded_texts() const;
-  bool has_columns() const { return kind == Kind::table || (kind == Kind::bids && participants); }
+  bool has_columns() const { return kind == SourceKind::table || (kind == SourceKind::bids && participants); }
 };
 
 }  // namespace packrun

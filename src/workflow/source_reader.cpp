@@ -18,8 +18,6 @@
 namespace packrun::inline loader {
 namespace {
 
-using Kind = ItemSource::Kind;
-
 /// By subject. Some tables leave out the `sub-`.
 std::map<std::string, std::size_t> rows_of_subjects(const Table& table, const std::string& path) {
   std::map<std::string, std::size_t> rows;
@@ -39,24 +37,24 @@ std::map<std::string, std::size_t> rows_of_subjects(const Table& table, const st
 
 void SourceReader::read(const SourceValues& values, const Visit& visit) {
   const Variables none;
-  origin_ = source_.kind == Kind::glob    ? values.pattern(source_.text)
-            : source_.kind == Kind::range ? values.text(source_.text)
-            : source_.text.empty()        ? ""
-                                          : values.path(source_.text);
+  origin_ = source_.kind == SourceKind::glob    ? values.pattern(source_.text)
+            : source_.kind == SourceKind::range ? values.text(source_.text)
+            : source_.text.empty()              ? ""
+                                                : values.path(source_.text);
   switch (source_.kind) {
-    case Kind::glob:
+    case SourceKind::glob:
       return read_glob(visit);
-    case Kind::table:
+    case SourceKind::table:
       return read_table(values, visit);
-    case Kind::bids:
+    case SourceKind::bids:
       return read_bids(visit);
-    case Kind::chunks:
+    case SourceKind::chunks:
       return read_chunks(values, visit);
-    case Kind::range:
+    case SourceKind::range:
       return for_each_number(parse_range(origin_), [&](std::string_view id) { visit({id, none}); });
-    case Kind::lines:
+    case SourceKind::lines:
       return read_lines(visit);
-    case Kind::list:
+    case SourceKind::list:
       for (const auto& id : source_.list) visit({id, none});
   }
 }

@@ -10,8 +10,10 @@
 #include <cstdint>
 #include <memory>
 
+#include "folder.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/text.h"
 #include "report.h"
 
 namespace packrun::inline loader {
@@ -107,22 +109,36 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+std::string fix_for_missing(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  auto siblings = list_folder(parent_folder(path)).value_or(std::vector<std::string>{});
+  std::erase(siblings, name);  // A broken link.
+  const bool lacks_ending = std::binary_search(siblings.begin(), siblings.end(), name + ".toml");
+  const auto guess = lacks_ending ? name + ".toml" : closest(name, siblings);
+  return guess ? fmt::format("did you mean `{}`?", printable(*guess)) : "check the path";
+}
+
 }  // namespace
 
 std::string read_bytes(const std::string& path, Bytes limit) {
-  const auto unreadable = [&](const std::string& why) {
-    return UserError(fmt::format("cannot read {}: {}", shown(path), why), "check the path");
+  const auto unreadable = [&](const std::string& why, std::string fix) {
+    return UserError(fmt::format("cannot read {}: {}", shown(path), why), std::move(fix));
   };
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0) throw unreadable(describe_errno(errno));
+  if (stat(path.c_str(), &status) != 0) {
+    const std::string why = describe_errno(errno);
+    throw unreadable(why, fix_for_missing(path));
+  }
   if (!S_ISREG(status.st_mode))
-    throw unreadable(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a file");
+    throw unreadable(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a file",
+                     "give the path of a file");
   if (Bytes{status.st_size} > limit) {
     throw unreadable(
-        fmt::format("it holds {}, and the limit is {}", to_string(Bytes{status.st_size}), to_string(limit)));
+        fmt::format("it holds {}, and the limit is {}", to_string(Bytes{status.st_size}), to_string(limit)),
+        "check that it is the right file, or split it");
   }
   auto bytes = read_file(path);
-  if (!bytes) throw unreadable(describe_errno(errno));
+  if (!bytes) throw unreadable(describe_errno(errno), "check its permissions");
   return std::move(*bytes);
 }
 

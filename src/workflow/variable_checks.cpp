@@ -34,6 +34,8 @@ std::optional<std::string> fix_for_item_variable(const Workflow& workflow, const
     return fmt::format("did you mean `${}`?", *guess);
   }
   for (const auto& set : workflow.sets) {
+    if (const auto full = set.name + "_" + lower(name); std::binary_search(known.begin(), known.end(), full))
+      return fmt::format("did you mean `${}`?", full);
     if (name != set.name && !name.starts_with(set.name + "_")) continue;
     if (!scope.provider(set.name)) return fmt::format(R"(add each = "{}" to the step)", set.name);
     return fmt::format("write ${{{}}}{} to join text on; otherwise {}", set.name,
@@ -58,6 +60,20 @@ void check_script(const Workflow& workflow, const Step& step, const ItemScope& s
   }
 }
 
+/// `$subject.path`, for `$subject_path`.
+void check_dots(const ItemScope& scope, const Entries& entries, std::string_view script) {
+  for (const auto& name : scope.names()) {
+    std::string dotted = name;
+    const auto joint = dotted.find('_');
+    if (joint == std::string::npos) continue;
+    dotted[joint] = '.';
+    if (!mentions(script, "$" + dotted) && !mentions(script, "${" + dotted)) continue;
+    entries.report().warn(entries.line("run"),
+                          fmt::format("{} in `run` is not a variable's name", shown(dotted)),
+                          fmt::format("did you mean `${}`?", name));
+  }
+}
+
 void check_placeholders(const ItemScope& scope, const Entries& entries, std::string_view key,
                         std::string_view text) {
   for (const auto& name : scope.names()) {
@@ -76,13 +92,16 @@ bool is_task_variable(const Step& step, std::string_view name) {
          (name == "PACKRUN_DONE" && !step.after.empty());
 }
 
-void check_path(const Step& step, const ItemScope& scope, const Entries& entries, std::string_view key,
-                const std::string& path) {
+void check_path(const Workflow& workflow, const Step& step, const ItemScope& scope, const Entries& entries,
+                std::string_view key, const std::string& path) {
   check_placeholders(scope, entries, key, path);
-  const auto names = names_in(path);
-  const bool varies = std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-    return scope.provider(name) || lookup(step.command.env, name) || name.starts_with("PACKRUN_");
+  // An unset name, or shell syntax, leaves something other than plain text and has a warning of its own.
+  const Expanded fixed = expand(path, [&](std::string_view name) {
+    return scope.provider(name) || lookup(step.command.env, name) || name.starts_with("PACKRUN_")
+               ? std::nullopt
+               : lookup(workflow.environment, name);
   });
+  const bool varies = !fixed.unset.empty() || fixed.text.find('$') != std::string::npos;
   if (step.each.empty() || path.empty() || varies || path == "/dev/null") return;
   entries.report().warn(entries.line(key),
                         fmt::format("every task of {} would write {}", entries.title(), shown(path)),
@@ -214,13 +233,15 @@ void check_set_names(const Workflow& workflow, Report& report) {
 }
 
 void check_item_variables(const Workflow& workflow, const Step& step, const Entries& entries) {
+  if (step.each.empty() && entries.has("each")) return;  // It is wrong, and has been reported.
   const ItemScope scope(workflow, step.each);
   check_script(workflow, step, scope, entries, "run", step.command.run);
   check_script(workflow, step, scope, entries, "finally", step.command.finally);
+  check_dots(scope, entries, step.command.run);
   check_placeholders(scope, entries, "run", step.command.run);
   for (const auto& path : step.command.inputs) check_placeholders(scope, entries, "inputs", path);
-  for (const auto& path : step.command.outputs) check_path(step, scope, entries, "outputs", path);
-  check_path(step, scope, entries, "log", step.command.log);
+  for (const auto& path : step.command.outputs) check_path(workflow, step, scope, entries, "outputs", path);
+  check_path(workflow, step, scope, entries, "log", step.command.log);
 }
 
 }  // namespace packrun::inline loader

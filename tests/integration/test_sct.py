@@ -81,9 +81,10 @@ def test_a_failed_subject_leaves_an_err_log_and_no_rows_until_it_succeeds(study:
 def test_an_earlier_batchs_results_are_not_replaced(study: Study) -> None:
     prepare(study, ["sub-01"])
     study.write("output/results/csa.csv", "precious")
+    entry = study.write("output/qc/_json/entry.json", "{}")
     study.run(expect=1)
     assert "earlier batch" in study.log("prepare")
-    assert study.lines("output/results/csa.csv") == ["precious"]
+    assert study.lines("output/results/csa.csv") == ["precious"] and entry.exists()
 
 
 def test_a_script_may_share_its_results_folder(study: Study) -> None:

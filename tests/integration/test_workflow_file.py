@@ -249,3 +249,15 @@ def test_an_unset_name_warns_check_and_stops_run(study: Study) -> None:
     assert "study.toml:3: error" in study.run(expect=2).stderr
     study.run(env={"SLURM_TMPDIR": str(study.folder)})
     assert (study.folder / "ran").exists()
+
+
+def test_check_has_bash_read_the_commands_without_running_them(study: Study) -> None:
+    study.workflow("""
+        [steps.sound]
+        run = "touch ran"
+        [steps.unclosed]
+        run = "if true; then touch ran"
+        """)
+    warnings = study.packrun("check", study.file).stderr
+    assert warnings.startswith("study.toml:3: warning: bash cannot read `run` in [steps.unclosed]")
+    assert warnings.count("warning") == 1 and not (study.folder / "ran").exists()

@@ -211,6 +211,36 @@ TEST_CASE("a mistake in the file's outline is reported with its line and a fix")
   for (const auto& complaint : complaints) complaint.check(project.messages(complaint.input));
 }
 
+TEST_CASE("what is valid but seldom meant draws a warning") {
+  const std::string step = "\n[steps.a]\neach = 's'\nrun = 'true'\n";
+  const std::string set = "\n[items.s]\ntable = 't.csv'\n";
+  const std::string second = "study.toml:2: warning";
+  const std::vector<Complaint> complaints{
+      {"[env]\nD = '$$${A:-/tmp}'" + step + set, second, "'${A:-/tmp}' in `D` stays", "`setup`"},
+      {"[env]\nsetup = 'module load x'" + step + set, second, "only a variable", "above"},
+      {"[items.s]\nlist = 'a,b'" + step, second, "one item 'a,b'", "as a list"},
+      {"[items.s]\nlist = 't.csv'" + step, second, "one item 't.csv'", "`lines`"},
+      {"[items.s]\nglob = 'data'" + step, second, "one item 'data'", "/*"},
+      {"[items.s]\nrange = '10'" + step, second, "one item '10'", "1-10"},
+      {"[steps.b]\nrun = 'true'" + set, "study.toml:3: warning", "no step runs on [items.s]", "each = "},
+      {"[steps.b]\noutputs = '${s%.nii}'\nrun = 'x'\neach = 's'" + set, second, "'${s%.nii}'", "only $name"},
+      {"[steps.b]\nlog = '$(basename $s)'\nrun = 'x'\neach = 's'" + set, second, "'$(basename", "only $name"},
+      {"[steps.b]\nrun = 'echo $age'\neach = 's'" + set, second, "$age", "did you mean `$s_age`?"},
+      {"[steps.b]\nrun = 'echo ${s.age}'\neach = 's'" + set, second, "'s.age'", "did you mean `$s_age`?"},
+      {"[steps.b]\ninputs = '$F'\nrun = 'x'\n[env]\nF = 'fit.py'", second, "'fit.py' does not exist",
+       "starts at"},
+      {"[steps.b]\ninputs = 'x'\nrun = 'x'\n[steps.c]\noutputs = 'x'\nrun = 'x'", second,
+       "does not wait for `c`", "after = "}};
+  Project project;
+  project.write("t.csv", "name,age\na,3\nb,4\n");
+  project.write("data/x", "");
+  for (const auto& complaint : complaints) complaint.check(project.messages(complaint.input));
+  CHECK(project
+            .messages("[env]\nA = '$$(x) ${HOME}'\n[steps]\na = { run = 'x', outputs = 'x' }\n"
+                      "b = { run = 'x', after = 'a' }\nc = { run = 'x', after = 'b', inputs = 'x' }")
+            .empty());
+}
+
 TEST_CASE("all problems are reported at once, in the order of their lines") {
   Project project;
   const std::string messages =
@@ -275,6 +305,8 @@ TEST_CASE("resources come from columns, and a bad cell is found before anything 
   project.write("t.csv", "id,gb,cores,age\na,2,1,30\nb,n/a,4,40\n");
   Complaint{"", "study.toml:6: error", "for the item 'b': 'n/aG' is not a size", "512M"}.check(
       project.messages(text));
+  Complaint{"", "study.toml:6: error", "'2' has no unit", R"(memory = "${s_gb}G")"}.check(
+      project.messages(text.substr(0, text.find("memory")) + "memory = '$s_gb'"));
 }
 
 TEST_CASE("a workflow saved on Windows reads the same") {
@@ -333,6 +365,7 @@ TEST_CASE("the program holds the templates as they are in workflows/, and they l
   Project project;
   project.write("data/sub-01/anat/T1w.nii", "");
   project.write("data/sample.txt", "");
+  project.write("process_data.sh", "");
   Strings names;
   for (const auto& built_in : templates()) {
     names.emplace_back(built_in.name);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph.h"
+
+namespace packrun::inline loader {
+
+/// Warns of what is valid but is seldom meant: habits from the shell and from other runners. The workflow
+/// has no errors.
+void warn_of_slips(const Workflow& workflow, const Entries& top, const GraphTables& tables);
+
+}  // namespace packrun::inline loader
