@@ -77,6 +77,10 @@ def test_a_failed_subject_leaves_an_err_log_and_no_rows_until_it_succeeds(study:
     assert study.lines("output/qc/index") == ["sub-01-1.json sub-02-2.json sub-03-2.json"]
     assert not list(study.folder.glob("output/log/err.*"))
 
+    study.write("data/sub-01/broken", "")
+    study.run(expect=1)
+    assert subjects_in(study, "csa") == ["sub-02", "sub-03"]
+
 
 def test_an_earlier_batchs_results_are_not_replaced(study: Study) -> None:
     prepare(study, ["sub-01"])

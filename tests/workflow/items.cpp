@@ -128,7 +128,7 @@ TEST_CASE("filters take whole names and wildcards") {
   project.write("some.txt", "# pilots\r\nsub-01  # moved\r\n\r\nsub-10\r\n");
   project.write("some.yml", "---\n- sub-01\n- 'sub-10' # moved\n");
   const auto kept = [&](const std::string& filters) {
-    const Strings ids = project.ids("bids = 'data'\n" + filters);
+    Strings ids = project.ids("bids = 'data'\n" + filters);
     CHECK(project.printed(project.warnings).empty());
     return ids;
   };

@@ -282,7 +282,7 @@ TEST_CASE("an unset name stops loading only where an item source needs it") {
       unset(project.load("[steps.a]\nrun = 'x'\nworkdir = '$PACKRUN_SCRATCH'"), {}));
   Complaint{"", "study.toml:2: error", "$s", "step's `env`"}.check(
       unset(project.load("[env]\nOUT = 'out/$s'\n[items.s]\nlist = 'x'\n[steps.a]\nrun = 'x'"), {}));
-  for (const std::string later : {"", "\nafter = 'a'"}) {
+  for (const char* later : {"", "\nafter = 'a'"}) {
     CHECK(contains(project.messages(head + "[items.s]\nglob = '$TMP/*'" + later),
                    "study.toml:6: error: [items.s]: $TMP needs $SLURM_TMPDIR"));
   }

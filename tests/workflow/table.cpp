@@ -127,11 +127,9 @@ TEST_CASE("a table that cannot be read for certain is refused, with the line and
 
 TEST_CASE("a list reads the same however it was saved") {
   Project project;
-  for (const std::string& bytes : Strings{"a 1\nb",
-                                          "\xEF\xBB\xBF"
-                                          "a 1\r\n\r\nb\r\n",
-                                          "  a 1\t\nb \n\n", "\"a 1\"\n\"b\"\n", "a 1,,\n,,\nb,,\n",
-                                          "a 1;\nb;\n", as_utf16(u"\uFEFFa 1\r\nb\r\n", true)}) {
+  for (const std::string& bytes :
+       Strings{"a 1\nb", "\uFEFFa 1\r\n\r\nb\r\n", "  a 1\t\nb \n\n", "\"a 1\"\n\"b\"\n", "a 1,,\n,,\nb,,\n",
+               "a 1;\nb;\n", as_utf16(u"\uFEFFa 1\r\nb\r\n", true)}) {
     CAPTURE(bytes);
     project.write("ids.txt", bytes);
     CHECK(project.ids("lines = 'ids.txt'") == Strings{"a 1", "b"});
