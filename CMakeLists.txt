@@ -11,6 +11,12 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+# A whole build is much quicker with each folder compiled as one file.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0 CACHE STRING "")
+endif()
+
 option(PACKRUN_TESTS "Build the tests and benchmarks" OFF)
 option(PACKRUN_EXAMPLES "Build the example programs" ON)
 option(PACKRUN_WERROR "Treat compiler warnings as errors" OFF)

@@ -8,7 +8,6 @@ dependencies:
   - cxx-compiler
   - cmake >=3.21
   - ninja
-  - pkg-config
   - openmpi >=5
   - hdf5 >=2 nompi*
   - fmt

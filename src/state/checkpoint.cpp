@@ -138,17 +138,7 @@ Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts)
 }
 
 void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, Checkpoint replaced) {
-  const std::string temporary = temporary_name();
-  try {
-    publish(disk, temporary, history, attempts, replaced);
-  } catch (...) {
-    try {
-      disk.remove(temporary);
-    } catch (const SaveError&) {
-      // A later fold removes it, and the first failure is the one to tell.
-    }
-    throw;
-  }
+  with_temporary(disk, [&](const std::string& name) { publish(disk, name, history, attempts, replaced); });
 }
 
 }  // namespace packrun

@@ -77,14 +77,16 @@ bool ClaimLog::append(std::uint64_t number, const Claim& claim) const {
   const std::string body = encode(claim);
   std::string bytes = file_header(kClaimMagic, number);
   put_number(bytes, kFileHeaderSize, short_checksum(body));
-  const std::string temporary = temporary_name();
-  const std::unique_ptr<AppendFile> file = disk_->create(temporary);
-  file->append(bytes + body);
-  file->sync();
-  file->close();
-  const bool won = disk_->link(temporary, claim_path(number));
-  if (won) disk_->sync_folder(kClaimFolder);
-  disk_->remove(temporary);
+  bool won = false;
+  with_temporary(*disk_, [&](const std::string& temporary) {
+    const std::unique_ptr<AppendFile> file = disk_->create(temporary);
+    file->append(bytes + body);
+    file->sync();
+    file->close();
+    won = disk_->link(temporary, claim_path(number));
+    if (won) disk_->sync_folder(kClaimFolder);
+    disk_->remove(temporary);
+  });
   return won;
 }
 

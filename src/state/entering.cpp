@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "damage.h"
 #include "outcome.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
@@ -11,17 +12,6 @@
 #include "run_loop.h"
 
 namespace packrun {
-namespace {
-
-void warn_of_damage(const Diagnostics& damage, std::size_t from) {
-  for (std::size_t i = from; i < damage.size(); ++i) {
-    Diagnostic diagnostic = damage[i];
-    diagnostic.severity = Severity::warning;
-    log::warning(to_string(diagnostic));
-  }
-}
-
-}  // namespace
 
 void Coordinator::Impl::load() {
   errands_.run(
@@ -31,7 +21,7 @@ void Coordinator::Impl::load() {
       },
       [this](std::pair<std::unique_ptr<History>, Hash>&& loaded) {
         history_ = std::move(loaded.first);
-        warn_of_damage(history_->damage, 0);
+        log_damage(history_->damage);
         membership_.emplace(*disk_, errands_, journal_,
                             Member{settings_.run, settings_.owner, settings_.lease, loaded.second},
                             *history_);
@@ -132,9 +122,8 @@ void Coordinator::Impl::open() {
   errands_.run(
       Errand::files,
       [this, generation = membership_->generation()] {
-        const std::size_t known_damage = history_->damage.size();
         update_history(*disk_, *history_);
-        warn_of_damage(history_->damage, known_damage);
+        log_damage(history_->damage);
         Stance stance{.selection = settings_.selection, .joins = joins_};
         for (const RunHistory& run : history_->runs) stance.continues.push_back(continues(run));
         if (joins_ || continues_a_submission()) stance.selection.rerun = stance.selection.keep = {};

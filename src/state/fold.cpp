@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "damage.h"
 #include "journal_reader.h"
 #include "packrun/state/journal.h"
 #include "task_fold.h"

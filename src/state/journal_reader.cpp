@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "damage.h"
 #include "format.h"
 #include "packrun/base/encoding.h"
 
@@ -11,15 +12,6 @@ namespace packrun {
 
 std::uint32_t frame_head_checksum(std::string_view frame, RunId run, std::uint64_t offset) {
   return short_checksum(frame.substr(0, kFrameHeadChecksumAt), static_cast<std::uint64_t>(run) ^ offset);
-}
-
-void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix) {
-  const auto same = [&](const Diagnostic& known) { return known.file == file && known.problem == problem; };
-  if (std::any_of(damage.begin(), damage.end(), same)) return;
-  damage.push_back({.file = std::move(file),
-                    .problem = std::move(problem),
-                    .fix = std::move(fix),
-                    .severity = Severity::warning});
 }
 
 JournalReader::JournalReader(Disk& disk, RunId run, std::uint64_t offset, Diagnostics& damage)

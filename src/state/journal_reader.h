@@ -22,9 +22,6 @@ std::string journal_path(RunId run);
 /// `frame` is at `offset` of the run's journal.
 std::uint32_t frame_head_checksum(std::string_view frame, RunId run, std::uint64_t offset);
 
-/// Adds a warning, unless the same is there already.
-void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix);
-
 /// read_journal(), a record at a time.
 class JournalReader {
  public:

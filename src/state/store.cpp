@@ -1,8 +1,8 @@
 #include "packrun/state/store.h"
 
 #include "checkpoint.h"
+#include "damage.h"
 #include "fold.h"
-#include "packrun/base/log.h"
 #include "temporary.h"
 
 namespace packrun {
@@ -37,10 +37,7 @@ void fold_checkpoint(Disk& disk) {
   if (!gained && found != Checkpoint::damaged) return;
   write_checkpoint(disk, history, *attempts, found);
   // Nobody will come upon this damage again, since the new checkpoint is past it.
-  for (const Diagnostic& damage : history.damage) {
-    log::warning(
-        to_string(Diagnostic{.file = damage.file, .problem = damage.problem, .severity = damage.severity}));
-  }
+  log_damage(history.damage);
 }
 
 }  // namespace packrun

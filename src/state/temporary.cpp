@@ -15,7 +15,7 @@
 namespace packrun {
 namespace {
 
-constexpr std::string_view kTemporaryPrefix = "checkpoint.h5.";
+constexpr std::string_view kTemporaryPrefix = "writing.";
 constexpr std::string_view kTemporarySuffix = ".tmp";
 
 std::string machine_of(const ProcessId& process) {
@@ -50,6 +50,20 @@ std::string temporary_name() {
   const ProcessId self = own_process_id();
   return fmt::format("{}{}-{}-{}-{}{}", kTemporaryPrefix, machine_of(self), self.pid, self.start_ticks,
                      ++count, kTemporarySuffix);
+}
+
+void with_temporary(Disk& disk, const std::function<void(const std::string&)>& use) {
+  const std::string name = temporary_name();
+  try {
+    use(name);
+  } catch (...) {
+    try {
+      disk.remove(name);
+    } catch (const SaveError&) {  // NOLINT(bugprone-empty-catch)
+      // A later fold removes it, and the first failure is the one to tell.
+    }
+    throw;
+  }
 }
 
 void remove_stale_temporaries(Disk& disk) {

@@ -174,7 +174,7 @@ def test_a_full_disk_exits_74_and_loses_nothing(half_done: Study, spare_pages: i
     assert re.search(r"study\.packrun/\S+: No space left on device", error), error
     shutil.rmtree(half_done.state)
     (half_done.folder / "afterwards").rename(half_done.state)
-    assert not list(half_done.state.glob("checkpoint.h5.*"))
+    assert not list(half_done.state.glob("*.tmp"))
     finishes_without_repeating_earlier_work(half_done)
 
 
@@ -283,6 +283,14 @@ def test_a_damaged_checkpoint_is_named_and_rebuilt(half_done: Study, harm: str) 
     assert (half_done.state / "checkpoint.h5.damaged").read_bytes() == damaged
     assert len(tables(half_done)["attempts"]) == 6
     finishes_without_repeating_earlier_work(half_done)
+
+
+def test_a_damaged_claim_is_named_and_passed_over(half_done: Study) -> None:
+    claim = max((half_done.state / "claims").iterdir())
+    flip_byte(claim, 20)
+    assert f"{claim} is damaged" in half_done.run().stderr
+    assert half_done.counts() == {"done": 6}
+    assert len(half_done.lines("ledger")) == 6
 
 
 @pytest.mark.parametrize("kind", ["checkpoint", "journal"])

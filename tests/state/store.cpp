@@ -422,7 +422,7 @@ TEST_CASE("a fold removes the temporaries of dead processes, and old ones of oth
     }
   };
   leave_temporary();
-  folder.temp.write("checkpoint.h5.0123-1-1-1.tmp", "of another machine, in use");
+  folder.temp.write("writing.0123-1-1-1.tmp", "of another machine, in use");
   const Lines live = folder.disk.list("");
   REQUIRE(live.size() == 4);
 
@@ -432,7 +432,7 @@ TEST_CASE("a fold removes the temporaries of dead processes, and old ones of oth
     _exit(0);
   }
   REQUIRE(waitpid(child, nullptr, 0) == child);
-  const std::string old = folder.temp.write("checkpoint.h5.0123-2-2-1.tmp", "of another machine, left");
+  const std::string old = folder.temp.write("writing.0123-2-2-1.tmp", "of another machine, left");
   std::filesystem::last_write_time(old, std::filesystem::last_write_time(old) - std::chrono::hours(2));
   REQUIRE(folder.disk.list("").size() == 6);
 
