@@ -139,7 +139,7 @@ class Mix final : public simulate::Script {
 
 /// Two steps of 16 sizes, each drawn between `least` and `most`.
 void print_packing(const std::array<Size, 2>& least, const std::array<Size, 2>& most,
-                   const simulate::JobShape& shape, std::int64_t tasks, std::uint64_t seed) {
+                   const simulate::Shape& shape, std::int64_t tasks, std::uint64_t seed) {
   std::uint64_t draws = 0;
   const auto draw = [&](int low, int high) {
     return low + static_cast<int>(hash_number(++draws, ~seed) % static_cast<std::uint64_t>(high - low + 1));

@@ -275,6 +275,7 @@ void MemoryWatch::report(const guard::Picture& node) {
     const auto peaks = slot.peaks.find(slot.sampled);
     if (slot.front_began && peaks != slot.peaks.end()) usage.slots.push_back({id, peaks->second.memory});
   }
+  usage.clock = monotonic_now().time_since_epoch();
   reports_.emplace_back(std::move(usage));
 }
 

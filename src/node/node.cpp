@@ -61,7 +61,8 @@ struct Node::Impl {
   }
 
   void obey(const order::Renew& renewal) {
-    renew();
+    const Instant now = monotonic_now();
+    if (!board_.lapsed(now) || renewal.is_fresh(now, lease_)) renew();
     if (!renewal.dead_runs.empty() && !finish_by_) preparation().clear_runs(renewal.dead_runs);
   }
 

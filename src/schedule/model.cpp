@@ -237,6 +237,7 @@ struct Model::Impl {
 };
 
 Model::Model(std::size_t steps) : impl_(std::make_unique<Impl>()) { impl_->steps.resize(steps); }
+Model::Model(const Model& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
 Model::Model(Model&&) noexcept = default;
 Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;

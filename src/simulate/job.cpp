@@ -9,11 +9,18 @@
 namespace packrun::simulate {
 namespace {
 
+void finish_foreign_steps(Graph& graph, const std::vector<bool>& own, const std::vector<Span>& spans) {
+  for (const Span& span : spans) {
+    if (index_of(span.step) >= own.size() || own[index_of(span.step)]) continue;
+    for (std::uint32_t index = span.begin; index < span.end; ++index) graph.finish({span.step, index}, 1);
+  }
+}
+
 /// One scheduler serves all the jobs of a chain, as the state folder would carry what it has learned.
 class Chain final : StandInNode::Host {
  public:
   Chain(Graph& graph, Model& model, const SchedulerSettings& settings, Script& script)
-      : graph_(&graph), script_(&script), scheduler_(graph, model, settings) {
+      : graph_(&graph), script_(&script), own_steps_(settings.steps), scheduler_(graph, model, settings) {
     order::Prepare prepare;
     for (const Step& step : workflow().steps)
       prepare.steps.push_back({.persistent = step.command.persistent});
@@ -92,6 +99,7 @@ class Chain final : StandInNode::Host {
     for (const Span& span : spans) {
       for (std::uint32_t index = span.begin; index < span.end; ++index) graph_->introduce({span.step, index});
     }
+    finish_foreign_steps(*graph_, own_steps_, spans);
     graph_->finish(reading, 1);
     scheduler_.add(spans);
   }
@@ -143,6 +151,7 @@ class Chain final : StandInNode::Host {
 
   Graph* graph_;
   Script* script_;
+  std::vector<bool> own_steps_;
   Scheduler scheduler_;
   Timeline timeline_;
   std::deque<StandInNode> nodes_;
@@ -156,6 +165,7 @@ class Chain final : StandInNode::Host {
 
 Outcome run_jobs(Graph& graph, Model& model, const SchedulerSettings& settings, Script& script,
                  std::optional<Duration> time_limit) {
+  finish_foreign_steps(graph, settings.steps, graph.catalog().spans());
   return Chain(graph, model, settings, script).run(time_limit);
 }
 

@@ -9,7 +9,7 @@
 namespace packrun::simulate {
 namespace {
 
-Work fractions(const Work& work, const JobShape& shape, Duration length) {
+Work fractions(const Work& work, const Shape& shape, Duration length) {
   const double node_seconds = shape.nodes * to_seconds(length);
   const auto fraction = [&](double part, double each) { return part > 0 ? part / (each * node_seconds) : 0; };
   return {fraction(work.cpus, shape.node.cpus),
@@ -48,8 +48,8 @@ std::vector<std::string> problems_of(const Outcome& outcome, const Catalog& cata
 
 }  // namespace
 
-Prediction predict(Graph& graph, Model& model, Script& script, const JobShape& shape) {
-  SchedulerSettings settings;
+Prediction predict(Graph& graph, Model& model, Script& script, const Shape& shape) {
+  SchedulerSettings settings{.steps = shape.steps};
   for (int node = 1; node <= shape.nodes; ++node) {
     settings.nodes.push_back(node_of(fmt::format("node{}", node), shape.node, shape.device_memory));
   }

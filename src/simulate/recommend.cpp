@@ -61,7 +61,7 @@ class Search {
     int next = std::max(least, static_cast<int>(std::ceil(guess)));
     for (std::int64_t tries = tries_; tries > 0 && least < now; --tries) {
       next = std::min(next, now - 1);
-      JobShape shape = best_.shape;
+      Shape shape = best_.shape;
       set(shape, next);
       if (Prediction tried = (*predictor_)(shape); tried.unfinished == 0 && tried.outcome.length <= latest_) {
         best_ = std::move(tried);
@@ -83,24 +83,24 @@ class Search {
 Prediction leanest(const Prediction& start, const Resources& largest_task, const Predictor& predictor) {
   Search search(start, predictor);
   const Prediction& best = search.best();
-  const JobShape& shape = best.shape;
+  const Shape& shape = best.shape;
   search.shrink(shape.nodes, 1,
                 shape.nodes * std::max({best.reserved.cpus, best.used.bytes, best.reserved.gpus}),
-                [](JobShape& tried, int nodes) { tried.nodes = nodes; });
+                [](Shape& tried, int nodes) { tried.nodes = nodes; });
   search.shrink(shape.node.gpus, largest_task.gpus, shape.node.gpus * best.reserved.gpus,
-                [](JobShape& tried, int gpus) { tried.node.gpus = gpus; });
+                [](Shape& tried, int gpus) { tried.node.gpus = gpus; });
   search.shrink(shape.node.cpus, largest_task.cpus, shape.node.cpus * best.reserved.cpus,
-                [](JobShape& tried, int cpus) { tried.node.cpus = cpus; });
+                [](Shape& tried, int cpus) { tried.node.cpus = cpus; });
   search.shrink(rung_for(shape.node.memory), rung_to_hold(largest_task.memory),
                 rung_to_hold(shape.node.memory.scaled(best.reserved.bytes)),
-                [](JobShape& tried, int rung) { tried.node.memory = memory_at(rung); });
+                [](Shape& tried, int rung) { tried.node.memory = memory_at(rung); });
   return best;
 }
 
 /// A limit that the user chose is kept where the work needs more, since sites cap it.
 Prediction with_time_limit(const Prediction& unlimited, std::optional<Duration> chosen,
                            const Predictor& predictor) {
-  JobShape shape = unlimited.shape;
+  Shape shape = unlimited.shape;
   const Duration enough = limit_for(unlimited.outcome.length);
   if (chosen && *chosen < enough) {
     shape.time = chosen;
@@ -110,8 +110,8 @@ Prediction with_time_limit(const Prediction& unlimited, std::optional<Duration> 
   return predictor(shape);
 }
 
-std::optional<JobShape> doubled(const Prediction& prediction) {
-  JobShape shape = prediction.shape;
+std::optional<Shape> doubled(const Prediction& prediction) {
+  Shape shape = prediction.shape;
   if (prediction.limit == Bottleneck::memory) {
     shape.node.memory = shape.node.memory * 2;
   } else if (prediction.limit == Bottleneck::cpus || prediction.limit == Bottleneck::gpus) {
@@ -126,7 +126,7 @@ std::optional<JobShape> doubled(const Prediction& prediction) {
 
 std::optional<Recommendation> recommend(const Prediction& given, const Resources& largest_task,
                                         const Predictor& predictor) {
-  JobShape shape = given.shape;
+  Shape shape = given.shape;
   shape.time.reset();
   shape.node.cpus = std::max(shape.node.cpus, largest_task.cpus);
   shape.node.gpus = std::max(shape.node.gpus, largest_task.gpus);

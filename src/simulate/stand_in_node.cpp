@@ -60,7 +60,9 @@ void StandInNode::handle(Order&& order) {
                    if (auto gone = slots_.extract(retire.slot)) release(gone.mapped());
                    host_->report(id_, report::Retired{retire.slot});
                  },
-                 [&](order::Renew&) { renew(); },
+                 [&](order::Renew& renewal) {
+                   if (!lapsed_ || renewal.is_fresh(timeline_->now(), lease_)) renew();
+                 },
                  [&](order::Finish&) {
                    crash();
                    host_->report(id_, report::Finished{});
@@ -252,6 +254,7 @@ void StandInNode::send_usage() {
     usage.busy_cpus += slot.conduct.busy_cpus;
     usage.slots.push_back({id, used_by(slot)});
   }
+  usage.clock = timeline_->now().time_since_epoch();
   excess_told_ = usage.excess;
   host_->report(id_, std::move(usage));
 }

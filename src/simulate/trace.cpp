@@ -121,7 +121,7 @@ std::vector<TraceRow> read_trace(const std::string& file) {
   return rows;
 }
 
-Prediction replay(const std::vector<TraceRow>& rows, const JobShape& shape, Budgets budgets) {
+Prediction replay(const std::vector<TraceRow>& rows, const Shape& shape, Budgets budgets) {
   TraceScript script(rows, node_of({}, shape.node).memory, budgets);
   Graph graph(script.workflow());
   graph.introduce_all();

@@ -106,7 +106,13 @@ Duration Coordinator::Impl::advance() {
 
 void Coordinator::Impl::turn(Instant now) {
   if (phase_ == Phase::over) return;
-  if (job_end_ && phase_ < Phase::working && now >= *job_end_) stop("the job's time is up", {}, now);
+  if (job_end_ && phase_ < Phase::leaving) {
+    // The scheduler has stopped its tasks before this. What is left of the margin is for saving.
+    const Duration limit = settings_.time_limit.value_or(*job_end_ - started_at_);
+    const Instant last = *job_end_ - std::clamp<Duration>(limit / 40, 300ms, 30s);
+    if (now >= last) stop("the job's time is up", {}, now);
+    if (now < last) wake_at(last);
+  }
   watch_nodes(now);
   if (phase_ == Phase::entering) enter(now);
   if (phase_ == Phase::opening && !open_begun_) open();
@@ -203,19 +209,15 @@ void Coordinator::Impl::keep_lease(Instant now) {
   if (stalled_) return;
   if (now >= next_renewal_ || !dead_runs_.empty()) {
     next_renewal_ = now + std::min<Duration>(5s, settings_.lease / 8);
-    for (const NodeId node : watch_.renewable(now)) surroundings_->send(node, order::Renew{dead_runs_});
+    for (const NodeId node : watch_.renewable(now)) {
+      surroundings_->send(node, order::Renew{dead_runs_, watch_.clock_of(node)});
+    }
     dead_runs_.clear();
   }
   wake_at(next_renewal_);
 }
 
 void Coordinator::Impl::work(Instant now) {
-  if (job_end_) {
-    // The scheduler has stopped its tasks before this. What is left of the margin is for saving.
-    const Instant last = *job_end_ - std::clamp<Duration>(scheduler().deadline().limit() / 40, 300ms, 30s);
-    if (now >= last) stop("the job's time is up", {}, now);
-    wake_at(stopped_at_ ? Instant::max() : last);
-  }
   if (give_up_at_ && now >= *give_up_at_) give_up_on_nodes(now);
   if (give_up_at_) wake_at(*give_up_at_);
   if (hint_at_ && now >= *hint_at_) {

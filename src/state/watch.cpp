@@ -10,6 +10,7 @@ Watch::Watch(std::size_t nodes, Duration lease, Instant now)
 
 void Watch::note(NodeId node, const report::Usage& usage) {
   Node& state = nodes_[index_of(node)];
+  state.clock = usage.clock;
   state.used = usage.used;
   state.most_used = std::max(state.most_used, usage.used);
   state.busy_cpus = usage.busy_cpus;

@@ -23,6 +23,7 @@ class Watch {
   void heard(NodeId node, Instant now) { nodes_[index_of(node)].heard_at = now; }
   void note(NodeId node, const report::Usage& usage);
   Standing standing(NodeId node) const { return nodes_[index_of(node)].standing; }
+  std::optional<Duration> clock_of(NodeId node) const { return nodes_[index_of(node)].clock; }
   /// Call at least a few times in each lease.
   std::vector<Change> review(Instant now);
   /// Those whose leases may be renewed.
@@ -34,6 +35,7 @@ class Watch {
   struct Node {
     Instant heard_at;
     Standing standing = Standing::heard;
+    std::optional<Duration> clock;
     Bytes used;
     Bytes most_used;
     double busy_cpus = 0;

@@ -36,7 +36,7 @@ Job::Job(World& world, const Request& request)
       disk_(*mount_, run_, world.sabotage, [this](Record&& record) { on_synced(std::move(record)); }) {
   clock_offset_ = world.dice.up_to(1000h);
   wall_offset_ = 480'000h + world.dice.up_to(48h);
-  clock_rate_ = world.dice.between(98, 102) / 100.0;
+  clock_rate_ = world.dice.between(990, 1010) / 1000.0;
   if (request.time_limit) set_deadline(*request.time_limit);
   coordinator_ =
       std::make_unique<Coordinator>(workflow_, disk_, static_cast<Surroundings&>(*this), settings(request));
@@ -141,7 +141,9 @@ void Job::end(NodeId node, const order::Start& start, bool whole) {
 void Job::on_synced(Record&& record) {
   const auto* ended = std::get_if<record::Ended>(&record);
   if (ended == nullptr || ended->launch.step >= workflow_.steps.size()) return;
-  world_->count(fmt::format("ending {}", index_of(ended->ending)));
+  if (ended->ending == Ending::memory_stop) world_->count("stop for memory");
+  if (ended->ending == Ending::interrupted) world_->count("interrupted attempt");
+  if (ended->ending == Ending::lost) world_->count("lost attempt");
   const std::size_t task = world_->study.find(workflow_.steps[ended->launch.step].name(), ended->launch.item);
   narrate(fmt::format("{} #{} of generation {} is saved: ending {}, state {} {}",
                       world_->study.tasks[task].name, ended->launch.number, ended->launch.generation,
@@ -300,12 +302,14 @@ void Job::stall_disk(Duration length) {
 
 void Job::fail_write() {
   befall("failing write");
+  world_->ledger.note_torn(run_);
   const auto fault = world_->dice.one_in(2) ? FailingDisk::Fault::once : FailingDisk::Fault::lasting;
   mount_->fail_at_operation(world_->dice.between(1, 12), fault);
 }
 
 void Job::die_in_write() {
   befall("death in a write");
+  world_->ledger.note_torn(run_);
   dies_in_write_ = true;
   mount_->fail_at_operation(world_->dice.between(1, 12), FailingDisk::Fault::lasting);
 }

@@ -67,7 +67,9 @@ void Ledger::saved(RunId run, std::size_t task, std::uint32_t number) {
   attempt->saved = timeline_->now();
   if (study_->tasks[task].when_ended) return;
   for (const std::size_t parent : study_->tasks[task].parents) {
-    const auto came_first = [&](const Try& other) { return other.saved && other.ended <= attempt->began; };
+    const auto came_first = [&](const Try& other) {
+      return may_be_on_record(other) && other.ended <= attempt->began;
+    };
     if (std::ranges::any_of(tasks_[parent], came_first)) continue;
     violate(Promise::order, fmt::format("{} was saved as done before {}", name(task), name(parent)));
   }
@@ -89,8 +91,7 @@ void Ledger::expect_saved(RunId run, Instant before) {
 
 void Ledger::expect_all_done(RunId run) {
   for (std::size_t task = 0; task < tasks_.size(); ++task) {
-    if (std::ranges::any_of(tasks_[task], [](const Try& attempt) { return attempt.saved.has_value(); }))
-      continue;
+    if (std::ranges::any_of(tasks_[task], [&](const Try& each) { return may_be_on_record(each); })) continue;
     violate(Promise::right_result,
             fmt::format("job {} exited 0, and {} is not done", index_of(run), name(task)));
   }
@@ -120,6 +121,10 @@ void Ledger::audit(const History& history) {
               fmt::format("the result of {} is older than that of {}", name(task), name(parent)));
     }
   }
+}
+
+bool Ledger::may_be_on_record(const Try& attempt) const {
+  return attempt.saved || (attempt.whole && torn_.contains(attempt.run));
 }
 
 bool Ledger::binds(const Try& attempt) const {

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <stdexcept>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Ledger {
   /// What the run has saved since this instant may be lost to others, through no fault of packrun's.
   void excuse(RunId run, Instant since);
 
+  /// A write of the run fails, so others may read records that it never synced.
+  void note_torn(RunId run) { torn_.insert(run); }
+
   /// The run's attempts that finished before this instant must have been saved.
   void expect_saved(RunId run, Instant before);
   void expect_all_done(RunId run);
@@ -49,6 +53,7 @@ class Ledger {
   };
 
   const std::string& name(std::size_t task) const { return study_->tasks[task].name; }
+  bool may_be_on_record(const Try& attempt) const;
   bool binds(const Try& attempt) const;
   bool has_exited_zero(std::size_t task) const;
   bool may_have_failed(std::size_t task) const;
@@ -61,6 +66,7 @@ class Ledger {
   const Narrator* narrator_;
   std::vector<std::vector<Try>> tasks_;
   std::map<RunId, Instant> excused_;
+  std::set<RunId> torn_;
   int licences_ = 0;
   std::optional<Violation> violation_;
 };

@@ -85,6 +85,7 @@ StudyTask draft_task(const StepDraft& step, bool may_fail, Dice& dice) {
     task.outcome = TaskState::failed;
     if (dice.one_in(3)) {
       conduct.peak = kLargestNode.memory * 2;
+      conduct.length += 20ms;  // Or it could be over before the guard looks.
     } else {
       conduct.ending = dice.one_in(3) ? Ending::allocation_failed : Ending::failed;
     }

@@ -202,6 +202,7 @@ TEST_CASE("keepers kill their tasks when the lease runs out, even if the rank is
   CHECK_FALSE(process_runs(pid));
   rig.renews = false;
   CHECK(rig.end_of(start).ending == Ending::lost);
+  rig.node.handle(order::Renew{.heard = Duration{}});  // It was held up on its way.
   const auto refused = rig.task(1);
   rig.start(refused);
   rig.await_return(refused);

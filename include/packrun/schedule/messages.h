@@ -151,7 +151,15 @@ struct Retire {
 
 struct Renew {
   std::vector<RunId> dead_runs;  ///< Newly found dead; clear their leftovers before any later Start.
-  PACKRUN_FIELDS(dead_runs)
+  /// The `clock` of the latest Usage heard.
+  std::optional<Duration> heard;
+
+  /// Whether it may revive a lease that has run out. One that was long on its way may come from before the
+  /// node was given up, and so may the Starts behind it.
+  bool is_fresh(Instant now, Duration lease) const {
+    return !heard || now.time_since_epoch() - *heard <= lease;
+  }
+  PACKRUN_FIELDS(dead_runs, heard)
 };
 
 /// Kill whatever is left, and answer Finished.
@@ -232,7 +240,8 @@ struct Usage {
   Bytes excess;
   double busy_cpus = 0;
   std::vector<SlotUsage> slots;
-  PACKRUN_FIELDS(used, excess, busy_cpus, slots)
+  Duration clock{};  ///< The node's own, which only it can make sense of.
+  PACKRUN_FIELDS(used, excess, busy_cpus, slots, clock)
 };
 
 /// The rank or a keeper got SIGTERM, SIGINT or SIGUSR1. The node begins nothing more and returns what

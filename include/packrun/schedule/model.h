@@ -31,6 +31,7 @@ struct Budget {
 class Model {
  public:
   explicit Model(std::size_t steps);
+  Model(const Model& other);
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
   ~Model();

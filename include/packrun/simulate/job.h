@@ -47,6 +47,7 @@ struct Outcome {
 
 /// Runs the real scheduler on stand-in nodes until nothing more can be done. With a time limit, one job
 /// follows another for as long as they make progress. Every task of `graph` must be introduced.
+/// Steps that `settings` leave to other jobs count as done.
 Outcome run_jobs(Graph& graph, Model& model, const SchedulerSettings& settings, Script& script,
                  std::optional<Duration> time_limit = std::nullopt);
 

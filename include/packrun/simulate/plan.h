@@ -11,13 +11,14 @@
 namespace packrun::simulate {
 
 /// What one job has.
-struct JobShape {
+struct Shape {
   int nodes = 1;
   Resources node;       ///< Its memory covers packrun itself.
   Bytes device_memory;  ///< Zero if unknown.
   std::optional<Duration> time;
+  std::vector<bool> steps;  ///< By StepId: whether it runs them. The others count as done. Empty for all.
 
-  bool operator==(const JobShape&) const = default;
+  bool operator==(const Shape&) const = default;
 };
 
 /// What keeps a run from finishing sooner.
@@ -31,7 +32,7 @@ enum class Bottleneck : std::uint8_t {
 };
 
 struct Prediction {
-  JobShape shape;
+  Shape shape;
   Outcome outcome;
   Bottleneck limit = Bottleneck::dependencies;
   Work reserved;  ///< Fractions of what the jobs have, over their whole length.
@@ -40,7 +41,7 @@ struct Prediction {
   std::vector<std::string> problems;  ///< Why some tasks stay unfinished.
 };
 
-Prediction predict(Graph& graph, Model& model, Script& script, const JobShape& shape);
+Prediction predict(Graph& graph, Model& model, Script& script, const Shape& shape);
 
 struct Recommendation {
   /// The smallest job that finishes nearly as soon, with a time limit that it fits in.
@@ -50,7 +51,7 @@ struct Recommendation {
 };
 
 /// Predicts the same work on another shape.
-using Predictor = std::function<Prediction(const JobShape&)>;
+using Predictor = std::function<Prediction(const Shape&)>;
 
 /// Every shape that it gives was simulated. `largest_task` is the most of each resource that one task
 /// needs. Nothing if no shape finishes the work.

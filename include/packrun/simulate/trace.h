@@ -29,6 +29,6 @@ enum class Budgets {
 };
 
 /// Each row is an independent task of one CPU, whose memory rises over the first half of its time.
-Prediction replay(const std::vector<TraceRow>& rows, const JobShape& shape, Budgets budgets);
+Prediction replay(const std::vector<TraceRow>& rows, const Shape& shape, Budgets budgets);
 
 }  // namespace packrun::simulate

@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""The scheduler on simulated nodes: how fast it decides, how well it packs, and how well it learns.
+
+`traces` replays the files in the folder $PACKRUN_TRACES; docs/planning.md gives their format.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import common
+from common import Bench, Missing, Row, output_of
+
+# Two nodes of 64 CPUs, with so little memory that it is the limit.
+NODE_MEMORY = {"eager": "64G", "iwd": "8G", "mag": "32G"}
+
+
+def scheduler(bench: Bench, *words: object) -> Any:
+    program = bench.packrun.parent / "tests" / "bench_scheduler"
+    if not program.exists():
+        raise Missing(f"{program}, from a build with -DPACKRUN_TESTS=ON")
+    return json.loads(output_of([program, *words]))
+
+
+def rate(bench: Bench) -> Iterator[Row]:
+    nodes, tasks = bench.size((4096, 10_000_000), (16, 40_000))
+    result = scheduler(bench, "rate", nodes, tasks, 1)
+    if result["done"] < tasks:
+        raise RuntimeError(f"only {result['done']} of {tasks} tasks were done")
+    per_second = result["done"] / result["cpu_seconds"]
+    yield Row(f"Tasks a second, {tasks:,} on {nodes:,} nodes", f"{per_second:,.0f}", "200,000", per_second >= 200_000)
+    yield Row("Peak memory", f"{result['peak_bytes'] / 1e9:.2f} GB", "under 2 GB", result["peak_bytes"] < 2e9)
+
+
+def queue(bench: Bench) -> Iterator[Row]:
+    few, many = bench.size((10_000, 1_000_000), (1000, 10_000))
+    short, long = (min(scheduler(bench, "queue", 8, tasks, many // tasks)["cpu_seconds"] for _ in range(3))
+                   for tasks in (few, many))
+    yield Row(f"Rate with {many:,} waiting against {few:,}", f"{short / long:.2f}", "0.9", short / long >= 0.9)
+
+
+def packing(bench: Bench) -> Iterator[Row]:
+    seeds, tasks = bench.size((10, 20_000), (1, 2000))
+    for limit, name in ("cpus", "CPUs"), ("memory", "memory"), ("gpus", "GPUs"):
+        ratios = [1 / max(scheduler(bench, limit, 8, tasks, seed).values()) for seed in range(1, seeds + 1)]
+        yield Row(f"Finish time against the lower bound, limited by {name}",
+                  f"{sum(ratios) / seeds:.3f}; worst of {seeds} mixes {max(ratios):.3f}", "1.05", max(ratios) <= 1.05)
+
+
+def traces(bench: Bench) -> Iterator[Row]:
+    folder = Path(os.environ.get("PACKRUN_TRACES", bench.folder))
+    for name, memory in NODE_MEMORY.items():
+        trace = folder / f"{name}.tsv"
+        if not trace.exists():
+            raise Missing(f"{trace.name} in the folder $PACKRUN_TRACES")
+        command = [bench.packrun, "plan", "--trace", trace, "--nodes", 2, "--node-cpus", 64, "--node-memory", memory]
+        true, learned, declared = (json.loads(output_of([*command, "--budgets", budgets, "--json"]))
+                                   for budgets in ("true", "learned", "declared"))
+        ratio = learned["makespan_seconds"] / true["makespan_seconds"]
+        yield Row(f"{name}: `learned` against `true`", f"{ratio:.2f}, with {learned['memory_stops']} stops for memory",
+                  "1.15", ratio <= 1.15)
+        yield Row(f"{name}: `declared` against `true`", f"{declared['makespan_seconds'] / true['makespan_seconds']:.2f}")
+
+
+if __name__ == "__main__":
+    common.main(rate, queue, packing, traces)

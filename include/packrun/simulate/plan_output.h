@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/simulate/figures.h"
+
+namespace packrun::simulate {
+
+/// All that `plan` has to say.
+struct Plan {
+  Prediction prediction;
+  std::string shape_source;  ///< Where the job's figures came from.
+  std::vector<StepFigures> steps;
+  std::optional<Recommendation> advice;
+  std::vector<std::string> notes;
+};
+
+std::string plan_text(const Plan& plan);
+std::string plan_json(const Plan& plan);
+
+}  // namespace packrun::simulate

@@ -1,0 +1,232 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "packrun/base/text.h"
+#include "packrun/cli/common.h"
+#include "packrun/jobs/shapes.h"
+#include "packrun/simulate/plan_output.h"
+#include "packrun/simulate/trace.h"
+#include "packrun/state/store.h"
+#include "viewing.h"
+
+namespace packrun::cli {
+namespace {
+
+constexpr int kMostPlannedNodes = 100'000;
+
+void refuse_options(const Arguments& arguments, const std::vector<std::string>& names,
+                    const std::string& why) {
+  for (const std::string& name : names) {
+    if (arguments.has(name)) throw UserError(fmt::format("{} {}", name, why), "leave it out");
+  }
+}
+
+void check_planned(const simulate::Shape& shape) {
+  if (shape.nodes > kMostPlannedNodes || shape.node.gpus > 1024) {
+    throw UserError("the job is too large to simulate", "give at most 100000 nodes, with 1024 GPUs each");
+  }
+  if (shape.node.memory < mib(64)) {
+    throw UserError(fmt::format("a node of {} leaves tasks no memory", to_string(shape.node.memory)),
+                    "give --node-memory 64M or more");
+  }
+  if (shape.time && *shape.time < std::chrono::seconds{1}) {
+    throw UserError("the job is too short to run anything", "give --time 1s or more");
+  }
+}
+
+simulate::Plan plan_trace(const Arguments& arguments, const std::string& file) {
+  refuse_options(
+      arguments,
+      {"WF", "--job", "--site", "--all", "--task-time", "--node-gpus", "--gpu-memory", "--set", "--state"},
+      "does not go with --trace");
+  const auto cpus = count_value(arguments, "--node-cpus", 1);
+  const auto memory = size_value(arguments, "--node-memory");
+  if (!cpus || !memory) {
+    throw UserError("--trace needs --node-cpus and --node-memory",
+                    "add them, as in --node-cpus 64 --node-memory 256G");
+  }
+  const simulate::Shape shape{.nodes = count_value(arguments, "--nodes", 1).value_or(1),
+                              .node = {*cpus, *memory},
+                              .time = duration_value(arguments, "--time")};
+  check_planned(shape);
+  const std::string word = arguments.value("--budgets").value_or("learned");
+  if (word != "declared" && word != "learned" && word != "true") {
+    throw UserError(fmt::format("--budgets cannot be '{}'", printable(word)),
+                    "write declared, learned or true");
+  }
+  using simulate::Budgets;
+  const Budgets budgets = word == "declared" ? Budgets::declared
+                          : word == "true"   ? Budgets::true_peaks
+                                             : Budgets::learned;
+  return {.prediction = simulate::replay(simulate::read_trace(file), shape, budgets),
+          .shape_source = word + " budgets"};
+}
+
+/// What `submit` would ask for.
+JobShape requested_job(const Arguments& arguments, const Workflow& workflow) {
+  const std::string name = arguments.value("--job").value_or(shape_names(workflow).front());
+  steps_of_shape(workflow, name);  // Refuses an unknown name.
+  ShapeSources sources{.flags_for = name};
+  for (const auto& [key, flag] : {std::pair{"nodes", "--nodes"},
+                                  {"node_cpus", "--node-cpus"},
+                                  {"node_memory", "--node-memory"},
+                                  {"node_gpus", "--node-gpus"},
+                                  {"time", "--time"}}) {
+    if (arguments.has(flag)) sources.flags[key] = {arguments.values(flag), flag};
+  }
+  if (const auto site = arguments.value("--site")) sources.site = load_site(*site);
+  const std::vector<JobShape> shapes = job_shapes(workflow, demands_of(workflow), sources);
+  return *std::find_if(shapes.begin(), shapes.end(),
+                       [&](const JobShape& shape) { return shape.name == name; });
+}
+
+/// Completes the job from the last run's nodes, or else from this machine. Says in `source` which it used.
+simulate::Shape planned_shape(const Arguments& arguments, const Workflow& workflow, const History& history,
+                              std::string& source) {
+  const JobShape job = requested_job(arguments, workflow);
+  const JobRequest& request = job.request;
+  const bool has_table = !workflow.job.empty() || !workflow.jobs.empty() || arguments.has("--site");
+  const RunHistory* last = history.latest_run();
+  if (last != nullptr && last->nodes.empty()) last = nullptr;
+  const NodeInfo known = last != nullptr
+                             ? last->nodes.front()
+                             : detect_capacity({.ranks = {own_rank_view(current_environment())}}).info;
+
+  simulate::Shape shape{.nodes = request.nodes, .node = request.node, .time = request.time};
+  std::vector<std::string> borrowed;
+  if (!has_table && !arguments.has("--nodes") && last != nullptr && last->nodes.size() > 1) {
+    shape.nodes = static_cast<int>(last->nodes.size());
+    borrowed.emplace_back("nodes");
+  }
+  if (!has_table && !arguments.has("--node-cpus")) {
+    shape.node.cpus = known.cpus;
+    borrowed.emplace_back("CPUs");
+  }
+  if ((!has_table && !arguments.has("--node-memory")) || request.memory != MemoryAsk::size) {
+    shape.node.memory = known.memory_limit;
+    borrowed.emplace_back("memory");
+  }
+  if (!has_table && !arguments.has("--node-gpus") && shape.node.gpus > 0 && !known.devices.empty()) {
+    shape.node.gpus = static_cast<int>(known.devices.size());
+    borrowed.emplace_back("GPUs");
+  }
+  if (!has_table && !arguments.has("--time")) shape.time.reset();
+  shape.device_memory = size_value(arguments, "--gpu-memory")
+                            .value_or(known.devices.empty() ? Bytes{} : known.devices.front().memory);
+  shape.steps.resize(workflow.steps.size());
+  for (const StepId step : job.steps) shape.steps[index_of(step)] = true;
+  check_planned(shape);
+
+  source = has_table ? "as `submit` would ask" : "as given";
+  if (!borrowed.empty()) {
+    source = fmt::format("{} as {}", join(borrowed, ", "),
+                         last != nullptr ? "in the last run" : "on this machine");
+  }
+  return shape;
+}
+
+bool has_work(const Graph& graph) {
+  for (const Span& span : graph.catalog().spans()) {
+    if (graph.count(span.step, Progress::done) < span.end) return true;
+  }
+  return false;
+}
+
+void add_plan_notes(const Workflow& workflow, const simulate::Figures& figures, simulate::Plan& plan) {
+  const simulate::Shape& shape = plan.prediction.shape;
+  std::vector<std::string> untimed;
+  std::vector<std::string> unsized;
+  for (const simulate::StepFigures& step : plan.steps) {
+    if (step.time_source == simulate::Source::assumed) untimed.push_back(step.name);
+    if (step.memory_source == simulate::Source::assumed) unsized.push_back(step.name);
+  }
+  std::vector<std::string> elsewhere;
+  bool shares_gpus = false;
+  for (std::size_t step = 0; step < workflow.steps.size(); ++step) {
+    if (!shape.steps[step]) elsewhere.push_back(workflow.steps[step].name());
+    shares_gpus = shares_gpus || (shape.steps[step] && workflow.steps[step].needs.gpu_memory);
+  }
+  const auto note = [&](const std::vector<std::string>& names, std::string_view text) {
+    if (!names.empty()) plan.notes.push_back(fmt::format("{}: {}", join(names, ", "), text));
+  };
+  note(untimed, "the time is assumed; set `time`, give --task-time, or run a few tasks with `run --only`");
+  note(unsized, "counted as needing no memory; set `memory_hint`, or run a few tasks with `run --only`");
+  note(figures.guessed_sets(), "not read yet, so counted as one item for each parent");
+  note(elsewhere, "run by another job shape, and counted as done; choose it with --job");
+  if (shares_gpus && shape.device_memory == Bytes{}) {
+    plan.notes.emplace_back("the size of a GPU is unknown, so none is shared; give --gpu-memory");
+  }
+}
+
+simulate::Plan plan_workflow(const Arguments& arguments) {
+  if (!arguments.has("WF")) throw UserError("plan needs a workflow file", "name one, or give --trace FILE");
+  refuse_options(arguments, {"--budgets"}, "needs --trace");
+  const Workflow workflow = load(arguments);
+  const History history = load_history(*real_disk(state_folder(arguments)));
+  for (const Diagnostic& damage : history.damage) fmt::print(stderr, "{}\n", to_string(damage));
+
+  simulate::Plan plan;
+  const simulate::Shape shape = planned_shape(arguments, workflow, history, plan.shape_source);
+  Outset outset = outset_of(workflow, history);
+  const bool all_done = !has_work(*outset.graph);
+  if (all_done) plan.notes.emplace_back("every task is done, so this is a plan for running them all again");
+  if (all_done || arguments.has("--all")) {
+    outset.graph = std::make_unique<Graph>(workflow);
+    outset.graph->introduce_all();
+  }
+
+  simulate::Figures figures(workflow, history, outset,
+                            duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
+  plan.prediction = figures.predict(shape);
+  plan.steps = figures.steps();
+  add_plan_notes(workflow, figures, plan);
+  if (plan.steps.empty()) return plan;
+
+  const bool sized = std::none_of(
+      plan.steps.begin(), plan.steps.end(),
+      [](const simulate::StepFigures& step) { return step.memory_source == simulate::Source::assumed; });
+  Resources largest = figures.largest_task();
+  // Advice to ask for less would rest on nothing.
+  if (!sized) largest.memory = std::max(largest.memory, simulate::node_of({}, shape.node).memory);
+  plan.advice = simulate::recommend(plan.prediction, largest,
+                                    [&](const simulate::Shape& other) { return figures.predict(other); });
+  return plan;
+}
+
+ExitStatus print_plan(const Arguments& arguments) {
+  const auto trace = arguments.value("--trace");
+  const simulate::Plan plan = trace ? plan_trace(arguments, *trace) : plan_workflow(arguments);
+  print_result(arguments.has("--json") ? simulate::plan_json(plan) : simulate::plan_text(plan));
+  return plan.prediction.unfinished > 0 ? ExitStatus::failed : ExitStatus::ok;
+}
+
+Command describe_plan() {
+  constexpr auto kValue = Option::Kind::value;
+  return {
+      .name = "plan",
+      .summary = "Predict a run on a job of a given shape, and recommend one",
+      .positionals = {{"WF", "The workflow file", false}},
+      .options = {{"--nodes", "Nodes in each job", kValue, "N"},
+                  {"--node-cpus", "CPUs on each node", kValue, "N"},
+                  {"--node-memory", "Memory on each node, packrun's own included", kValue, "SIZE"},
+                  {"--node-gpus", "GPUs on each node", kValue, "N"},
+                  {"--gpu-memory", "Memory on each GPU, for steps that share them", kValue, "SIZE"},
+                  {"--time", "Each job's time limit", kValue, "TIME"},
+                  {"--job", "Plan this shape's steps: the NAME of [jobs.NAME], or default", kValue, "NAME"},
+                  {"--site", "A file with a [job] table, which beats the workflow's", kValue, "FILE"},
+                  {"--all", "Plan the done tasks too"},
+                  {"--task-time", "For tasks with no declared or recorded time (default: 1m)", kValue,
+                   "TIME"},
+                  {"--trace", "Replay this table of measured tasks, in place of a workflow", kValue, "FILE"},
+                  {"--budgets", "With --trace: declared, learned (default) or true", kValue, "KIND"},
+                  {"--json", "Print JSON"},
+                  set_option(),
+                  state_option()},
+      .run = print_plan};
+}
+
+const Registration kPlanCommand(describe_plan);
+
+}  // namespace
+}  // namespace packrun::cli
