@@ -132,7 +132,9 @@ Result Attempts::execute(const order::Start& start, const Paths& paths) {
   }
   if (assignment_.step.finally.empty()) return result;
 
-  const Result cleanup = executor_.run_finally(paths.folder, start.timeout, result.exit_code);
+  const auto timeout =
+      start.timeout ? std::optional(std::max(*start.timeout, kCleanupPatience)) : std::nullopt;
+  const Result cleanup = executor_.run_finally(paths.folder, timeout, result.exit_code);
   result.spent = {result.spent.cpu_time + cleanup.spent.cpu_time,
                   std::max(result.spent.largest, cleanup.spent.largest)};
   if (result.cut != Cut::none || !result.failure.empty() || cleanup.failure.empty()) return result;

@@ -54,7 +54,13 @@ Hand& Crew::hire(std::optional<StepId> step) {
 
 void Crew::release(Hand& hand) {
   hand.slot.reset();
-  idle_.push_back(&hand);
+  if (!hand.gone) idle_.push_back(&hand);
+}
+
+void Crew::pin(Hand& hand, const std::vector<int>& cpus) {
+  if (hand.cpus == cpus) return;
+  hand.cpus = cpus;
+  send(hand, Pin{cpus});
 }
 
 bool Crew::empty() const {
@@ -99,6 +105,7 @@ void Crew::collect(const Listener& listener) {
     const bool open = hand.channel.receive(arrived_);
     for (const FromKeeper& message : arrived_) listener(hand, &message);
     if (open) continue;
+    hand.gone = true;
     std::erase(idle_, &hand);
     listener(hand, nullptr);
     std::erase(unflushed_, &hand);

@@ -20,6 +20,7 @@ struct Hand {
   Cell& cell;
   Channel<ToKeeper, FromKeeper> channel;
   bool awaits_room = false;  ///< In its socket.
+  bool gone = false;
 
   std::optional<StepId> step;  ///< Of its last Assign.
   std::vector<int> cpus;       ///< Of its last Pin.
@@ -45,6 +46,8 @@ class Crew {
   /// An idle keeper, if possible one that has this step already.
   Hand& hire(std::optional<StepId> step = {});
   void release(Hand& hand);
+  /// Binds the keeper, and so all that it starts.
+  void pin(Hand& hand, const std::vector<int>& cpus);
   /// By cell, with gaps.
   const std::vector<std::unique_ptr<Hand>>& hands() const { return hands_; }
   bool empty() const;

@@ -42,7 +42,8 @@ class Keeper {
 
  private:
   void work() {
-    if (auto next = post_.take()) return std::visit([this](const auto& message) { handle(message); }, *next);
+    if (auto next = post_.take())
+      return std::visit([this](const auto& message) { this->handle(message); }, *next);
     if (attempts_) attempts_->tend();
     post_.flush();
     post_.wait(Instant::max());

@@ -46,6 +46,7 @@ void MemoryWatch::tick(Instant now) {
   sample(now, heartbeat);
   const Duration cost = thread_cpu_time() - before;
   enforce(now);
+  if (heartbeat) next_heartbeat_ = now + kHeartbeat;
   plan_next_sample(now, cost);
   if (!heartbeat) return report_change();
 
@@ -53,9 +54,8 @@ void MemoryWatch::tick(Instant now) {
   for (const auto& hand : crew_.hands()) {
     if (hand && hand->meter) busy += hand->meter->take_cpu_time();
   }
-  busy_cpus_ = to_seconds(busy) / to_seconds(std::max(now - last_heartbeat_, kHeartbeat));
+  busy_cpus_ = to_seconds(busy) / to_seconds(std::max(now - last_heartbeat_, kHeartbeat / 2));
   last_heartbeat_ = now;
-  next_heartbeat_ = now + kHeartbeat;
   (void)surroundings_.last_oom_kill(now);
   report(picture(now));
 }
@@ -64,7 +64,11 @@ void MemoryWatch::sample(Instant now, bool heartbeat) {
   // The last word is the latest pid given out. While that stands still nobody has new children.
   const std::string_view load = load_.read().value_or("");
   const std::string last_pid(load.substr(load.rfind(' ') + 1));
-  const bool of_all_threads = std::exchange(last_pid_, last_pid) != last_pid || heartbeat;
+  // A fork that has its pid may not be listed yet, and a container may give a false answer.
+  if (std::exchange(last_pid_, last_pid) != last_pid) thorough_samples_ = 2;
+  const bool of_all_threads = thorough_samples_ > 0 || now >= last_thorough_ + 10s;
+  thorough_samples_ = std::max(0, thorough_samples_ - 1);
+  if (of_all_threads) last_thorough_ = now;
 
   Totals totals;
   for (const auto& hand : crew_.hands()) {
@@ -197,7 +201,9 @@ void MemoryWatch::plan_next_sample(Instant now, Duration cost) {
   // A short task is looked at a few times too, as long as that is cheap.
   young_interval_ = std::max<Duration>(20ms, 200 * cost);
 
-  Duration interval = slots_.empty() ? kHeartbeat : safe_interval_;
+  // With ample room, sampling serves only to find peaks, and is kept to a third of a percent of a core.
+  const Duration leisurely = std::max<Duration>(250ms, 300 * cost);
+  Duration interval = slots_.empty() ? kHeartbeat : std::min(safe_interval_, leisurely);
   for (const auto& [id, slot] : slots_) {
     const auto age = age_of(slot, now);
     if (!age && slot.sent.empty()) continue;
@@ -208,6 +214,9 @@ void MemoryWatch::plan_next_sample(Instant now, Duration cost) {
     }
   }
   next_sample_ = now + interval;
+  // A sample just before the heartbeat's own would be wasted.
+  if (next_sample_ < next_heartbeat_ && next_heartbeat_ - next_sample_ < interval / 2)
+    next_heartbeat_ = next_sample_;
 }
 
 void MemoryWatch::expect_growth(Instant now) {

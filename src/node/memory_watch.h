@@ -52,6 +52,8 @@ class MemoryWatch {
   std::optional<GpuWatcher> gpus_;
   ProcFile load_{"/proc/loadavg"};
   std::string last_pid_;
+  int thorough_samples_ = 0;  // Still to be taken with the children of every thread.
+  Instant last_thorough_;
 
   Surroundings::View view_;
   Instant next_sample_, next_heartbeat_;

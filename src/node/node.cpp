@@ -154,10 +154,7 @@ struct Node::Impl {
     hand.slot = id;
     slot.hand = &hand;
     slot.cpus = placer_.take(slot.reservation.cpus, slot.reservation.devices);
-    if (const auto& cpus = slot.cpus.empty() ? capacity_.cpu_ids : slot.cpus; hand.cpus != cpus) {
-      hand.cpus = cpus;
-      crew_.send(hand, Pin{cpus});
-    }
+    crew_.pin(hand, slot.cpus.empty() ? capacity_.cpu_ids : slot.cpus);
     if (std::exchange(hand.step, slot.step) != slot.step)
       crew_.send(hand, preparation().assignment(slot.step));
   }

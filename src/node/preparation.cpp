@@ -22,6 +22,7 @@ std::string with_output(const std::string& problem, const SetUp& result) {
 Preparation::Preparation(order::Prepare order, const Capacity& capacity, const Environment& environment,
                          Crew& crew, std::vector<Report>& reports, std::function<void()> progressed)
     : order_(std::move(order)),
+      cpus_(capacity.cpu_ids),
       crew_(crew),
       reports_(reports),
       progressed_(std::move(progressed)),
@@ -56,11 +57,12 @@ Preparation::Preparation(order::Prepare order, const Capacity& capacity, const E
 void Preparation::set_up(const RunSetup& setup, std::function<void(const SetUp&)> then) {
   Hand& hand = crew_.hire();
   hand.step.reset();
+  crew_.pin(hand, cpus_);
   crew_.send(hand, setup);
   hand.chore = [this, &hand, then = std::move(then)](const FromKeeper* answer) {
     const SetUp result =
         answer != nullptr ? std::get<SetUp>(*answer) : SetUp{.error = "its keeper was killed"};
-    if (answer != nullptr && !result.left_processes) crew_.release(hand);
+    if (!result.left_processes) crew_.release(hand);
     then(result);
     progressed_();
   };
@@ -71,9 +73,9 @@ void Preparation::sweep(const Sweep& what, std::function<void()> then) {
   Hand& hand = crew_.hire();
   crew_.send(hand, what);
   ++sweeps_;
-  hand.chore = [this, &hand, then = std::move(then)](const FromKeeper* answer) {
+  hand.chore = [this, &hand, then = std::move(then)](const FromKeeper*) {
     --sweeps_;
-    if (answer != nullptr) crew_.release(hand);
+    crew_.release(hand);
     then();
     progressed_();
   };

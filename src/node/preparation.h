@@ -46,6 +46,7 @@ class Preparation {
   std::string scratch_of_run(const std::string& run) const;
 
   order::Prepare order_;
+  std::vector<int> cpus_;
   Crew& crew_;
   std::vector<Report>& reports_;
   std::function<void()> progressed_;

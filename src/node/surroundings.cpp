@@ -94,10 +94,14 @@ Bytes Surroundings::shm_files() {
   struct statvfs space {};
   if (statvfs(shm_folder_.c_str(), &space) != 0) return {};
   const Bytes used{static_cast<std::int64_t>((space.f_blocks - space.f_bfree) * space.f_frsize)};
-  if (std::abs((used - shm_used_).count()) >= mib(1).count()) {
-    shm_used_ = used;
-    shm_files_ = own_files_since(shm_folder_, started_);
-  }
+  if (std::abs((used - shm_used_).count()) < mib(1).count()) return shm_files_;
+  // Listing very many files would hold up the guard, so between listings all growth is taken to be ours.
+  const Instant now = monotonic_now();
+  if (now < next_shm_listing_) return shm_files_ + used - shm_used_;
+  shm_used_ = used;
+  shm_files_ = own_files_since(shm_folder_, started_);
+  const Duration cost = monotonic_now() - now;
+  next_shm_listing_ = cost > std::chrono::milliseconds(20) ? now + 20 * cost : now;
   return shm_files_;
 }
 

@@ -50,6 +50,7 @@ class Surroundings {
   std::string shm_folder_;
   WallTime started_ = wall_now();
   Bytes shm_used_, shm_files_;
+  Instant next_shm_listing_;
 };
 
 }  // namespace packrun::node

@@ -33,7 +33,7 @@ Bytes level(Bytes limit) { return limit - reaction_margin(limit); }
 Duration sampling_interval(Bytes headroom, int cpus) {
   // One process was measured at 7G a second with huge pages. Many are held back by memory bandwidth.
   const Bytes each_second = gib(std::clamp<std::int64_t>(std::int64_t{8} * cpus, 8, 64));
-  return std::clamp<Duration>(from_seconds(headroom / each_second), 1ms, 250ms);
+  return std::clamp<Duration>(from_seconds(headroom / each_second), 1ms, 1s);
 }
 
 Bytes used(const Picture& node) {

@@ -41,10 +41,12 @@ Verdict after_memory_stop(const Reservation& had, const report::Ended& ended, co
     return {Fate::failed, fmt::format("stopped for memory at {}, and max_memory allows no more than {}",
                                       to_string(ended.peak), to_string(ceiling(bounds)))};
   }
-  return {Fate::failed,
-          fmt::format(
-              "needs more than the largest node has: it was stopped at {}, and that node has {} for tasks",
-              to_string(ended.peak), to_string(bounds.largest_memory))};
+  std::string reason = fmt::format(
+      "needs more than the largest node has: it was stopped at {}, and that node has {} for tasks",
+      to_string(ended.peak), to_string(bounds.largest_memory));
+  // The figures then explain nothing, and the node knows what took the rest.
+  if (ended.peak < bounds.largest_memory.scaled(0.9) && !ended.reason.empty()) reason += "; " + ended.reason;
+  return {Fate::failed, reason};
 }
 
 Verdict after_failed_allocation(const Reservation& had, const report::Ended& ended, const Bounds& bounds,

@@ -25,7 +25,7 @@ TEST_CASE("the guard acts inside the reserve, and the reserve leaves any node mo
 }
 
 TEST_CASE("sampling quickens as headroom shrinks and as CPUs are added") {
-  CHECK(guard::sampling_interval(gib(100), 64) == 250ms);
+  CHECK(guard::sampling_interval(gib(100), 64) == 1s);
   CHECK(guard::sampling_interval(gib(1), 2) == 62500us);
   CHECK(guard::sampling_interval(gib(1), 4) == 31250us);
   CHECK(guard::sampling_interval(mib(-5), 2) == 1ms);

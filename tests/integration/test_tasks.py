@@ -1,0 +1,211 @@
+"""What tasks find and leave on their node, through the whole program. tests/node has the finer cases."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+from harness import PACKRUN, ROOT, Cluster, Study, descendants, is_running, wait_for
+from harness.ledger import read_attempts
+from harness.memory import MIB
+from harness.mpi import find_mpi
+
+MPI_PROGRAM = r"""
+    #include <mpi.h>
+    #include <stdio.h>
+    #include <unistd.h>
+    int main(int argc, char** argv) {
+      int size;
+      char host[256];
+      MPI_Init(&argc, &argv);
+      MPI_Comm_size(MPI_COMM_WORLD, &size);
+      gethostname(host, sizeof host);
+      printf("world of %d on %s\n", size, host);
+      return MPI_Finalize();
+    }
+"""
+
+
+def blocks(page: str, language: str) -> list[str]:
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_example_of_the_tasks_page(study: Study) -> None:
+    study.workflow(blocks("tasks.md", "toml")[0])
+    (study.folder / "tmp").mkdir()
+    study.run(env={"TMPDIR": str(study.folder / "tmp")})
+    assert study.lines("results/b.notes") == ["b, attempt 1, with /opt/tool"]
+    assert study.lines("results/b.txt") == ["29"]
+    assert not list((study.folder / "tmp").iterdir())
+
+
+def test_the_python_and_bash_loops_of_the_persistent_page(study: Study) -> None:
+    if not shutil.which("jq"):
+        pytest.skip("the bash loop needs jq")
+    workflow = blocks("persistent.md", "toml")[0]
+    study.write("square.py", blocks("persistent.md", "python")[0])
+    study.write("double.sh", blocks("persistent.md", "bash")[0])
+    study.workflow(workflow)
+    study.run()
+    assert (study.lines("squares/4"), study.lines("doubles/5")) == (["16"], ["10"])
+    assert (study.log("square/4"), study.log("double/5")) == ("squaring 4\n", "doubling 5\n")
+
+    study.workflow(workflow.replace('range = "1-5"', 'list = ["six", "7"]'))
+    study.run(expect=1)
+    assert {name: task["reason"] for name, task in study.tasks().items() if task["state"] != "done"} == {
+        "square/six": "ValueError", "double/six": "exit status 2"}
+
+
+def test_persistent_processes_are_kept_and_give_way_to_other_work(study: Study) -> None:
+    study.workflow("""
+        logs = "packed"
+        [items.i]
+        range = "1-300"
+        [steps.serve]
+        each = "i"
+        persistent = true
+        memory = "100M"
+        run = 'echo $$ >> pids; while read -r task; do echo "$task"; echo ok >&3; done'
+        [steps.wide]
+        after = "serve"
+        cpus = 2
+        run = 'for pid in $(cat pids); do [ ! -e /proc/$pid ]; done'
+    """)
+    study.run("--node-cpus", 2)
+    assert len(study.lines("pids")) <= 2
+    assert json.loads(study.log("serve/217"))["i"] == "217"
+    assert len([path for path in (study.state / "logs").rglob("*") if path.is_file()]) == 1
+
+
+def test_after_packrun_and_its_keepers_are_killed_the_next_run_clears_up(study: Study) -> None:
+    study.workflow("""
+        [job]
+        scratch_dir = "tmp"
+        [steps.work]
+        scratch = true
+        outputs = "out"
+        run = '''
+        if [ -e pids ]; then
+          for pid in $(cat pids); do ! grep -qs '^State:.[^Z]' /proc/$pid/status || exit 1; done
+          [ -e out ] || echo whole > out
+        else
+          echo half > out
+          setsid sleep 600 & printf '%s\\n' $$ $! > pids
+          wait
+        fi
+        '''
+    """)
+    run = study.start()
+    left = [int(pid) for pid in study.wait_for_lines("pids", 2)]
+    study.wait_for_count("running")
+    own = [run.pid] + [pid for pid in descendants(run.pid) if pid not in left]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        subprocess.run(["kill", f"-{int(number)}", *map(str, own)], check=True)
+    run.wait(expect=-signal.SIGKILL)
+    assert all(map(is_running, left))
+
+    assert "killed 2 processes that an earlier run left behind" in study.run().stderr
+    assert (study.lines("out"), study.lines("out.partial")) == (["whole"], ["half"])
+    assert not list((study.folder / "tmp").iterdir())
+
+
+def test_no_process_outlives_a_killed_rank(study: Study) -> None:
+    study.workflow("""
+        [steps.work]
+        run = '''
+        (setsid bash -c 'trap "" TERM; echo $$ >> pids; exec sleep 600' &)
+        echo $$ >> pids; sleep 600
+        '''
+    """)
+    run = study.start()
+    study.wait_for_lines("pids", 2)
+    family = descendants(run.pid)
+    assert {int(pid) for pid in study.lines("pids")} < set(family)
+    run.signal(signal.SIGKILL)
+    wait_for(lambda: not any(map(is_running, family)), "the task and its keeper to end")
+
+
+def test_a_rank_bound_to_one_core_does_not_bind_its_tasks(study: Study) -> None:
+    mpi = find_mpi("openmpi")
+    mask = "grep Cpus_allowed_list /proc/self/status"
+    study.workflow(f"[steps.wide]\nrun = '{mask}'")
+    study.spawn(*mpi.mpirun.split(), "-n", 1, "--bind-to", "core", mpi.packrun, "run", study.file).wait()
+    assert study.log("wide") == study.spawn(*mask.split()).wait().stdout
+
+
+@pytest.mark.parametrize("family", ["openmpi", "mpich"])
+def test_a_task_may_be_an_mpi_program_on_its_own_node(study: Study, cluster: Cluster, family: str) -> None:
+    mpi = find_mpi(family)
+    study.spawn(mpi.compiler, study.write("hello.c", MPI_PROGRAM), "-o", "hello").wait()
+    study.workflow(f"""
+        [items.i]
+        range = "1-2"
+        [steps.mpi]
+        each = "i"
+        cpus = 2
+        run = '''
+        touch began.$i; until [ -e began.1 ] && [ -e began.2 ]; do sleep 0.05; done
+        ./hello; {mpi.mpirun.split()[0]} -n $PACKRUN_CPUS ./hello
+        '''
+    """)
+    cluster.sbatch(f"{mpi.packrun} run study.toml", "-N2 -n2 -c2 --mem=1000").wait()
+    tasks = study.tasks()
+    assert len({task["node"] for task in tasks.values()}) == 2
+    for name, task in tasks.items():
+        worlds = re.findall(r"world of (\d) on (\S+)", study.log(name))
+        assert worlds == [(size, task["node"]) for size in "122"]
+
+
+def use_stand_in_gpus(study: Study, devices: str) -> None:
+    """tests/node/stand_in/nvml.cpp describes the text."""
+    folder = PACKRUN.parent / "tests" / "stand-in"
+    if not (folder / "libnvidia-ml.so.1").exists():
+        pytest.skip("the stand-in for NVML is built only with PACKRUN_TESTS")
+    study.write("driver/devices", devices)
+    study.env.update(LD_LIBRARY_PATH=str(folder), STAND_IN_NVML=str(study.folder / "driver"))
+
+
+def test_forty_tasks_never_double_one_of_four_gpus_and_cpu_tasks_see_none(study: Study) -> None:
+    """The ids are in the forms that PBS and MIG give, and one device refuses the memory query."""
+    use_stand_in_gpus(study, "GPU-aaaa 16000\nGPU-bbbb 0\nGPU-cccc 0\nMIG-c1 5000\nMIG-c2 0\n")
+    study.env["CUDA_VISIBLE_DEVICES"] = "GPU-aaaa,GPU-bbbb,MIG-c1,MIG-c2"
+    study.workflow("""
+        [items.i]
+        range = "1-40"
+        [steps.train]
+        each = "i"
+        gpus = 1
+        memory = "50M"
+        run = 'mkdir "busy-$CUDA_VISIBLE_DEVICES"; sleep 0.05; rmdir "busy-$CUDA_VISIBLE_DEVICES"'
+        [steps.pair]
+        gpus = 2
+        run = 'printenv CUDA_VISIBLE_DEVICES'
+        [steps.plain]
+        run = 'echo "[$CUDA_VISIBLE_DEVICES]"'
+    """)
+    study.run("--node-cpus", 8)
+    used = {attempt.gpus for attempt in read_attempts(study) if attempt.task.startswith("train/")}
+    assert used == set(study.env["CUDA_VISIBLE_DEVICES"].split(","))
+    assert len(set(study.log("pair").strip().split(",")) & used) == 2
+    assert study.log("plain") == "[]\n"
+    assert "Stand-in GPU" in study.packrun("nodes").stdout
+
+
+def test_a_task_that_fills_a_shared_gpu_gets_more_and_at_last_the_whole_device(study: Study) -> None:
+    use_stand_in_gpus(study, "GPU-aaaa 16000\n")
+    study.workflow("""
+        [steps.train]
+        gpu_memory = "5000M"
+        run = '''
+        [ $PACKRUN_ATTEMPT = 3 ] || { echo "RuntimeError: CUDA out of memory."; exit 1; }
+        echo "$$ 12000" > driver/processes
+        sleep 2
+        '''
+    """)
+    study.run()
+    assert [attempt.ending for attempt in read_attempts(study)] == ["gpu_memory_failed"] * 2 + ["done"]
+    task = study.tasks()["train"]
+    assert not task["gpu_memory_budget"]
+    assert task["peak_gpu_memory"] == 12000 * MIB
