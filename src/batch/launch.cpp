@@ -102,10 +102,13 @@ std::vector<LaunchLine> srun_lines(const Allocation& allocation, const LaunchToo
     lines.push_back({words + flags, cleaned, join(words, " ")});
   };
   Words plugins;
-  for (const auto& plugin :
-       tools.family == MpiFamily::open_mpi ? Words{"pmix"} : Words{"cray_shasta", "pmi2", "pmix"}) {
+  for (const auto& plugin : tools.family == MpiFamily::open_mpi ? Words{"pmix"} : Words{"pmi2", "pmix"}) {
     if (std::count(tools.srun_plugins.begin(), tools.srun_plugins.end(), plugin) > 0)
       plugins.push_back(plugin);
+  }
+  // Slurm lists this one on any machine.
+  if (tools.family == MpiFamily::mpich && environment.contains("CRAY_MPICH_VERSION")) {
+    plugins.insert(plugins.begin(), "cray_shasta");
   }
   if (count == 1) plugins = {"none"};  // One rank never calls MPI.
   for (const auto& plugin : plugins) {

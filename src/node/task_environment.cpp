@@ -36,9 +36,18 @@ bool is_step_variable(std::string_view name) {
 
 /// A task's own mpirun then stays on its node and within its CPUs.
 Variables as_a_job_of_one_node(const std::string& node, const std::string& cpus) {
-  return {{"SLURM_NODELIST", node},          {"SLURM_JOB_NODELIST", node}, {"SLURM_NNODES", "1"},
-          {"SLURM_JOB_NUM_NODES", "1"},      {"SLURM_NODEID", "0"},        {"SLURM_TASKS_PER_NODE", cpus},
-          {"SLURM_JOB_CPUS_PER_NODE", cpus}, {"SLURM_CPUS_ON_NODE", cpus}, {"SLURM_CPUS_PER_TASK", cpus}};
+  // MPICH's mpiexec would start its helper with srun, which waits for ever while our own step has the job.
+  return {{"HYDRA_BOOTSTRAP", "fork"},
+          {"I_MPI_HYDRA_BOOTSTRAP", "fork"},
+          {"SLURM_NODELIST", node},
+          {"SLURM_JOB_NODELIST", node},
+          {"SLURM_NNODES", "1"},
+          {"SLURM_JOB_NUM_NODES", "1"},
+          {"SLURM_NODEID", "0"},
+          {"SLURM_TASKS_PER_NODE", cpus},
+          {"SLURM_JOB_CPUS_PER_NODE", cpus},
+          {"SLURM_CPUS_ON_NODE", cpus},
+          {"SLURM_CPUS_PER_TASK", cpus}};
 }
 
 void set_value(Variables& values, std::string_view name, std::string value) {

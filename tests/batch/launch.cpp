@@ -16,7 +16,7 @@ Allocation two_node_job(const std::string& scheduler) {
 LaunchTools tools_of(MpiFamily family, const std::string& remote_shell = "") {
   return {.family = family,
           .mpiexec = "mpiexec",
-          .srun_plugins = {"none", "pmi2", "pmix"},
+          .srun_plugins = {"none", "cray_shasta", "pmi2", "pmix"},
           .remote_shell = remote_shell,
           .packrun = "/opt/packrun"};
 }

@@ -79,7 +79,7 @@ def test_the_job_after_a_cancelled_one_repeats_no_done_task(study: Study, cluste
 
 
 def test_both_devices_are_kept_busy_and_neither_is_doubled(study: Study, cluster: Cluster) -> None:
-    # Task 2k cannot end before task 2k+1 has begun, nor the reverse, so the run ends only if two always run.
+    # A device's nth task cannot end before the other's nth has begun, so the run ends only if neither idles.
     study.workflow("""
         [items.i]
         range = "0-19"
@@ -89,8 +89,9 @@ def test_both_devices_are_kept_busy_and_neither_is_doubled(study: Study, cluster
         memory = "100M"
         run = '''
         mkdir "held-$CUDA_VISIBLE_DEVICES"
-        echo "$CUDA_VISIBLE_DEVICES" | tee -a devices > "began-$i"
-        until [ -e "began-$((i ^ 1))" ]; do sleep 0.02; done
+        echo "$CUDA_VISIBLE_DEVICES" >> devices
+        own=$(grep -cx "$CUDA_VISIBLE_DEVICES" devices)
+        until (($(grep -cvx "$CUDA_VISIBLE_DEVICES" devices || true) >= own)); do sleep 0.02; done
         rmdir "held-$CUDA_VISIBLE_DEVICES"
         '''
         [steps.count]
