@@ -65,9 +65,9 @@ class Slurm final : public BatchSystem {
     if (const auto job = slurm::parse_job(show(id).output, id)) {
       // After a grace time, preemption leaves the state CANCELLED.
       if (parse_integer(job->field("PreemptTime")).value_or(0) > 0) return JobEnd::preempted;
-      return end_in(job->field("JobState"));
+      if (job->field("JobState") != "COMPLETING") return end_in(job->field("JobState"));
     }
-    // The controller forgets a job some minutes after its end.
+    // The controller hides the cause until a job's processes are gone, and forgets it some minutes later.
     const auto account = ask({"sacct", "-X", "-n", "-P", "-j", id, "-o", "State"});
     return account.succeeded() ? end_in(trim(account.output)) : JobEnd::other;
   }

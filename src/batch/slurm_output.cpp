@@ -247,7 +247,10 @@ std::vector<std::string> options_like(const Job& job) {
   }
   add("cpus-per-gpu", without_gpu("CpusPerTres"));
   if (job.field("OverSubscribe") == "NO") options.emplace_back("--exclusive");
-  if (job.field("MemPerTres").empty()) {
+  // A site that does not track memory may refuse any line about it.
+  const bool tracked =
+      std::any_of(job.shares.begin(), job.shares.end(), [](const Grant& share) { return share.memory; });
+  if (tracked && job.field("MemPerTres").empty()) {
     add("mem-per-cpu", job.field("MinMemoryCPU"));
     add("mem", job.field("MinMemoryNode"));
   }

@@ -16,9 +16,7 @@ std::string why_gone(const Submission& submission, const JobTicket& ticket) {
   if (ticket.id.empty()) return "the submitting of a job was interrupted";
   if (ticket.runs.empty())
     return fmt::format("job {} was cancelled, or ended before packrun began in it", ticket.id);
-  const int most = submission.shapes[ticket.shape].max_resubmits;
-  if (ticket.position >= most)
-    return fmt::format("job {} was the last that max_resubmits = {} allows", ticket.id, most);
+  if (auto reason = last_allowed(submission, ticket)) return *reason;
   return fmt::format("job {} ended with no job to follow it", ticket.id);
 }
 
@@ -33,6 +31,12 @@ std::vector<TicketNumber> chain_heads(const Submission& submission) {
   std::sort(heads.begin(), heads.end(),
             [&](auto a, auto b) { return submission.tickets[a].chain < submission.tickets[b].chain; });
   return heads;
+}
+
+std::optional<std::string> last_allowed(const Submission& submission, const JobTicket& ticket) {
+  const int most = submission.shapes[ticket.shape].max_resubmits;
+  if (ticket.position < most) return std::nullopt;
+  return fmt::format("job {} was the last that max_resubmits = {} allows", ticket.id, most);
 }
 
 void give_up_chain(Submission& submission, TicketNumber last, const std::string& reason) {

@@ -72,9 +72,7 @@ void withdraw_successors(Submission& submission, TicketNumber ticket) {
 }
 
 std::string why_no_successor(const Submission& submission, const JobTicket& ticket) {
-  const int most = submission.shapes[ticket.shape].max_resubmits;
-  if (ticket.position >= most)
-    return fmt::format("job {} was the last that max_resubmits = {} allows", ticket.id, most);
+  if (auto reason = last_allowed(submission, ticket)) return *reason;
   if (const JobTicket* next = own_successor(submission, ticket)) {
     return fmt::format("job {}, which was to follow job {}, was cancelled", next->id, ticket.id);
   }
@@ -110,8 +108,7 @@ void queue_ahead(Submission& submission, TicketNumber head, const Stamp& stamp) 
 
 void add_successor(Submission& submission, TicketNumber ticket, const Stamp& stamp) {
   const JobTicket& own = submission.tickets[ticket];
-  if (own.withdrawn || !own.why_last.empty() || own.position >= submission.shapes[own.shape].max_resubmits)
-    return;
+  if (own.withdrawn || !own.why_last.empty() || last_allowed(submission, own)) return;
   if (own_successor(submission, own) == nullptr) reserve(submission, own.shape, ticket, stamp);
 }
 
@@ -157,11 +154,13 @@ std::optional<std::string> admit(Submission& submission, const Arrival& arrival)
   JobTicket& ticket = submission.tickets[arrival.ticket];
   if (!ticket.id.empty() && !same_job(ticket.id, arrival.id))
     return fmt::format("it is a copy of job {}", ticket.id);
-  if (!submission.over.empty()) return submission.over;
-  if (ticket.withdrawn) return "it is no longer needed";
   if (ticket.id.empty()) ticket.id = arrival.id;
   ticket.stage = JobStage::started;
+  ticket.withdrawn |= !submission.over.empty();
+  if (ticket.withdrawn) return submission.over.empty() ? "it is no longer needed" : submission.over;
+  // The scheduler may have started it again, after what looked like its end.
   ticket.why_last.clear();
+  ticket.end = JobEnd::other;
   if (ticket.runs.empty()) ticket.waited = std::max(arrival.now - ticket.reserved_at, Duration{});
   if (ticket.runs.empty() && !ticket.first()) {
     // Some may have ended before packrun began in them.

@@ -170,7 +170,8 @@ struct Steward::Impl {
     const std::string complaint = may_cancel ? clerk->recall() : "";
     if (complaint.empty()) return;
     may_cancel = false;
-    log::info("this job cannot cancel queued jobs; any that start will end at once: " + complaint);
+    log::info(fmt::format("This job cannot cancel queued jobs, so any that start will end at once ({})",
+                          split(complaint, '\n').front()));
   }
 
   /// Submits what `decide` reserves.
@@ -180,9 +181,9 @@ struct Steward::Impl {
     const Submission& submission = clerk->submission();
     for (const TicketNumber number : sent.accepted) {
       const JobTicket& job = submission.tickets[number];
-      log::info(job.first() ? fmt::format("submitted job {} ({}), since there is work for it", job.id,
+      log::info(job.first() ? fmt::format("Submitted job {} ({}), since there is work for it", job.id,
                                           submission.shapes[job.shape].name)
-                            : fmt::format("queued job {} to follow this one", job.id));
+                            : fmt::format("Queued job {} to follow this one", job.id));
     }
     if (!sent.refusal) return;
     if (retry == kFirstRetry) {
@@ -244,7 +245,8 @@ struct Steward::Impl {
       log::warning(fmt::format("no job follows this one: {}. To go on, submit again", *cause));
     } else {
       const auto next = chains::successors(clerk->submission(), ticket);
-      log::info(fmt::format("job {} is queued to carry on", clerk->submission().tickets[next.front()].id));
+      log::info(
+          fmt::format("Job {} is queued to follow this one", clerk->submission().tickets[next.front()].id));
     }
   }
 
@@ -301,7 +303,9 @@ Steward::~Steward() = default;
 
 JobDuties Steward::begin() {
   const std::scoped_lock lock(impl_->mutex);
-  return impl_->begin();
+  JobDuties duties = impl_->begin();
+  if (duties.refusal) duties.refusal->insert(0, "Nothing to do in this job: ");
+  return duties;
 }
 
 bool Steward::tend(const Backlog& backlog) {
@@ -311,7 +315,7 @@ bool Steward::tend(const Backlog& backlog) {
   const bool leave = impl_->own().withdrawn;
   if (leave && !std::exchange(impl_->is_leaving, true)) {
     const std::string& over = impl_->clerk->submission().over;
-    log::info("starting no more tasks: " + (over.empty() ? "`packrun scale` asked for fewer jobs" : over));
+    log::info("Starting no more tasks: " + (over.empty() ? "`packrun scale` asked for fewer jobs" : over));
   }
   return leave;
 }

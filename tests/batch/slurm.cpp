@@ -105,6 +105,10 @@ TEST_CASE("a job can be asked for again as it was") {
         Texts{"--job-name=gpu1", common[0], common[1], "--nodes=1", "--mem-per-cpu=100M", "--gres=gpu:1"});
   CHECK(options_for("mem0") == Texts{"--job-name=mem0", common[0], common[1], "--nodes=2", "--mem=0"});
   CHECK(contains(join(options_for("exclusive"), " "), "--nodes=3 --exclusive"));
+
+  const auto untracked =
+      slurm::parse_job("JobId=7\n  Nodes=n1 CPU_IDs=0 Mem=0\n  MinMemoryNode=0\n  NumNodes=1", "7");
+  CHECK(slurm::options_like(untracked.value_or(slurm::Job{})) == Texts{"--nodes=1"});
 }
 
 TEST_CASE("squeue's rows become one entry for each job, an array included") {
@@ -162,6 +166,7 @@ TEST_CASE("Slurm tells a cancelled job from a preempted one") {
   CHECK(system->end_of("7") == JobEnd::other);
   commands.define("sacct", "echo 'CANCELLED by 4100'");
   CHECK(system->end_of("7") == JobEnd::cancelled);
+  CHECK(end_with("JobState=COMPLETING") == JobEnd::cancelled);
 }
 
 TEST_CASE("a Slurm that does not answer proves nothing") {

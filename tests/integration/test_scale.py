@@ -36,7 +36,7 @@ def test_shrinking_cancels_queued_jobs_first_and_lets_running_tasks_end(
     assert cluster.job(queued).state == "CANCELLED"
     assert "other settings" in scale(study, "--jobs", 2, "--node-cpus", 1, expect=2).stderr
     assert f"Job {second} will leave" in scale(study, "--jobs", 1).stdout
-    cluster.job(second).wait_for_output("starting no more tasks")
+    cluster.job(second).wait_for_output("Starting no more tasks")
     gate.open()
     cluster.wait_until_empty()
 
@@ -70,3 +70,34 @@ def test_every_element_of_an_array_can_be_packrun_run(study: Study, cluster: Clu
 
     assert tasks_in(study, "began") == tasks_in(study) == Counter(tasks)
     assert (cluster.folder / "log" / "jobs").read_text().count("JobState=COMPLETED") == 4
+
+
+def test_the_others_take_over_from_a_job_that_dies_and_rerun_applies_once(
+        study: Study, cluster: Cluster) -> None:
+    job = SMALL + 'max_resubmits = 0\ndirectives = ["--exclusive", "--no-requeue"]'
+    tasks = write_work(study, job, 40, "flock -s gate true")
+    study.run()
+    for name in ("began", "ended"):
+        (study.folder / name).unlink()
+    gate = Gate(study)
+    doomed = submitted_ids(scale(study, "--jobs", 2, "--rerun", "work"))[1]
+    wait_for(lambda: len(jobs_in(study, "began")) == 2, "both to work")
+    cluster.crash(cluster.job(doomed).show()["BatchHost"])
+    gate.open()
+    cluster.wait_until_empty()
+
+    assert tasks_in(study) == Counter(tasks)
+    assert doomed not in jobs_in(study)
+
+
+def test_resubmit_in_an_array_queues_the_array_once(study: Study, cluster: Cluster) -> None:
+    gate = Gate(study)
+    tasks = write_work(study, "", 20, "flock -s gate true")
+    array = cluster.sbatch("exec packrun run study.toml --resubmit", "--array=1-2 --mem=300")
+    wait_for(lambda: len(jobs_in(study, "began")) == 2, "both elements to work")
+    assert sorted(cluster.queue().values()) == ["PENDING", "PENDING", "RUNNING", "RUNNING"]
+    array.cancel("--signal=TERM", "--full")
+    wait_for(lambda: len(jobs_in(study, "began")) == 4, "the next array to work")
+    gate.open()
+    cluster.wait_until_empty()
+    assert tasks_in(study) == Counter(tasks)

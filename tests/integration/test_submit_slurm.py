@@ -107,6 +107,27 @@ def test_a_cpu_job_and_a_gpu_job_share_a_workflow(study: Study, cluster: Cluster
         assert {cluster.job(job).show()["JobName"] for job in jobs_in(study, step=step)} == {name}
 
 
+def test_a_shape_is_submitted_for_items_that_are_found_during_the_run(study: Study, cluster: Cluster) -> None:
+    study.workflow("""
+        [job]
+        node_memory = "300M"
+        [jobs.gpu]
+        steps = "train"
+        [items.piece]
+        glob = "piece-*"
+        after = "split"
+        [steps.split]
+        run = "touch piece-1 piece-2"
+        [steps.train]
+        each = "piece"
+        gpus = 1
+        run = "true"
+        """)
+    submit(study)
+    cluster.wait_until_empty()
+    assert study.counts() == {"done": 3}
+
+
 def test_resubmit_repeats_the_users_script_with_its_command_line(study: Study, cluster: Cluster) -> None:
     tasks, gates = write_gated(study, "", pairs=2)
     shutil.copy(ROOT / "slurm" / "resubmit.sbatch", study.folder)

@@ -82,6 +82,9 @@ struct Submission {
 /// The job that each live chain has running or next in the queue, oldest chain first.
 std::vector<TicketNumber> chain_heads(const Submission& submission);
 
+/// Says so, if `max_resubmits` allows no job after this one.
+std::optional<std::string> last_allowed(const Submission& submission, const JobTicket& ticket);
+
 /// Withdraws the rest of the ticket's chain for good, and notes why.
 void give_up_chain(Submission& submission, TicketNumber last, const std::string& reason);
 
