@@ -13,6 +13,14 @@ if((CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_
     "load a newer one (see `module avail gcc`), set CC and CXX, and remove the build folder")
 endif()
 
+# A conda compiler goes with its environment's libraries, not the system's.
+if(DEFINED ENV{CONDA_PREFIX})
+  string(FIND "${CMAKE_CXX_COMPILER}" "$ENV{CONDA_PREFIX}/" place)
+  if(place EQUAL 0)
+    list(APPEND CMAKE_PREFIX_PATH "$ENV{CONDA_PREFIX}")
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 
 # Left to itself, CMake takes the first mpiexec on PATH, which may belong to another MPI than this compiler.
@@ -37,8 +45,9 @@ endif()
 
 # For a C library with no CMake package. Makes `target` if the header has a line that matches `new_enough`.
 function(packrun_find_c_library name target new_enough)
-  find_path(${name}_INCLUDE_DIR ${name}.h)
   find_library(${name}_LIBRARY ${name})
+  get_filename_component(library_folder "${${name}_LIBRARY}" DIRECTORY)
+  find_path(${name}_INCLUDE_DIR ${name}.h HINTS "${library_folder}/../include")
   if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
     file(STRINGS ${${name}_INCLUDE_DIR}/${name}.h version_line REGEX "${new_enough}")
     if(version_line)
@@ -134,7 +143,7 @@ function(packrun_provide name target debian_package)
   endif()
 endfunction()
 
-packrun_provide(fmt fmt::fmt libfmt-dev HEADERS include SOURCE src/format.cc)
+packrun_provide(fmt fmt::fmt libfmt-dev HEADERS include DEFINITIONS FMT_HEADER_ONLY)
 packrun_provide(spdlog spdlog::spdlog libspdlog-dev HEADERS include DEFINITIONS SPDLOG_FMT_EXTERNAL)
 packrun_provide(CLI11 CLI11::CLI11 libcli11-dev HEADERS include)
 packrun_provide(tomlplusplus tomlplusplus::tomlplusplus libtomlplusplus-dev HEADERS include)

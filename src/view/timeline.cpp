@@ -124,7 +124,7 @@ std::vector<RowSeries> row_series(const Snapshot& snapshot, const TimelineLayout
 std::optional<std::string> bars(const Snapshot& snapshot, const TimelineLayout& layout,
                                 const StepOrder& steps) {
   constexpr std::size_t kMostBars = 12'000;
-  constexpr std::size_t kMostBytes = 1'200'000;
+  constexpr std::size_t kLongestTimeline = 1'200'000;
   const History& history = snapshot.history;
   if (history.attempts.size() > kMostBars) return std::nullopt;
   JsonWriter json;
@@ -139,7 +139,7 @@ std::optional<std::string> bars(const Snapshot& snapshot, const TimelineLayout& 
     json.rounded(span.from, kMicroseconds).rounded(span.to - span.from, kMicroseconds).value(attempt.cpus);
     json.value(name_of(ending_of(snapshot, attempt))).value(measures.budget).value(measures.peak);
     json.end_array();
-    if (json.size() > kMostBytes) return std::nullopt;
+    if (json.size() > kLongestTimeline) return std::nullopt;
   }
   return json.end_array().take();
 }

@@ -182,7 +182,7 @@ def test_all_that_is_missing_is_named_in_one_message(study: Study, source: Path)
 
 def test_pinned_archives_are_saved_once_and_then_serve_offline(study: Study, source: Path) -> None:
     """The archives are empty stand-ins behind file: URLs, so only the fetching is tested."""
-    for file in ("src/format.cc", "xxhash.c", "include/header.h"):
+    for file in ("xxhash.c", "include/header.h"):
         study.write(f"library-1/{file}", "")
     archive = Path(shutil.make_archive(str(study.folder / "library"), "gztar", study.folder, "library-1"))
     pins = source / "cmake" / "Pinned.cmake"

@@ -75,7 +75,13 @@ TEST_CASE("the real disk and the one in memory keep the same promises") {
 TEST_CASE("a state folder that is a file is an error that names it") {
   const TempDir folder;
   const auto disk = real_disk(folder.write("state", "text"));
-  CHECK_THROWS_WITH(disk->list("journals"), "cannot list " + folder / "state/journals: Not a directory");
+  std::string message;
+  try {
+    (void)disk->list("journals");
+  } catch (const SaveError& error) {
+    message = error.what();
+  }
+  CHECK(message == "cannot list " + folder / "state/journals: Not a directory");
 }
 
 TEST_CASE("another host's writes show late, but a race for a name is decided at once") {
