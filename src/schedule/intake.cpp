@@ -53,7 +53,7 @@ void Scheduler::check_fit(const Span& span) {
     if (graph_->wanted(task) && count++ == 0) first = printable(graph_->catalog().name(task)) + " " + *reason;
   }
   if (count == 0 || std::exchange(steps_[index_of(span.step)].said_unfit, true)) return;
-  if (count > 1) first += fmt::format(", and {} of its step fit no node either", count - 1);
+  if (count > 1) first += fmt::format("; in all, {} tasks of its step fit no node", count);
   say(log::Level::error,
       fmt::format(
           "{}:{}: {}\n  fix: ask for less in [steps.{}], or for larger nodes; the other tasks still run",
