@@ -17,3 +17,9 @@ if(PACKRUN_TESTS)
   target_link_libraries(test_workflow PRIVATE HDF5::HDF5)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/fuzz ${PROJECT_BINARY_DIR}/tests/fuzz)
 endif()
+
+# The C library has iconv, but conda and some modules put GNU libiconv's header first, which needs its own.
+find_library(iconv_LIBRARY iconv HINTS ENV LIBRARY_PATH)
+if(iconv_LIBRARY)
+  target_link_libraries(packrun_workflow PRIVATE ${iconv_LIBRARY})
+endif()
