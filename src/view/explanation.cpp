@@ -33,24 +33,6 @@ void find_blockers(Explanation& explanation, const Snapshot& snapshot, const Tas
   }
 }
 
-/// A step that it waits for and whose set has not been read.
-std::optional<std::string> unlisted_step(const Snapshot& snapshot, const StepRecord& record) {
-  for (const auto& name : record.after) {
-    const StepHistory* step = snapshot.history.find_step(name);
-    const StepRecord* other = find_record(snapshot.history, name);
-    if (other == nullptr || (step != nullptr && !step->tasks.empty())) continue;
-    for (const auto& set : other->each) {
-      const StepHistory* reading = snapshot.history.find_step("items." + set);
-      const auto unread = [](const TaskRow& row) {
-        return row.state == TaskState::pending || row.state == TaskState::running;
-      };
-      if (reading != nullptr && std::any_of(reading->tasks.begin(), reading->tasks.end(), unread))
-        return name;
-    }
-  }
-  return std::nullopt;
-}
-
 void explain_wait(Explanation& explanation, const Snapshot& snapshot, const TaskView& task) {
   const StepRecord* record = find_record(snapshot.history, task.step->name);
   const bool when_ended = record != nullptr && record->when_ended;
@@ -68,13 +50,8 @@ void explain_wait(Explanation& explanation, const Snapshot& snapshot, const Task
                                ? "No run is active, so nothing will start it."
                                : "It waits for job " + snapshot.queue.jobs.front().id + " to start.");
   }
-  const auto unlisted = record == nullptr ? std::nullopt : unlisted_step(snapshot, *record);
-  if (unlisted)
-    sentences.push_back(fmt::format("It waits for step {}, whose items are not known yet.", *unlisted));
   if (explanation.holder_count > 0) {
     sentences.push_back(fmt::format("It waits for {}:", count_of(explanation.holder_count, "task")));
-  }
-  if (unlisted || explanation.holder_count > 0) {
     explanation.waits_for = "task";
   } else if (snapshot.any_live()) {
     const auto wait = wait_of(snapshot, task.step->name).value_or(record::StepWait{});

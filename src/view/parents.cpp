@@ -85,6 +85,43 @@ class IdParser {
   std::map<std::string, const Names*> known_;
 };
 
+/// The steps that a task waits for, in the workflow's order, each with the ids that its tasks must agree on.
+using Ties = std::map<const StepRecord*, Place>;
+
+void add_ties(Ties& ties, const History& history, const IdParser& parser, const StepRecord& waiter,
+              const Place& place) {
+  for (const auto& name : waiter.after) {
+    const StepRecord* record = find_record(history, name);
+    if (record == nullptr) continue;
+    Place shared;
+    for (const auto& set : parser.with_ancestors(record->each)) {
+      if (place.contains(set)) shared.emplace(set, place.at(set));
+    }
+    // Of two ways to one step, the one with fewer conditions takes in the other.
+    const auto [tie, is_new] = ties.try_emplace(record, shared);
+    if (shared.size() < tie->second.size()) tie->second = shared;
+    if (is_new && record->reads_items) add_ties(ties, history, parser, *record, shared);
+  }
+}
+
+std::vector<std::uint32_t> agreeing_tasks(const IdParser& parser, const StepRecord& record,
+                                          const StepHistory& step, const Place& place) {
+  std::vector<std::uint32_t> found;
+  if (record.each.size() == 1 && place.contains(record.each.front())) {
+    if (const auto index = step.items.find(place.at(record.each.front()))) found.push_back(*index);
+    return found;
+  }
+  for (std::uint32_t index = 0; index < step.tasks.size(); ++index) {
+    const std::string_view item = step.items[index];
+    const auto agrees = [&](const Place::value_type& id) {
+      if (item.find(id.second) == std::string_view::npos) return false;  // Spares most the parsing.
+      return parser.place_of(record.each, item)[id.first] == id.second;
+    };
+    if (std::all_of(place.begin(), place.end(), agrees)) found.push_back(index);
+  }
+  return found;
+}
+
 }  // namespace
 
 const StepRecord* find_record(const History& history, std::string_view step) {
@@ -98,31 +135,16 @@ const StepRecord* find_record(const History& history, std::string_view step) {
 
 void for_each_parent(const Snapshot& snapshot, const TaskView& task,
                      const std::function<void(const TaskView&)>& visit) {
-  const History& history = snapshot.history;
-  const StepRecord* own = find_record(history, task.step->name);
+  const StepRecord* own = find_record(snapshot.history, task.step->name);
   if (own == nullptr) return;
-  const IdParser parser(history);
-  const Place place = parser.place_of(own->each, task.item);
-  for (const auto& name : own->after) {
-    const StepRecord* record = find_record(history, name);
-    const StepHistory* step = history.find_step(name);
-    if (record == nullptr || step == nullptr) continue;
-    const auto offer = [&](std::uint32_t index) {
+  const IdParser parser(snapshot.history);
+  Ties ties;
+  add_ties(ties, snapshot.history, parser, *own, parser.place_of(own->each, task.item));
+  for (const auto& [record, place] : ties) {
+    const StepHistory* step = snapshot.history.find_step(record->name);
+    if (step == nullptr) continue;
+    for (const std::uint32_t index : agreeing_tasks(parser, *record, *step, place)) {
       if (step->tasks[index].state != TaskState::dropped) visit(task_at(snapshot, *step, index));
-    };
-    if (record->each.size() == 1 && place.contains(record->each.front())) {
-      if (const auto index = step->items.find(place.at(record->each.front()))) offer(*index);
-      continue;
-    }
-    auto shared = parser.with_ancestors(record->each);
-    std::erase_if(shared, [&](const std::string& set) { return !place.contains(set); });
-    for (std::uint32_t index = 0; index < step->tasks.size(); ++index) {
-      const std::string_view item = step->items[index];
-      const auto agrees = [&](const std::string& set) {
-        if (item.find(place.at(set)) == std::string_view::npos) return false;  // Spares most the parsing.
-        return parser.place_of(record->each, item)[set] == place.at(set);
-      };
-      if (std::all_of(shared.begin(), shared.end(), agrees)) offer(index);
     }
   }
 }

@@ -6,8 +6,8 @@
 
 namespace packrun::view {
 
-/// Visits the tasks that a task waits for, the readings of item sets included. The state holds no edges,
-/// so they are worked out from the steps' `after` and `each`, and from the items' ids.
+/// Visits the tasks that a task waits for, with those that the reading of a set waits for on its behalf.
+/// The state holds no edges, so they are worked out from the steps' `after` and `each`, and the items' ids.
 void for_each_parent(const Snapshot& snapshot, const TaskView& task,
                      const std::function<void(const TaskView&)>& visit);
 

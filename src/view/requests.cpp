@@ -23,7 +23,7 @@ Bytes round_up(Bytes size) {
                       : size <= mib(1000) ? mib(50)
                       : size <= gib(4)    ? mib(256)
                       : size <= gib(1000) ? gib(1)
-                                          : gib(512);
+                                          : gib(256);
   return grain * std::max<std::int64_t>(divide_up(size.count(), grain.count()), 1);
 }
 

@@ -92,6 +92,8 @@ TaskView task_at(const Snapshot& snapshot, const StepHistory& step, std::uint32_
     task.reason = "its run died";
   } else if (row.state != TaskState::running && row.state != TaskState::done) {
     task.reason = history.text(row.reason);
+    if (task.reason.empty() && row.state == TaskState::blocked)
+      task.reason = "a task that it waits for failed";
     if (task.reason.empty() && task.last != nullptr) task.reason = history.text(task.last->reason);
   }
   return task;

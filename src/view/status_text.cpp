@@ -47,13 +47,13 @@ class StatusScreen {
     steps();
     jobs();
     add_node_table(lines_, overview_.nodes, detail_.nodes, terminal_);
+    for (auto& line : lines_) line.clip(terminal_.columns);
     failures();
     for (const auto& note : snapshot_.queue.notes)
       wrap(lines_, Line("  "), note, terminal_.columns, Style::warning);
     for (const auto& damage : snapshot_.history.damage) {
       wrap(lines_, Line("Damaged: ", Style::warning), damage.file + ": " + damage.problem, terminal_.columns);
     }
-    for (auto& line : lines_) line.clip(terminal_.columns);
     next(watching);
     return std::move(lines_);
   }
@@ -187,8 +187,9 @@ class StatusScreen {
       wrap(lines_, Line("  ").add("failed", Style::bad).add(" "),
            fmt::format("{}{}: {}", first.name(), others, first.reason), terminal_.columns);
       for (std::size_t n = std::min(group.log.size(), detail_.log_lines); n > 0; --n) {
-        lines_.push_back(
-            Line(terminal_.unicode ? "    │ " : "    | ", Style::faint).add(group.log[group.log.size() - n]));
+        lines_.push_back(Line(terminal_.unicode ? "    │ " : "    | ", Style::faint)
+                             .add(group.log[group.log.size() - n])
+                             .clip(terminal_.columns));
       }
     }
     more(static_cast<std::size_t>(hidden), "other failed task");

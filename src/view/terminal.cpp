@@ -111,9 +111,10 @@ void wrap(Lines& lines, Line first, std::string_view text, std::size_t columns, 
   do {
     std::size_t length = fitting(rest, room);
     const auto space = rest.rfind(' ', length);
-    if (length < rest.size() && space != std::string_view::npos && space > 0) length = space;
+    if (length < rest.size())
+      length = space != std::string_view::npos && space > 0 ? space : rest.find(' ', length);
     lines.push_back(std::exchange(first, Line().pad_to(indent)).add(rest.substr(0, length), style));
-    rest = trim(rest.substr(length));
+    rest = trim(rest.substr(std::min(length, rest.size())));
   } while (!rest.empty());
 }
 

@@ -167,6 +167,40 @@ def test_why_names_what_a_ready_task_lacks(study: Study) -> None:
     run.wait()
 
 
+def test_why_sees_through_a_set_that_is_not_read_yet(study: Study) -> None:
+    study.workflow("""
+        [items.sample]
+        list = ["a", "b"]
+        [steps.split]
+        each = "sample"
+        run = 'flock -s gate true; [[ $sample == b ]] || seq 2 > "$sample.txt"'
+        [items.piece]
+        lines = "$sample.txt"
+        per = "sample"
+        after = "split"
+        [steps.align]
+        each = "piece"
+        run = "true"
+        [steps.merge]
+        each = "sample"
+        after = "align"
+        run = "true"
+    """)
+    gate = Gate(study)
+    run = study.start(*ROOM)
+    study.wait_for_count("running", 2)
+    assert [held["task"] for held in why(study, "merge/a")["held_by"]] == ["split/a"]
+    gate.open()
+    run.wait(1)
+    assert [held["task"] for held in why(study, "merge/b")["held_by"]] == ["items.piece/b"]
+    assert "b.txt" in view(study, "status")
+    view(study, "report")
+
+    study.write("b.txt", "1")
+    study.run(*ROOM)
+    assert study.counts() == {"done": 7}
+
+
 def test_a_run_that_died_shows_as_stopped_and_looking_changes_nothing(study: Study) -> None:
     study.workflow(PIPELINE)
     gate = Gate(study)

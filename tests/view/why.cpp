@@ -153,6 +153,22 @@ TEST_CASE("parents are found across sets that are read per item") {
   CHECK(holders(story.look(), "merge/x/a") == Tasks{"align/x/a/1", "align/x/a/2"});
 }
 
+TEST_CASE("a task whose parents are not listed yet waits for what their set waits for") {
+  Story story({{.name = "split", .each = {"sample"}},
+               {.name = "align", .each = {"piece"}, .after = {"split", "items.piece"}},
+               {.name = "merge", .each = {"sample"}, .after = {"align", "items.piece"}},
+               {.name = "summary", .after = {"align", "items.piece"}},
+               {.name = "items.piece", .reads_items = true, .each = {"sample"}, .after = {"split"}}},
+              {{"piece", "sample"}});
+  story.start();
+  for (const char* step : {"split", "merge"}) story.mark(step, {"a", "b"});
+  story.mark("summary", {""});
+  story.mark("align", {"b/1"});
+  CHECK(holders(story.look(), "merge/a") == Tasks{"split/a"});
+  CHECK(holders(story.look(), "align/b/1") == Tasks{"split/b"});
+  CHECK(holders(story.look(), "summary") == Tasks{"split/a", "split/b", "align/b/1"});
+}
+
 TEST_CASE("a wrong task name gets a suggestion") {
   Story story = pipeline();
   CHECK(contains(refusal(story.look(), "denoise/a"), "has not run yet"));

@@ -50,6 +50,7 @@ using Lines = std::vector<Line>;
 /// The columns that well-formed, printable text takes.
 std::size_t display_width(std::string_view text);
 /// Adds `text` after `first`, broken at spaces to fit. Later lines are indented to where it began.
+/// A word that is too long, such as a path, stays whole so that it can be copied.
 void wrap(Lines& lines, Line first, std::string_view text, std::size_t columns, Style style = Style::plain);
 std::string render(const Lines& lines, const Terminal& terminal);
 
