@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kDefaultTemplate = "workflow";
 
-const Template& template_named(const std::string& name) {
+const Template& template_named(std::string_view name) {
   std::vector<std::string> names;
   for (const auto& known : templates()) {
     if (name == known.name || name == std::string(known.name) + ".toml") return known;

@@ -26,7 +26,7 @@ enum : std::uint8_t { kAnswersAt, kOutputAt, kExitsAt, kRequestsAt };
 /// `ours` is the end that the keeper uses, and never waits on.
 Pipe make_pipe(Fd Pipe::*ours) {
   std::array<int, 2> ends{-1, -1};
-  (void)pipe2(ends.data(), O_CLOEXEC);
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
   Pipe made{Fd(ends[0]), Fd(ends[1])};
   fcntl((made.*ours).get(), F_SETFL, O_NONBLOCK);
   return made;

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 #include <thread>
+#include <tuple>
 
 #include "packrun/base/files.h"
 #include "procfs.h"
@@ -33,7 +34,7 @@ void remove_entry(int parent, const std::string& name, dev_t device) {
   if (!S_ISDIR(status.st_mode)) return (void)unlinkat(parent, name.c_str(), 0);
   // Something that a task mounted here is not ours to empty.
   if (status.st_dev != device) return;
-  if ((status.st_mode & S_IRWXU) != S_IRWXU) fchmodat(parent, name.c_str(), S_IRWXU, 0);
+  if ((status.st_mode & S_IRWXU) != S_IRWXU) std::ignore = fchmodat(parent, name.c_str(), S_IRWXU, 0);
   if (const Fd folder{openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)}) {
     for (const auto& inner : names_in_folder(fmt::format("/proc/self/fd/{}", folder.get()))) {
       remove_entry(folder.get(), inner, device);
