@@ -58,8 +58,7 @@ void Attempts::run(const order::Start& start) {
 
   post_.children().drain_output();
   judge(start, result, outcome);
-  if (ended.ending == Ending::done) ended.reason = secure_outputs(paths.outputs, paths.output_names);
-  if (ended.ending == Ending::done && !ended.reason.empty()) ended.ending = Ending::failed;
+  if (ended.ending == Ending::done) save_outputs(paths, outcome);
   if (ended.ending == Ending::done && !paths.mark.empty()) marks_.succeed(paths.mark);
   // With no rank to hear of it, a packed log must stay where Began said it is.
   if (!post_.connected()) log_.leave_in_place();
@@ -169,6 +168,17 @@ void Attempts::judge(const order::Start& start, const Result& result, Outcome& o
   }
   const bool said = result.failure.starts_with(complaint->line);
   end_as(complaint->ending, said ? result.failure : fmt::format("{}: {}", result.failure, complaint->line));
+}
+
+void Attempts::save_outputs(Paths& paths, Outcome& outcome) {
+  // Bounds what a kill can cost, and lets keepers sync side by side when one thread cannot keep up.
+  constexpr std::size_t kMostUnsynced = 256;
+  if (post_.has_work() && post_.board().unsynced < kMostUnsynced && are_small_files(paths.outputs)) {
+    outcome.unsynced = std::move(paths.outputs);
+    return;
+  }
+  outcome.ended.reason = secure_outputs(paths.outputs, paths.output_names);
+  if (!outcome.ended.reason.empty()) outcome.ended.ending = Ending::failed;
 }
 
 void Attempts::complain_of_server(const std::string& complaint) {

@@ -38,6 +38,7 @@ class Attempts {
   std::string prepare(const Paths& paths, report::Ended& ended);
   Result execute(const order::Start& start, const Paths& paths);
   void judge(const order::Start& start, const Result& result, Outcome& outcome) const;
+  void save_outputs(Paths& paths, Outcome& outcome);
   void complain_of_server(const std::string& complaint);
 
   Post& post_;

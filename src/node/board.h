@@ -30,6 +30,7 @@ struct Board {
   std::atomic<int> signal;         ///< The first stop signal that reached the rank or a keeper.
   std::atomic<Instant> signalled_at;
   std::atomic<std::uint64_t> packed_size;  ///< Of the node's packed log, with all places handed out.
+  std::atomic<std::size_t> unsynced;       ///< Attempts that wait for the Saver.
   std::array<Cell, 16384> cells;
 
   bool lapsed(Instant now) const {

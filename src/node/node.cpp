@@ -10,6 +10,7 @@
 #include "packrun/base/overloaded.h"
 #include "placement.h"
 #include "preparation.h"
+#include "saver.h"
 
 namespace packrun {
 
@@ -230,6 +231,10 @@ struct Node::Impl {
     slot.sent.pop_front();
     slot.front_began = false;
     excess_may_have_fallen_ = true;
+    if (outcome.ended.ending == Ending::done && !outcome.unsynced.empty()) {
+      saver_.add(ends_ + 1, std::move(outcome.unsynced));
+    }
+    board_.unsynced = saver_.backlog();
     end(std::move(outcome.ended));
     close_if_idle(id);
   }
@@ -285,6 +290,7 @@ struct Node::Impl {
   Instant next_duty() const {
     if (finished_ || (!preparation_ && !finish_by_)) return Instant::max();
     if (finish_by_ && crew_.empty()) return Instant{};
+    if (!signalled_ && confirmed_ < trusted_) return std::min(watch_.due(), monotonic_now() + 5ms);
     return std::min(watch_.due(),
                     signalled_ || unconfirmed_.empty() ? Instant::max() : unconfirmed_.front().first);
   }
@@ -292,12 +298,16 @@ struct Node::Impl {
   void do_duties(Instant now, Instant quiet_until) {
     notice_keeper_signal();
     if (finished_) return;
-    std::uint64_t confirmed = 0;
     for (; !signalled_ && !unconfirmed_.empty() && unconfirmed_.front().first <= quiet_until;
          unconfirmed_.pop_front()) {
-      confirmed = unconfirmed_.front().second;
+      trusted_ = unconfirmed_.front().second;
     }
-    if (confirmed > 0) reports_.emplace_back(report::Confirmed{confirmed});
+    if (!signalled_ && confirmed_ < trusted_) {
+      if (report::Confirmed confirmed = saver_.confirm(trusted_); confirmed.count > confirmed_) {
+        confirmed_ = confirmed.count;
+        reports_.emplace_back(std::move(confirmed));
+      }
+    }
 
     if (finish_by_ && (crew_.empty() || now >= *finish_by_)) {
       finished_ = true;
@@ -322,11 +332,14 @@ struct Node::Impl {
   Placer placer_;
   MemoryWatch watch_;
   std::optional<Preparation> preparation_;
+  Saver saver_;
 
   Duration lease_{};
   bool signalled_ = false;
   bool excess_may_have_fallen_ = false;
   std::uint64_t ends_ = 0;
+  std::uint64_t trusted_ = 0;                                  // Ends that no stop signal followed.
+  std::uint64_t confirmed_ = 0;                                // Those of them whose outputs are synced too.
   std::deque<std::pair<Instant, std::uint64_t>> unconfirmed_;  // When, and how many ends by then.
   Instant last_poll_;
   std::optional<Instant> finish_by_;

@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <map>
 #include <set>
 
 #include "packrun/base/error.h"
@@ -71,6 +73,30 @@ std::string secure_outputs(const std::vector<std::string>& outputs, const std::v
     if (!sync_one(folder)) return cannot("save the folder", folder);
   }
   return {};
+}
+
+bool are_small_files(const std::vector<std::string>& outputs) {
+  return std::all_of(outputs.begin(), outputs.end(), [](const std::string& output) {
+    struct stat status {};
+    return stat(output.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= (1 << 20);
+  });
+}
+
+std::vector<std::string> sync_together(const std::vector<std::vector<std::string>>& attempts) {
+  std::vector<std::string> errors(attempts.size());
+  std::map<std::string, std::vector<std::size_t>> attempts_by_folder;
+  for (std::size_t index = 0; index < attempts.size(); ++index) {
+    for (const std::string& file : attempts[index]) {
+      if (!sync_one(file)) errors[index] = cannot("save its output", file);
+      attempts_by_folder[parent_folder(file)].push_back(index);
+    }
+  }
+  for (const auto& [folder, indexes] : attempts_by_folder) {
+    if (sync_one(folder)) continue;
+    const std::string error = cannot("save the folder", folder);
+    for (const std::size_t index : indexes) errors[index] = error;
+  }
+  return errors;
 }
 
 std::string UnfinishedMarks::begin(const std::string& mark, const std::vector<std::string>& outputs) {

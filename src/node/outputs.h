@@ -14,6 +14,13 @@ std::string make_output_folders(const std::vector<std::string>& outputs);
 /// Checks that outputs exist and makes them durable. Returns what went wrong, naming each as in `names`.
 std::string secure_outputs(const std::vector<std::string>& outputs, const std::vector<std::string>& names);
 
+/// Whether they all exist, and are files that take no time to write.
+bool are_small_files(const std::vector<std::string>& outputs);
+
+/// Makes the files of several attempts durable, with one sync for each folder. Returns for each attempt what
+/// went wrong, or nothing.
+std::vector<std::string> sync_together(const std::vector<std::vector<std::string>>& attempts);
+
 /// From an attempt's start until it is known to be done, a file in the state folder says what its outputs
 /// were like before it. The next attempt can then tell which it changed, on any node and after any kill.
 class UnfinishedMarks {

@@ -85,8 +85,9 @@ using ToKeeper = std::variant<Assign, Pin, RunSetup, Sweep, Measure, order::Star
 struct Outcome {
   report::Ended ended;
   Launch launch = 0;
-  bool evicted = false;  ///< The guard knows why.
-  PACKRUN_FIELDS(ended, launch, evicted)
+  bool evicted = false;               ///< The guard knows why.
+  std::vector<std::string> unsynced;  ///< Outputs that it leaves to the Saver.
+  PACKRUN_FIELDS(ended, launch, evicted, unsynced)
 };
 
 struct SetUp {

@@ -65,7 +65,7 @@ void Scheduler::handle(NodeId node, Report&& report, Instant now) {
   std::visit(Overloaded{[&](const report::Ready& ready) { on_ready(node, ready); },
                         [&](report::Began& began) { on_began(std::move(began), now); },
                         [&](report::Ended& ended) { on_ended(std::move(ended), now); },
-                        [&](const report::Confirmed& confirmed) { on_confirmed(node, confirmed.count); },
+                        [&](const report::Confirmed& confirmed) { on_confirmed(node, confirmed); },
                         [&](const report::Returned& returned) { on_returned(returned, now); },
                         [&](const report::Retired& retired) { on_retired(retired.slot); },
                         [&](const report::Usage& usage) { on_usage(node, usage, now); },

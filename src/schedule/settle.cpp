@@ -57,12 +57,17 @@ bool Scheduler::is_last_failure(const Attempt& attempt) const {
   return (tasks_[task].has_past ? pasts_.at(task).failures : 0) >= step(task.step).retries;
 }
 
-void Scheduler::on_confirmed(NodeId node, std::uint64_t count) {
+void Scheduler::on_confirmed(NodeId node, const report::Confirmed& confirmed) {
   NodeState& state = nodes_[index_of(node)];
-  for (; state.confirmed < count && !state.unconfirmed.empty(); ++state.confirmed) {
+  auto unsaved = confirmed.unsaved.begin();
+  for (; state.confirmed < confirmed.count && !state.unconfirmed.empty(); ++state.confirmed) {
     Attempt attempt = std::move(state.unconfirmed.front());
     state.unconfirmed.pop_front();
-    settle(std::move(attempt));
+    if (unsaved != confirmed.unsaved.end() && unsaved->number == state.confirmed + 1) {
+      void_attempt(std::move(attempt), Ending::failed, (unsaved++)->reason);
+    } else {
+      settle(std::move(attempt));
+    }
   }
 }
 

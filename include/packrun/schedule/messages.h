@@ -208,10 +208,19 @@ struct Ended {
                  log)
 };
 
-/// No stop signal came within 250 ms of the first `count` Ended that this node ever sent.
+/// No stop signal came within 250 ms of the first `count` Ended that this node ever sent, and their outputs
+/// are synced.
 struct Confirmed {
+  /// One of them that seemed done, but whose outputs could not be synced.
+  struct Unsaved {
+    std::uint64_t number = 0;  ///< From 1.
+    std::string reason;
+    PACKRUN_FIELDS(number, reason)
+  };
+
   std::uint64_t count = 0;
-  PACKRUN_FIELDS(count)
+  std::vector<Unsaved> unsaved;  ///< In order.
+  PACKRUN_FIELDS(count, unsaved)
 };
 
 /// Not begun: revoked, or the node had no room, in which case a Usage that shows so came first.

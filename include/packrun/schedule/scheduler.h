@@ -273,7 +273,7 @@ class Scheduler {
 
   // settle.cpp: from an ending to a fate.
   void learn(const Attempt& attempt);
-  void on_confirmed(NodeId node, std::uint64_t count);
+  void on_confirmed(NodeId node, const report::Confirmed& confirmed);
   void on_signalled(NodeId node, int signal);
   void settle(Attempt&& attempt);
   void void_attempt(Attempt&& attempt, Ending ending, std::string reason);
