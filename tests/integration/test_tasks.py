@@ -1,6 +1,7 @@
 """What tasks find and leave on their node, through the whole program. tests/node has the finer cases."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -156,6 +157,24 @@ def test_a_task_may_be_an_mpi_program_on_its_own_node(study: Study, cluster: Clu
     for name, task in tasks.items():
         worlds = re.findall(r"world of (\d) on (\S+)", study.log(name))
         assert worlds == [(size, task["node"]) for size in "122"]
+
+
+def test_a_job_that_has_its_cpus_to_itself_binds_each_task_to_its_own(study: Study, cluster: Cluster) -> None:
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("binding needs two CPUs")
+    study.workflow("""
+        [items.i]
+        range = "1-2"
+        [steps.narrow]
+        each = "i"
+        run = '''
+        touch began.$i; until [ -e began.1 ] && [ -e began.2 ]; do sleep 0.05; done
+        grep Cpus_allowed_list /proc/self/status | cut -f2
+        '''
+    """)
+    cluster.sbatch(f"taskset -c {cpus[0]},{cpus[1]} packrun run study.toml", "-c2 --mem=500").wait()
+    assert sorted(int(study.log(task)) for task in ("narrow/1", "narrow/2")) == cpus
 
 
 def use_stand_in_gpus(study: Study, devices: str) -> None:

@@ -1,11 +1,13 @@
 // The guard, on real processes. What the kernel says of cgroups and of the machine comes from a made-up tree.
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <filesystem>
 
 #include "node/diagnosis.h"
 #include "packrun/base/files.h"
+#include "packrun/base/owned.h"
 #include "packrun/schedule/guard.h"
 #include "rig.h"
 #include "support/catch.h"
@@ -146,6 +148,23 @@ TEST_CASE("pages that forked processes copy by writing count for each") {
   rig.folder.write("write", "");
   await_peak(rig, mib(240));
   CHECK(steady_peak(rig) < mib(310));
+}
+
+TEST_CASE("a data set in shared memory counts once, however many tasks map it") {
+  const FakeKernel kernel;
+  kernel.root.write("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 60000000 kB\nShmem: 102400 kB\n");
+  Rig rig(kernel.capacity(std::nullopt));
+  const Fd data(memfd_create("data", MFD_CLOEXEC));
+  REQUIRE(ftruncate(data.get(), mib(100).count()) == 0);
+  python_step(rig, fmt::format("data = mmap.mmap(os.open('/proc/{}/fd/{}', os.O_RDWR), 0)\n"
+                               "touch(data); say(item); wait()",
+                               getpid(), data.get()));
+  for (const char* item : {"1", "2", "3", "4"}) rig.start(with_budget(rig.task(0, item), mib(200)));
+  for (const char* item : {"1", "2", "3", "4"}) rig.await_line(item);
+  const Bytes own = own_size();
+  steady_peak(rig);
+  CHECK(rig.all<report::Usage>().back().used > mib(100));
+  CHECK(rig.all<report::Usage>().back().used < own * 2 + mib(180));
 }
 
 TEST_CASE("a mapped file does not count, since the kernel can take its pages back") {

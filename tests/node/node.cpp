@@ -243,7 +243,9 @@ TEST_CASE("a dead run's processes and scratch folders are cleared before tasks s
   old.start(old.task());
   const std::string scratch = old.await_line("scratch-path");
   Rig bystander;
-  bystander.step("echo $$ > pid; sleep 600");
+  // As a job that one of the old run's tasks submitted.
+  bystander.step(fmt::format("echo $$ > pid; PACKRUN_RUN={:016x} SLURM_JOB_ID=77 exec sleep 600",
+                             index_of(old.plan.run)));
   bystander.start(bystander.task());
   const std::string innocent = bystander.await_line("pid");
 
