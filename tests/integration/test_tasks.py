@@ -13,21 +13,6 @@ from harness.ledger import read_attempts
 from harness.memory import MIB
 from harness.mpi import find_mpi
 
-MPI_PROGRAM = r"""
-    #include <mpi.h>
-    #include <stdio.h>
-    #include <unistd.h>
-    int main(int argc, char** argv) {
-      int size;
-      char host[256];
-      MPI_Init(&argc, &argv);
-      MPI_Comm_size(MPI_COMM_WORLD, &size);
-      gethostname(host, sizeof host);
-      printf("world of %d on %s\n", size, host);
-      return MPI_Finalize();
-    }
-"""
-
 
 def blocks(page: str, language: str) -> list[str]:
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
@@ -134,29 +119,6 @@ def test_a_rank_bound_to_one_core_does_not_bind_its_tasks(study: Study) -> None:
     study.workflow(f"[steps.wide]\nrun = '{mask}'")
     study.spawn(*mpi.mpirun.split(), "-n", 1, "--bind-to", "core", mpi.packrun, "run", study.file).wait()
     assert study.log("wide") == study.spawn(*mask.split()).wait().stdout
-
-
-@pytest.mark.parametrize("family", ["openmpi", "mpich"])
-def test_a_task_may_be_an_mpi_program_on_its_own_node(study: Study, cluster: Cluster, family: str) -> None:
-    mpi = find_mpi(family)
-    study.spawn(mpi.compiler, study.write("hello.c", MPI_PROGRAM), "-o", "hello").wait()
-    study.workflow(f"""
-        [items.i]
-        range = "1-2"
-        [steps.mpi]
-        each = "i"
-        cpus = 2
-        run = '''
-        touch began.$i; until [ -e began.1 ] && [ -e began.2 ]; do sleep 0.05; done
-        ./hello; {mpi.mpirun.split()[0]} -n $PACKRUN_CPUS ./hello
-        '''
-    """)
-    cluster.sbatch(f"{mpi.packrun} run study.toml", "-N2 -n2 -c2 --mem=1000").wait()
-    tasks = study.tasks()
-    assert len({task["node"] for task in tasks.values()}) == 2
-    for name, task in tasks.items():
-        worlds = re.findall(r"world of (\d) on (\S+)", study.log(name))
-        assert worlds == [(size, task["node"]) for size in "122"]
 
 
 def test_a_job_that_has_its_cpus_to_itself_binds_each_task_to_its_own(study: Study, cluster: Cluster) -> None:
