@@ -58,6 +58,12 @@ void check_script(const Workflow& workflow, const Step& step, const ItemScope& s
           fmt::format("`{}` in {} reads ${}, which its tasks do not have", key, entries.title(), name), *fix);
     }
   }
+  const auto lines = split(script, '\n');
+  if (std::any_of(lines.begin(), lines.end(), [](auto line) { return trim(line).starts_with("srun "); })) {
+    entries.report().warn(entries.line(key),
+                          fmt::format("`srun` in `{}` would wait for ever in a job of several nodes", key),
+                          "leave it out, or start an MPI program with `mpirun -n \"$PACKRUN_CPUS\"`");
+  }
 }
 
 /// `$subject.path`, for `$subject_path`.

@@ -1,9 +1,13 @@
 """Whole studies on the real test cluster."""
 
+import re
+import shutil
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from harness import Cluster, Study
+from harness import PACKRUN, ROOT, Cluster, Study
 from harness.ledger import Gate, assert_each_done_once, read_attempts
 from harness.mpi import Mpi
 
@@ -123,6 +127,30 @@ def test_bad_input_costs_no_launch(study: Study, cluster: Cluster) -> None:
     study.workflow('[steps.a]\nrun = "true"\nmemory = 32\n')
     output = cluster.sbatch("packrun run study.toml", "--nodes=3").wait(2)
     assert output.count("study.toml:3") == 1 and "srun" not in output
+
+
+def test_srun_in_a_task_is_warned_of(study: Study) -> None:
+    study.workflow('[steps.a]\nrun = "cd out\\n  srun ./solver"\n[steps.b]\nrun = "echo no srun here"\n')
+    warnings = study.packrun("check", study.file).stderr
+    assert re.findall(r"study.toml:(\d): warning: `srun`", warnings) == ["2"]
+
+
+def test_the_manuals_job_scripts_work_for_a_user_without_root(cluster: Cluster) -> None:
+    samples = re.findall(r"```bash\n(#!.*\n#SBATCH[^`]*)", (ROOT / "docs/mpi.md").read_text())
+    assert len(samples) == 2
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:  # pytest's folders are closed to other users.
+        home = Path(name)
+        shutil.chown(home, "nobody")
+        shutil.copy(PACKRUN, home)
+        (home / "study.toml").write_text('[steps.who]\nrun = "id -un > who"\noutputs = "who"\n')
+        for sample, smaller in zip(samples, (["--nodes=3"], ["--cpus-per-task=2", "--mem=1G"])):
+            (home / "job.sh").write_text(sample)
+            job = cluster.on("head", "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups",
+                             "env", "-C", home, f"HOME={home}", f"PATH={home}:/usr/bin:/bin",
+                             "sbatch", "--parsable", *smaller, "job.sh")
+            cluster.job(job.strip()).wait()
+            assert (home / "who").read_text() == "nobody\n"
+            (home / "who").unlink()
 
 
 HELLO = """

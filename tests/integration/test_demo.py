@@ -1,5 +1,6 @@
-"""scripts/demo and its example."""
+"""scripts/demo with its example, and what it installs."""
 
+import os
 import re
 
 from harness import PACKRUN, ROOT, Study
@@ -24,3 +25,17 @@ def test_the_demo_leaves_a_folder_with_files_alone(study: Study) -> None:
     demo = study.spawn(ROOT / "scripts" / "demo", study.folder, env={"PACKRUN": str(PACKRUN)})
     assert "is not empty" in demo.wait(2).stderr
     assert study.lines("study.toml") == ["mine"]
+
+
+def test_without_root_the_missing_packages_and_modules_are_named(study: Study) -> None:
+    # Shell functions stand in for the package manager, since this user cannot read the test's folder.
+    stand_ins = """
+        dpkg-query() { [[ $3 != libhdf5-dev ]] && echo installed; }
+        apt-get() { exit 9; }
+        id() { echo users; }
+    """
+    nobody = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
+    script = stand_ins + (ROOT / "scripts" / "install-packages").read_text()
+    advice = study.spawn(*nobody, "bash", "-c", script, "install-packages", "build").wait().stderr
+    assert "sudo apt-get install --no-install-recommends libhdf5-dev\n" in advice
+    assert "module load" in advice

@@ -63,8 +63,7 @@ TEST_CASE("a task gets its variables, its thread counts and only its own devices
                            {"CUDA_VISIBLE_DEVICES", "GPU-aaaa,MIG-b1"},
                            {"APPTAINERENV_CUDA_VISIBLE_DEVICES", "GPU-aaaa,MIG-b1"},
                            {"PWD", rig.folder.path()}};
-  for (const auto& [name, value] : expected)
-    CHECK(name + "=" + lookup(seen, name).value_or("?") == name + "=" + value);
+  for (const auto& [name, value] : expected) CHECK(lookup(seen, name).value_or("no " + name) == value);
   CHECK(printed_environment(rig, rig.task()).at("CUDA_VISIBLE_DEVICES").empty());
 }
 

@@ -70,7 +70,7 @@ TEST_CASE("small tasks fill the memory that large ones leave") {
       range_of(100) + "[steps.small]\neach = 'i'\nmemory = '2G'\n[steps.large]\neach = 'i'\nmemory = '13G'",
       {{8, gib(16)}, {8, gib(16)}}, uneven);
   CHECK(run.outcome.done == 200);
-  CHECK(run.seconds() < 100 * 10 / 2 * 1.05);
+  CHECK(run.seconds() < 100 * 10 / 2.0 * 1.05);
 }
 
 TEST_CASE("a task that needs a whole node is not starved by a stream of small ones") {
@@ -163,7 +163,7 @@ TEST_CASE("tasks that fail everywhere condemn no node") {
                                        .ending = index / 20 == 2 ? Ending::failed : Ending::done};
                       });
   CHECK(run.outcome.done == 180);
-  CHECK(run.seconds() < 200 * 10 / 4 * 1.1);
+  CHECK(run.seconds() < 200 * 10 / 4.0 * 1.1);
 }
 
 TEST_CASE("tasks of a millisecond queue in their slots, and none waits behind a slow one") {

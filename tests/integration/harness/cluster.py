@@ -28,6 +28,7 @@ class Cluster:
         self.study = study
         # Not under the test's folder: it holds Unix sockets, whose paths must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="minislurm-", dir="/tmp"))
+        self.folder.chmod(0o755)  # For jobs of other users than root.
         self._scripts = 0
         study.env["PATH"] = f"{self.folder / 'bin'}{os.pathsep}{study.env['PATH']}"
 
