@@ -114,7 +114,7 @@ def carry_study(bench: Bench, chance: random.Random, findings: Findings, kills: 
         require(done <= now_done, f"no longer done: {done - now_done}")
         for task in now_done - done:
             output = workflow.parent / "out" / task.replace("/", ".")
-            require(task in lost and output.read_text() == "half\nwhole\n", f"{task} is done, but never ended")
+            require(task in lost and output.read_text() == "half\nwhole\n", f"{task} is done too soon")
         done = now_done
     findings.studies += 1
 
@@ -137,7 +137,8 @@ def kills(bench: Bench) -> Iterator[Row]:
               f"{sum(each.kills for each in found):,}")
     yield Row("Studies finished through them", str(sum(each.studies for each in found)))
     yield Row("Tasks that had ended, and ran again", f"{sum(each.repeats for each in found):,}")
-    yield Row("The longest before its kill that one of those had ended", f"{oldest:.2f} s", "2 s", oldest <= 2)
+    yield Row("The longest before its kill that one of those had ended", f"{oldest:.2f} s",
+              "2 s", oldest <= 2)
 
 
 if __name__ == "__main__":

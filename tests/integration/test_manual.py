@@ -47,7 +47,8 @@ def test_the_first_study_goes_from_init_to_report(study, cluster):
 def test_the_troubleshooting_commands_run(study):
     readme_study(study)
     study.run()
-    assert "done" in study.spawn("bash", "-e", "-c", blocks("docs/troubleshooting.md", "bash")[0]).wait().stdout
+    commands = blocks("docs/troubleshooting.md", "bash")[0]
+    assert "done" in study.spawn("bash", "-e", "-c", commands).wait().stdout
 
 
 def test_the_resumable_step_that_is_shown_is_a_valid_workflow(study):
@@ -80,6 +81,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_files_that_the_architecture_page_names_exist():
-    names = set(re.findall(r"`([\w/]+\.(?:h|cpp))`", prose(ROOT / "docs/architecture.md"))) - {"src/cli/NAME.cpp"}
+    names = set(re.findall(r"`([\w/]+\.(?:h|cpp))`", prose(ROOT / "docs/architecture.md")))
+    names.remove("src/cli/NAME.cpp")
     sources = [str(path) for folder in ("src", "include") for path in (ROOT / folder).rglob("*")]
     assert [name for name in names if not any(path.endswith(f"/{name}") for path in sources)] == []
