@@ -30,15 +30,18 @@ def rate(bench: Bench) -> Iterator[Row]:
     if result["done"] < tasks:
         raise RuntimeError(f"only {result['done']} of {tasks} tasks were done")
     per_second = result["done"] / result["cpu_seconds"]
-    yield Row(f"Tasks a second, {tasks:,} on {nodes:,} nodes", f"{per_second:,.0f}", "200,000", per_second >= 200_000)
-    yield Row("Peak memory", f"{result['peak_bytes'] / 1e9:.2f} GB", "under 2 GB", result["peak_bytes"] < 2e9)
+    yield Row(f"Tasks a second, {tasks:,} on {nodes:,} nodes", f"{per_second:,.0f}", "200,000",
+              per_second >= 200_000)
+    peak = result["peak_bytes"]
+    yield Row("Peak memory", f"{peak / 1e9:.2f} GB", "under 2 GB", peak < 2e9)
 
 
 def queue(bench: Bench) -> Iterator[Row]:
     few, many = bench.size((10_000, 1_000_000), (1000, 10_000))
     short, long = (min(scheduler(bench, "queue", 8, tasks, many // tasks)["cpu_seconds"] for _ in range(3))
                    for tasks in (few, many))
-    yield Row(f"Rate with {many:,} waiting against {few:,}", f"{short / long:.2f}", "0.9", short / long >= 0.9)
+    ratio = short / long
+    yield Row(f"Rate with {many:,} waiting against {few:,}", f"{ratio:.2f}", "0.9", ratio >= 0.9)
 
 
 def packing(bench: Bench) -> Iterator[Row]:
@@ -46,7 +49,8 @@ def packing(bench: Bench) -> Iterator[Row]:
     for limit, name in ("cpus", "CPUs"), ("memory", "memory"), ("gpus", "GPUs"):
         ratios = [1 / max(scheduler(bench, limit, 8, tasks, seed).values()) for seed in range(1, seeds + 1)]
         yield Row(f"Finish time against the lower bound, limited by {name}",
-                  f"{sum(ratios) / seeds:.3f}; worst of {seeds} mixes {max(ratios):.3f}", "1.05", max(ratios) <= 1.05)
+                  f"{sum(ratios) / seeds:.3f}; worst of {seeds} mixes {max(ratios):.3f}", "1.05",
+                  max(ratios) <= 1.05)
 
 
 def traces(bench: Bench) -> Iterator[Row]:
@@ -55,13 +59,14 @@ def traces(bench: Bench) -> Iterator[Row]:
         trace = folder / f"{name}.tsv"
         if not trace.exists():
             raise Missing(f"{trace.name} in the folder $PACKRUN_TRACES")
-        command = [bench.packrun, "plan", "--trace", trace, "--nodes", 2, "--node-cpus", 64, "--node-memory", memory]
-        true, learned, declared = (json.loads(output_of([*command, "--budgets", budgets, "--json"]))
+        command = [bench.packrun, "plan", "--trace", trace, "--nodes", 2, "--node-cpus", 64,
+                   "--node-memory", memory, "--json"]
+        true, learned, declared = (json.loads(output_of([*command, "--budgets", budgets]))
                                    for budgets in ("true", "learned", "declared"))
-        ratio = learned["makespan_seconds"] / true["makespan_seconds"]
-        yield Row(f"{name}: `learned` against `true`", f"{ratio:.2f}, with {learned['memory_stops']} stops for memory",
-                  "1.15", ratio <= 1.15)
-        yield Row(f"{name}: `declared` against `true`", f"{declared['makespan_seconds'] / true['makespan_seconds']:.2f}")
+        ratio, unlearned = (run["makespan_seconds"] / true["makespan_seconds"] for run in (learned, declared))
+        yield Row(f"{name}: `learned` against `true`",
+                  f"{ratio:.2f}, with {learned['memory_stops']} stops for memory", "1.15", ratio <= 1.15)
+        yield Row(f"{name}: `declared` against `true`", f"{unlearned:.2f}")
 
 
 if __name__ == "__main__":

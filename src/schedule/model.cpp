@@ -18,6 +18,8 @@ constexpr std::size_t kEnough = 3;
 constexpr double kCovered = 0.8;
 /// Where they vary, it stays this near their mean, and large tasks borrow what small ones leave unused.
 constexpr double kMostAboveMean = 1.03;
+/// Up to this size it covers the highest peak instead, since so little keeps no other task out.
+constexpr Bytes kSmall = mib(256);
 /// On the largest of one or two peaks.
 constexpr double kEarlyMargin = 1.2;
 /// What tasks showed is taken to hold for inputs up to this many times theirs.
@@ -121,7 +123,10 @@ class StepModel {
     if (count_ < kEnough) return largest_peak_ * kEarlyMargin * std::sqrt(beyond);
     // Inputs of nearly one size cannot show whether size matters.
     const bool narrow = reach_ < kTrusted * smallest_input_;
-    return std::max(memory_.at(input), narrow ? memory_.at(reach_) * std::sqrt(beyond / kTrusted) : 0);
+    const double usual = memory_.at(input);
+    const double roomy =
+        std::clamp(highest_.at(input) * kMostAboveMean, usual, std::max(usual, number(kSmall)));
+    return std::max(roomy, narrow ? memory_.at(reach_) * std::sqrt(beyond / kTrusted) : 0);
   }
 
   void add(const Sample& sample) {

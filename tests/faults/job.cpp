@@ -36,7 +36,7 @@ Job::Job(World& world, const Request& request)
       disk_(*mount_, run_, world.sabotage, [this](Record&& record) { on_synced(std::move(record)); }) {
   clock_offset_ = world.dice.up_to(1000h);
   wall_offset_ = 480'000h + world.dice.up_to(48h);
-  clock_rate_ = world.dice.between(990, 1010) / 1000.0;
+  clock_rate_ = world.dice.between(98, 102) / 100.0;
   if (request.time_limit) set_deadline(*request.time_limit);
   coordinator_ =
       std::make_unique<Coordinator>(workflow_, disk_, static_cast<Surroundings&>(*this), settings(request));

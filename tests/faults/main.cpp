@@ -54,6 +54,7 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "\rseed {} ", seed);
     if (const auto violation = run_seed(seed, coverage, Sabotage::none, narrator)) {
       fmt::print("seed {} failed: {}\n", seed, violation->detail);
+      (void)std::fflush(stdout);
       ++failures;
     }
   }

@@ -64,6 +64,8 @@ class Simulation {
 
   void finish() {
     if (world_.ledger.violation()) return;
+    // Until their last writes show, dead jobs look alive. It would join them, and leave their failures alone.
+    world_.timeline.advance_to(world_.timeline.now() + world_.file_delay);
     const Job& last = submit(false);
     wait_for_jobs();
     const auto& conclusion = last.conclusion();

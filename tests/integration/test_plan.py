@@ -22,7 +22,8 @@ def hours(prediction: Any) -> Any:
 
 
 def one_step(study: Study, keys: str, tasks: int = 16, top: str = "") -> None:
-    study.workflow(f'{top}\n[items.i]\nrange = "1-{tasks}"\n[steps.a]\neach = "i"\nrun = "touch ran"\n{keys}\n')
+    study.workflow(f'{top}\n[items.i]\nrange = "1-{tasks}"\n'
+                   f'[steps.a]\neach = "i"\nrun = "touch ran"\n{keys}\n')
 
 
 @pytest.mark.parametrize("keys, top, limit, expected_hours", [
@@ -120,7 +121,8 @@ def test_a_pilot_run_replaces_what_is_declared_and_is_not_planned_again(study: S
     result = plan(study)
     assert (result["tasks"], result["shape"]["node_cpus"], result["shape"]["node_memory"]) == (9, 3, GIB)
     assert result["makespan_seconds"] == pytest.approx(3 * pilot["seconds"], rel=0.05)
-    assert (result["steps"][0]["time_source"], result["steps"][0]["peak_memory"]) == ("recorded", pilot["peak_memory"])
+    step = result["steps"][0]
+    assert (step["time_source"], step["peak_memory"]) == ("recorded", pilot["peak_memory"])
     assert plan(study, "--all")["tasks"] == 10
     study.run("--node-cpus", 9, "--node-memory", "1G")
     assert "every task is done" in plan(study)["notes"][0]

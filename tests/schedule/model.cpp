@@ -69,6 +69,12 @@ TEST_CASE("a few large tasks do not set the budget of all") {
   CHECK(is_near(learned(model), gib(50)));
 }
 
+TEST_CASE("small tasks get room for the highest of their peaks") {
+  Model model(1);
+  for (int task = 0; task < 100; ++task) model.observe(kStep, finished(mib(task % 10 == 3 ? 170 : 70)));
+  CHECK(is_near(learned(model), mib(170)));
+}
+
 TEST_CASE("failures teach nothing") {
   Model model(1);
   const auto before = model.version(kStep);

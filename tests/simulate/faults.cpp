@@ -26,7 +26,7 @@ TEST_CASE("every promise holds through the faults of the first seeds") {
   CHECK(coverage["exit 0"] > 0);
 }
 
-TEST_CASE("every promise holds through 2,000 seeds, in which every kind of fault strikes", "[bulk]") {
+TEST_CASE("every promise holds through 2000 seeds in which every kind of fault strikes", "[bulk]") {
   Coverage coverage;
   for (std::uint64_t seed = 1; seed <= 2000; ++seed) check_seed(seed, coverage);
   for (const char* event : {"kill",
@@ -55,6 +55,18 @@ TEST_CASE("every promise holds through 2,000 seeds, in which every kind of fault
     CAPTURE(event);
     CHECK(coverage[event] >= 20);
   }
+}
+
+TEST_CASE("orders that were held up on their way start nothing on a node that was given up") {
+  Coverage coverage;
+  for (const std::uint64_t seed : {989U, 1263U, 1628U}) check_seed(seed, coverage);
+  CHECK(coverage["silent node"] >= 3);
+}
+
+TEST_CASE("a job that waits for a dead job's lease leaves before its own time limit") {
+  Coverage coverage;
+  for (const std::uint64_t seed : {997U, 1075U, 1222U, 1255U, 1319U}) check_seed(seed, coverage);
+  CHECK(coverage["exit 75"] >= 5);
 }
 
 TEST_CASE("a seed tells the same story every time") {
