@@ -17,8 +17,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Advice needs the whole history in memory, which a run of very many tasks is not charged for.
-constexpr std::int64_t kMostTasksToAdviseOn = 200'000;
+/// A larger run is spared advice, which needs the whole history in memory, and a fold that changes no task.
+constexpr std::int64_t kMostTasksOfSmallRun = 200'000;
 
 Duration configured_lease(Duration usual) {
   const auto text = lookup(current_environment(), "PACKRUN_LEASE");
@@ -168,8 +168,10 @@ class MasterLoop {
 /// The journal is closed, so a kill from here on loses nothing.
 void write_checkpoint_at_end(Disk& disk, const Tally& tally, Conclusion& conclusion) {
   try {
+    const bool is_large = tally.total > kMostTasksOfSmallRun;
+    if (is_large && conclusion.attempts == 0 && checkpoint_has_every_task(disk)) return;
     fold_checkpoint(disk);
-    if (conclusion.attempts == 0 || tally.total > kMostTasksToAdviseOn) return;
+    if (conclusion.attempts == 0 || is_large) return;
     for (const std::string& line : advice_lines(load_history(disk))) log::info(line);
   } catch (const SaveError& error) {
     log::error(

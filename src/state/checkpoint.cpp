@@ -62,8 +62,8 @@ void write_hdf5(const std::string& path, const History& history, AttemptStore& a
 }
 
 /// Returns what is wrong with the file, if anything.
-std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, History& history,
-                                     AttemptStore& attempts) {
+template <class Read>
+std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, const Read& read) {
   const std::string path = disk.full_path(kCheckpointName);
   const bool sealed =
       has_file_header(seal, kCheckpointMagic, 0, path) && seal == seal_for(disk, kCheckpointName);
@@ -80,7 +80,7 @@ std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, Histor
     hdf5::checked(H5Aread(attribute.get(), H5T_NATIVE_UINT32, &version));
     refuse_newer_format(version, path);
     if (!sealed) return unsealed;
-    read_tables(file.get(), history, attempts);
+    read(file.get());
   } catch (const hdf5::Error& error) {
     return sealed ? error : unsealed;
   }
@@ -112,7 +112,7 @@ void publish(Disk& disk, const std::string& temporary, const History& history, A
 Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts) {
   int stale_tries_left = 8;
   for (auto seal = disk.read(kCheckpointName, 0, kSealSize); seal;) {
-    const auto problem = read_hdf5(disk, *seal, history, attempts);
+    const auto problem = read_hdf5(disk, *seal, [&](hid_t file) { read_tables(file, history, attempts); });
     if (!problem) return Checkpoint::intact;
     history = {};
     attempts.clear();
@@ -135,6 +135,13 @@ Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts)
     return Checkpoint::damaged;
   }
   return Checkpoint::missing;
+}
+
+std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk) {
+  std::vector<RunHistory> runs;
+  const auto seal = disk.read(kCheckpointName, 0, kSealSize);
+  if (!seal || read_hdf5(disk, *seal, [&](hid_t file) { runs = read_runs(file); })) return std::nullopt;
+  return runs;
 }
 
 void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, Checkpoint replaced) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "attempt_store.h"
 #include "packrun/state/disk.h"
 #include "packrun/state/history.h"
@@ -11,6 +14,9 @@ enum class Checkpoint { missing, intact, damaged };
 /// Fills an empty history, with `attempts` in place of History::attempts. Of a damaged checkpoint it gets
 /// only a warning. Throws UserError if the format is newer.
 Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts);
+
+/// Only its runs, which is quick. Nothing unless it is there and intact.
+std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk);
 
 /// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws
 /// SaveError.

@@ -276,4 +276,10 @@ void read_tables(hid_t file, History& history, AttemptStore& attempts) {
   });
 }
 
+std::vector<RunHistory> read_runs(hid_t file) {
+  History history;
+  read_summary(file, history);
+  return std::move(history.runs);
+}
+
 }  // namespace packrun

@@ -10,5 +10,6 @@ namespace packrun {
 void write_tables(hid_t file, const History& history, AttemptStore& attempts);
 /// `history` and `attempts` start empty.
 void read_tables(hid_t file, History& history, AttemptStore& attempts);
+std::vector<RunHistory> read_runs(hid_t file);
 
 }  // namespace packrun

@@ -1,11 +1,34 @@
 #include "packrun/state/store.h"
 
+#include <algorithm>
+
 #include "checkpoint.h"
 #include "damage.h"
 #include "fold.h"
+#include "journal_reader.h"
+#include "packrun/base/overloaded.h"
+#include "packrun/state/journal.h"
 #include "temporary.h"
 
 namespace packrun {
+namespace {
+
+bool ended_with_no_change(Disk& disk, RunId run) {
+  const Overloaded is_harmless{
+      [](const record::RunStarted&) { return true; }, [](const record::NodeJoined&) { return true; },
+      [](const record::Planned&) { return true; },    [](const record::Pulse&) { return true; },
+      [](const record::RunEnded&) { return true; },   [](const auto&) { return false; }};
+  Diagnostics damage;
+  JournalReader reader(disk, run, 0, damage);
+  bool ended = false;
+  for (Record record; reader.next(record);) {
+    if (!std::visit(is_harmless, record)) return false;
+    ended = std::holds_alternative<record::RunEnded>(record);
+  }
+  return ended && damage.empty();
+}
+
+}  // namespace
 
 std::string default_state_folder(const std::string& workflow_file) {
   const std::size_t name = workflow_file.rfind('/') + 1;
@@ -38,6 +61,21 @@ void fold_checkpoint(Disk& disk) {
   write_checkpoint(disk, history, *attempts, found);
   // Nobody will come upon this damage again, since the new checkpoint is past it.
   log_damage(history.damage);
+}
+
+bool checkpoint_has_every_task(Disk& disk) {
+  const auto runs = read_checkpoint_runs(disk);
+  if (!runs) return false;
+  const auto journals = list_journals(disk);
+  return std::all_of(journals.begin(), journals.end(), [&](RunId id) {
+    const auto known = std::find_if(runs->begin(), runs->end(),
+                                    [&](const RunHistory& run) { return run.started.run == id; });
+    if (known == runs->end()) return ended_with_no_change(disk, id);
+    Diagnostics damage;
+    Record record;
+    return known->ended ||
+           (!JournalReader(disk, id, known->journal_read, damage).next(record) && damage.empty());
+  });
 }
 
 }  // namespace packrun

@@ -236,6 +236,32 @@ TEST_CASE("a fold of more attempts than it holds in memory loses none") {
   CHECK(disk->list("") == Lines{kCheckpoint});
 }
 
+TEST_CASE("a checkpoint has every task until some journal changes one") {
+  const TempDir folder;
+  const auto disk = real_disk(folder.path());
+  write_journal(*disk, 1, {started(1, 1), done(1, "a"), record::RunEnded{}});
+  CHECK_FALSE(checkpoint_has_every_task(*disk));
+  fold_checkpoint(*disk);
+  CHECK(checkpoint_has_every_task(*disk));
+  write_journal(*disk, 2, {started(2, 2), record::Planned{}, record::RunEnded{}});
+  CHECK(checkpoint_has_every_task(*disk));
+
+  SECTION("a new run marks a task") {
+    write_journal(*disk, 3, {started(3, 3), stale(3, "a", "why"), record::RunEnded{}});
+  }
+  SECTION("a run that it holds in part goes on") {
+    JournalWriter writer(*disk, RunId{3});
+    writer.append(started(3, 3));
+    writer.flush();
+    fold_checkpoint(*disk);
+    CHECK(checkpoint_has_every_task(*disk));
+    writer.append(done(3, "b"));
+    writer.close();
+  }
+  SECTION("it is damaged") { replace_file(*disk, kCheckpoint, whole_file(*disk, kCheckpoint) + "x"); }
+  CHECK_FALSE(checkpoint_has_every_task(*disk));
+}
+
 TEST_CASE("odd and very long texts come back exactly") {
   Folder folder;
   std::vector<Record> records{started(3, 3), stale(3, "", std::string(999, 'r'))};

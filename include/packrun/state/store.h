@@ -22,4 +22,8 @@ void update_history(Disk& disk, History& history);
 /// the number of tasks but holds few attempts. Any thread may call. Throws SaveError.
 void fold_checkpoint(Disk& disk);
 
+/// Whether checkpoint.h5 is intact, and lacks nothing but whole runs that changed no task. Much quicker
+/// than a fold.
+bool checkpoint_has_every_task(Disk& disk);
+
 }  // namespace packrun
