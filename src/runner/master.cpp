@@ -172,7 +172,9 @@ void write_checkpoint_at_end(Disk& disk, const Tally& tally, Conclusion& conclus
     if (is_large && conclusion.attempts == 0 && checkpoint_has_every_task(disk)) return;
     fold_checkpoint(disk);
     if (conclusion.attempts == 0 || is_large) return;
-    for (const std::string& line : advice_lines(load_history(disk))) log::info(line);
+    const History history = load_history(disk);
+    for (const std::string& line : failure_lines(history, disk.full_path(""))) log::info(line);
+    for (const std::string& line : advice_lines(history)) log::info(line);
   } catch (const SaveError& error) {
     log::error(
         fmt::format("checkpoint.h5 cannot be written: {}\n  fix: free space or quota there, and run "

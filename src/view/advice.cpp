@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "failures.h"
 #include "findings.h"
 #include "packrun/base/text.h"
 
@@ -41,6 +42,23 @@ std::vector<std::string> advice_lines(const History& history) {
     for (const auto& settings : advice.settings) {
       if (settings.notable != notable || (!notable && !new_job) || ++tables > kMostTables) continue;
       lines.push_back(printable("  " + settings.table + " " + join(settings.lines, ", ")));
+    }
+  }
+  return lines;
+}
+
+std::vector<std::string> failure_lines(const History& history, const std::string& state_folder) {
+  constexpr std::size_t kMostGroups = 3;
+  constexpr std::size_t kLogLines = 5;
+  auto groups = view::group_failures({.history = history,
+                                      .state_folder = state_folder,
+                                      .live = std::vector<bool>(history.runs.size(), false)});
+  groups.resize(std::min(groups.size(), kMostGroups));
+  std::vector<std::string> lines;
+  for (const view::FailureGroup& group : groups) {
+    lines.push_back("Failed: " + printable(group.title()));
+    for (std::size_t n = std::min(group.log.size(), kLogLines); n > 0; --n) {
+      lines.push_back("  | " + group.log[group.log.size() - n]);
     }
   }
   return lines;

@@ -1,5 +1,7 @@
 #include "failures.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -69,6 +71,11 @@ bool failed_by_itself(const TaskView& task) {
 }
 
 }  // namespace
+
+std::string FailureGroup::title() const {
+  const std::string others = count > 1 ? fmt::format(" and {} more", count - 1) : "";
+  return fmt::format("{}{}: {}", examples.front().name(), others, examples.front().reason);
+}
 
 std::vector<FailureGroup> group_failures(const Snapshot& snapshot) {
   constexpr std::size_t kMostGroups = 100;

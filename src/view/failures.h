@@ -13,6 +13,9 @@ struct FailureGroup {
   std::int64_t count = 0;
   std::vector<TaskView> examples;  ///< The first few. Never empty.
   std::vector<std::string> log;    ///< The last lines of the first one's log.
+
+  /// `segment/sub-01 and 2 more: exit status 1`
+  std::string title() const;
 };
 
 /// The largest first. Reads a bounded number of logs, and leaves out all but the largest hundred groups.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "packrun/view/snapshot.h"
@@ -56,6 +57,9 @@ struct Figures {
 };
 
 Figures figures_of(const Snapshot& snapshot);
+/// The NAME of `[jobs.NAME]`, or nothing for the shape that `[job]` describes.
+inline std::string shape_name(const std::string& shape) { return shape == "default" ? "" : shape; }
+inline std::string shape_of(const RunHistory& run) { return shape_name(run.started.shape); }
 /// All its nodes together, with their whole memory limits.
 Resources resources_of(const RunHistory& run);
 /// How many devices' worth the attempt held: a fraction, if it shared one by `gpu_memory`.

@@ -34,7 +34,7 @@ bool add_job_findings(std::vector<Finding>& findings, const JobRequest& job, boo
   bool any_notable = false;
   const auto add = [&](std::string_view topic, double share, bool notable, std::string text) {
     any_notable = any_notable || (asked && notable);
-    if (!started.shape.empty()) text += fmt::format(" ({} jobs)", started.shape);
+    if (const auto shape = shape_of(*run.run); !shape.empty()) text += fmt::format(" ({} jobs)", shape);
     findings.push_back({std::string(topic), std::move(text), asked && notable, std::min(share, 1.0)});
   };
   if (run.had.memory > Bytes{}) {
@@ -66,7 +66,7 @@ bool add_job_findings(std::vector<Finding>& findings, const JobRequest& job, boo
 
 void advise_job(Advice& advice, const JobRequest& job, bool work_remains) {
   if (const auto& id = job.basis->run->started.owner.job; !id.empty()) advice.jobs.push_back(id);
-  const std::string& shape = job.basis->run->started.shape;
+  const std::string shape = shape_of(*job.basis->run);
   Settings settings{
       .table = shape.empty() ? "[job]" : table_name("jobs", shape),
       .lines = {fmt::format("nodes = {}", job.nodes), fmt::format("node_cpus = {}", job.node.cpus),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "figures.h"
 #include "packrun/base/text.h"
 
 namespace packrun::view {
@@ -15,7 +16,7 @@ std::optional<Duration> counted_down(std::optional<Duration> figure, Duration si
 }
 
 JobProgress progress_of(const Snapshot& snapshot, const RunHistory& run, bool live) {
-  JobProgress job{.job = run.started.owner.job, .shape = run.started.shape, .run = &run};
+  JobProgress job{.job = run.started.owner.job, .shape = shape_of(run), .run = &run};
   job.elapsed = std::max((live ? snapshot.now : last_seen(run)) - run.started.at, Duration{});
   if (live) {
     job.phase = run.planned ? Phase::running : Phase::starting;
@@ -72,7 +73,7 @@ void add_jobs(Overview& overview, const Snapshot& snapshot) {
                    });
   for (const SubmittedJob& job : snapshot.queue.jobs) {
     overview.jobs.push_back({.job = job.id,
-                             .shape = job.shape == "default" ? "" : job.shape,
+                             .shape = shape_name(job.shape),
                              .phase = job.state == QueueState::running ? Phase::starting : Phase::queued,
                              .reason = why_queued(job)});
   }

@@ -42,22 +42,24 @@ std::map<std::string, const RunFigures*> bases_by_shape(const Figures& figures) 
   constexpr double kFairPart = 0.25;
   std::map<std::string, double> most_work;
   for (const auto& run : figures.runs) {
-    double& most = most_work[run.run->started.shape];
+    double& most = most_work[shape_of(*run.run)];
     most = std::max(most, run.work);
   }
   std::map<std::string, const RunFigures*> bases;
   for (const auto& run : figures.runs) {
     const auto& started = run.run->started;
-    if (run.work <= 0 || run.had.cpus <= 0 || run.work < kFairPart * most_work[started.shape]) continue;
-    const RunFigures*& basis = bases[started.shape];
+    if (run.work <= 0 || run.had.cpus <= 0 || run.work < kFairPart * most_work[shape_of(*run.run)]) continue;
+    const RunFigures*& basis = bases[shape_of(*run.run)];
     if (basis == nullptr || basis->run->started.generation <= started.generation) basis = &run;
   }
   return bases;
 }
 
-/// The steps that jobs of a shape ran, with those that no job has run yet.
+/// The steps that jobs of a shape ran, with those that no job has run yet and that would fall to it.
 std::vector<const StepFigures*> steps_of_shape(const Figures& figures, const History& history,
-                                               const std::string& shape) {
+                                               const RunFigures& basis) {
+  const std::string shape = shape_of(*basis.run);
+  const bool takes_all = basis.run->started.shape.empty();
   std::vector<const StepFigures*> steps;
   for (const auto& step : figures.steps) {
     bool here = false;
@@ -66,9 +68,10 @@ std::vector<const StepFigures*> steps_of_shape(const Figures& figures, const His
       if (step.step.history == nullptr ||
           !run.ran_step[static_cast<std::size_t>(step.step.history - history.steps.data())])
         continue;
-      (run.run->started.shape == shape ? here : elsewhere) = true;
+      (shape_of(*run.run) == shape ? here : elsewhere) = true;
     }
-    if (here || !elsewhere) steps.push_back(&step);
+    const bool would_take = takes_all || (shape.empty() && step.step.record->gpus <= basis.had.gpus);
+    if (here || (!elsewhere && would_take)) steps.push_back(&step);
   }
   return steps;
 }
@@ -180,7 +183,7 @@ StepRequest request_for(const StepFigures& step) {
 std::vector<JobRequest> job_requests(const Figures& figures, const History& history) {
   std::vector<JobRequest> jobs;
   for (const auto& [shape, basis] : bases_by_shape(figures)) {
-    jobs.push_back(job_request(*basis, steps_of_shape(figures, history, shape)));
+    jobs.push_back(job_request(*basis, steps_of_shape(figures, history, *basis)));
   }
   return jobs;
 }

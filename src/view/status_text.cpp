@@ -181,11 +181,8 @@ class StatusScreen {
     lines_.emplace_back();
     for (std::size_t i = 0; i < std::min(overview_.failures.size(), detail_.failures); ++i) {
       const FailureGroup& group = overview_.failures[i];
-      const TaskView& first = group.examples.front();
       hidden -= group.count;
-      const std::string others = group.count > 1 ? fmt::format(" and {} more", group.count - 1) : "";
-      wrap(lines_, Line("  ").add("failed", Style::bad).add(" "),
-           fmt::format("{}{}: {}", first.name(), others, first.reason), terminal_.columns);
+      wrap(lines_, Line("  ").add("failed", Style::bad).add(" "), group.title(), terminal_.columns);
       for (std::size_t n = std::min(group.log.size(), detail_.log_lines); n > 0; --n) {
         lines_.push_back(Line(terminal_.unicode ? "    │ " : "    | ", Style::faint)
                              .add(group.log[group.log.size() - n])

@@ -153,7 +153,7 @@ void write_axis(JsonWriter& json, const TimelineLayout& layout) {
   json.end_array().key("runs").begin_array();
   for (const RunFigures* run : layout.runs()) {
     const Span span = layout.span_of(*run);
-    json.begin_object().field("job", run->run->started.owner.job).field("shape", run->run->started.shape);
+    json.begin_object().field("job", run->run->started.owner.job).field("shape", shape_of(*run->run));
     json.field("from", span.from).field("to", span.to).field("had", to_string(run->had)).end_object();
   }
   json.end_array();

@@ -8,7 +8,6 @@ import os
 import re
 import socket
 import threading
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -144,7 +143,7 @@ def test_the_report_stands_alone_and_opens_with_advice(browser: Browser, report:
 def test_the_advised_lines_are_accepted(browser: Browser, report: str, study: Study) -> None:
     browser.open(report)
     advised = browser.text(".paste pre")
-    assert set(tomllib.loads(advised)["job"]) == {"nodes", "node_cpus", "node_memory", "time"}
+    assert re.match(r"\[job\]\nnodes = 1\nnode_cpus = \d\nnode_memory = .*\ntime = ", advised)
     study.workflow(re.sub(r"(\[steps\..*\])", r'\1\nrun = "true"', advised))
     study.packrun("check", study.file)
     assert "#SBATCH --mem=" in study.packrun("script", study.file, "--scheduler", "slurm").stdout

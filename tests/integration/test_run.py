@@ -53,6 +53,19 @@ def test_retries_are_used_and_a_failure_blocks_only_its_dependents(study):
     assert "2/4 done, 1 failed, 1 blocked" in said
 
 
+def test_the_job_log_ends_with_the_commonest_failures_and_their_last_words(study):
+    study.workflow(r"""
+        [items.i]
+        range = "1-3"
+        [steps.work]
+        each = "i"
+        run = 'printf "no scan for $i\033[2J\n"; exit 1'
+    """)
+    said = study.run(expect=1).stderr
+    assert "Failed: work/1 and 2 more: exit status 1\n" in said
+    assert "  | no scan for 1\\x1b[2J\n" in said and "no scan for 2" not in said
+
+
 def test_max_failures_starts_no_more(study):
     study.workflow("""
         max_failures = 2

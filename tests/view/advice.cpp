@@ -125,9 +125,11 @@ TEST_CASE("tasks that have not ended are as busy as their nodes were seen to be"
 
 TEST_CASE("each shape of job is advised from its own steps") {
   Story story({{.name = "count"}, {.name = "train", .gpus = 1}});
-  story.start({.job = "41", .nodes = {node("n1", 4, gib(100))}});
+  story.start({.job = "41", .nodes = {node("n1", 4, gib(100))}, .shape = "default"});
+  story.mark("train", {""});
   fill(story, {.step = "count", .elapsed = 10min}, 4, 1);
   story.end(10min);
+  CHECK(contains(advice_text(story), R"([job] nodes = 1, node_cpus = 4, node_memory = "700M", time)"));
   story.start({.job = "42", .nodes = {node("g1", 1, gib(100), 1)}, .at = 20min, .shape = "gpu"});
   story.attempt({.step = "train", .at = 20min, .elapsed = 10min, .peak = gib(10), .gpus = "0"});
   story.end(30min);

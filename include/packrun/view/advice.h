@@ -11,4 +11,7 @@ namespace packrun {
 /// Safe for a terminal. Empty when there is nothing worth saying.
 std::vector<std::string> advice_lines(const History& history);
 
+/// The largest few groups of failures, each with the end of one log. Safe for a terminal.
+std::vector<std::string> failure_lines(const History& history, const std::string& state_folder);
+
 }  // namespace packrun
