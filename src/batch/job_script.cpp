@@ -284,6 +284,8 @@ JobScript job_script(const JobRequest& request, const std::string& job_name, con
   const Lines directives = header(request, plain_name(job_name, request.scheduler), script.warnings);
   script.text =
       fmt::format("#!/bin/bash\n{}\n\ncd {} || exit\n", join(directives, "\n"), shell_quote(folder));
+  // PBS starts the script from a login shell, whose profile may reset PATH in spite of -V.
+  if (request.scheduler != "slurm" && !is_omitted(request, "-V")) script.text += "PATH=$PBS_O_PATH:$PATH\n";
   for (const auto& line : request.prologue) script.text += line.ends_with('\n') ? line : line + '\n';
   script.text += fmt::format("exec {}\n", join(command, " "));
   return script;

@@ -33,6 +33,7 @@ std::vector<std::string> memory_lines(const JobRequest& request) {
 
 TEST_CASE("one request in three dialects") {
   const std::string body = "\n\ncd /work || exit\nexec packrun run spine.toml\n";
+  const std::string pbs_body = "\n\ncd /work || exit\nPATH=$PBS_O_PATH:$PATH\nexec packrun run spine.toml\n";
   CHECK(text_of(gpu_request("slurm")) == R"(#!/bin/bash
 #SBATCH --job-name=spine
 #SBATCH --account=PROJ0001
@@ -52,7 +53,7 @@ TEST_CASE("one request in three dialects") {
 #PBS -l gpu_type=v100
 #PBS -l walltime=00:30:00
 #PBS -j oe
-#PBS -V)" + body);
+#PBS -V)" + pbs_body);
   CHECK(text_of(gpu_request("torque")) == R"(#!/bin/bash
 #PBS -N spine
 #PBS -A PROJ0001
@@ -61,7 +62,7 @@ TEST_CASE("one request in three dialects") {
 #PBS -l mem=10gb
 #PBS -l walltime=00:30:00
 #PBS -j oe
-#PBS -V)" + body);
+#PBS -V)" + pbs_body);
 }
 
 TEST_CASE("several nodes are several hosts, and Torque's memory is their sum") {

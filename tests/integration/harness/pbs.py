@@ -149,7 +149,7 @@ class Pbs:
             raise Refused("Bad UID for job execution", 175)
         job = PbsJob(f"{len(self.jobs)}.head", request, script.read_text(), " ".join(words),
                      Path(call["folder"]),
-                     call["env"] if "-V" in request.options else {"PATH": call["env"]["PATH"]})
+                     {**(call["env"] if "-V" in request.options else {}), "PBS_O_PATH": call["env"]["PATH"]})
         if "-W" in request.options:
             job.depend = request.options["-W"].removeprefix("depend=").split(":")
             job.state = "H" if self._find(job.depend[1]) else "F"
@@ -224,6 +224,7 @@ class Pbs:
                "PBS_ENVIRONMENT": "PBS_BATCH", "PBS_O_WORKDIR": str(job.folder), "MINIPBS_IN_JOB": "1",
                "PBS_NODEFILE": str(self._folder / f"{job.id}.nodes"),
                "PBS_NODENUM": str(job.hosts.index(host))}
+        env["PATH"] = f"/usr/bin:/bin:{self._folder}"  # As Debian's login profile leaves it, -V or not.
         if self.torque:
             env.update(PBS_NUM_PPN=str(request.cpus), PBS_GPUFILE=str(self._folder / f"{job.id}.gpus"))
         else:
