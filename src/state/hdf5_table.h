@@ -47,8 +47,8 @@ class Table {
         {std::move(path), stored_type<T>(), static_cast<std::size_t>(offset), &gather<T>, &scatter<T>});
   }
   /// For people; read() leaves it out.
-  void text(std::string path, Text text) {
-    columns_.push_back({.path = std::move(path), .text = std::move(text)});
+  void text(const std::string& path, Text text) {
+    columns_.push_back({.path = path, .text = std::move(text)});
   }
 
   /// Goes through the rows twice, in order: first for the widths of the texts.
