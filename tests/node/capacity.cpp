@@ -79,28 +79,34 @@ TEST_CASE("with no job and no cgroup a node has its RAM and its affinity mask") 
 
 TEST_CASE("the memory limit may sit on an ancestor cgroup") {
   const FakeMachine machine;
+  const auto check_limit = [&] {
+    CHECK(machine.info().memory_limit == gib(16));
+    CHECK(machine.info().memory_source == "cgroup /slurm/job_7");
+  };
   SECTION("v2") {
     machine.mount_v2("/slurm/job_7/step_0/task_0");
     machine.set("slurm/job_7/step_0/task_0/memory.max", "max");
     machine.set("slurm/job_7/step_0/memory.max", gib(16));
     machine.set("slurm/job_7/memory.max", gib(16));
     machine.set("slurm/memory.max", gib(60));
+    check_limit();
   }
   SECTION("v2, where only memory.high is set") {
     machine.mount_v2("/slurm/job_7/step_0");
     machine.set("slurm/job_7/memory.high", gib(16));
+    check_limit();
   }
   SECTION("v2, in a container that mounts only its own part") {
     machine.mount_v2("/slurm/job_7/inner", "/slurm/job_7");
     machine.set("memory.max", gib(16));
+    check_limit();
   }
   SECTION("v1, beside an empty v2") {
     machine.mount_v1("/slurm/job_7/step_0");
     machine.set("memory/slurm/job_7/step_0/memory.limit_in_bytes", "9223372036854771712");
     machine.set("memory/slurm/job_7/memory.limit_in_bytes", gib(16));
+    check_limit();
   }
-  CHECK(machine.info().memory_limit == gib(16));
-  CHECK(machine.info().memory_source == "cgroup /slurm/job_7");
 }
 
 TEST_CASE("memory is the least of the grant, the cgroup and the RAM, unless it is stated") {
@@ -122,18 +128,22 @@ TEST_CASE("memory is the least of the grant, the cgroup and the RAM, unless it i
 
 TEST_CASE("a CPU quota counts in whole CPUs") {
   const FakeMachine machine;
+  const auto check_cpus = [&] {
+    CHECK(machine.info().cpus == 3);
+    CHECK(machine.info().cpus_source == "cgroup quota");
+  };
   SECTION("v2") {
     machine.mount_v2("/pod/box");
     machine.set("pod/box/cpu.max", "max 100000");
     machine.set("pod/cpu.max", "250000 100000");
+    check_cpus();
   }
   SECTION("v1") {
     machine.mount_v1("/box");
     machine.set("cpu,cpuacct/box/cpu.cfs_quota_us", "250000");
     machine.set("cpu,cpuacct/box/cpu.cfs_period_us", "100000");
+    check_cpus();
   }
-  CHECK(machine.info().cpus == 3);
-  CHECK(machine.info().cpus_source == "cgroup quota");
 }
 
 TEST_CASE("the working rank takes the CPUs of all its node's ranks, and of the whole grant") {

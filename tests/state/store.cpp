@@ -248,6 +248,7 @@ TEST_CASE("a checkpoint has every task until some journal changes one") {
 
   SECTION("a new run marks a task") {
     write_journal(*disk, 3, {started(3, 3), stale(3, "a", "why"), record::RunEnded{}});
+    CHECK_FALSE(checkpoint_has_every_task(*disk));
   }
   SECTION("a run that it holds in part goes on") {
     JournalWriter writer(*disk, RunId{3});
@@ -257,9 +258,12 @@ TEST_CASE("a checkpoint has every task until some journal changes one") {
     CHECK(checkpoint_has_every_task(*disk));
     writer.append(done(3, "b"));
     writer.close();
+    CHECK_FALSE(checkpoint_has_every_task(*disk));
   }
-  SECTION("it is damaged") { replace_file(*disk, kCheckpoint, whole_file(*disk, kCheckpoint) + "x"); }
-  CHECK_FALSE(checkpoint_has_every_task(*disk));
+  SECTION("it is damaged") {
+    replace_file(*disk, kCheckpoint, whole_file(*disk, kCheckpoint) + "x");
+    CHECK_FALSE(checkpoint_has_every_task(*disk));
+  }
 }
 
 TEST_CASE("odd and very long texts come back exactly") {
