@@ -148,9 +148,9 @@ void Scheduler::top_up(Lane& lane, Instant now) {
   if (lane.hungry.empty()) return;
   const std::size_t depth = queue_depth(lane);
   for (const SlotId id : std::exchange(lane.hungry, {})) {
-    const auto found = slots_.find(id);
-    if (found == slots_.end()) continue;
-    Slot& slot = found->second;
+    Slot* const found = slots_.find(id);
+    if (found == nullptr) continue;
+    Slot& slot = *found;
     slot.hungry = false;
     if (slot.lane != &lane || slot.queue.empty() || slot.closing || slot.revoked || slot.announced ||
         !may_start() || !rooms_.may_stay(slot.node, slot.ask)) {
@@ -235,12 +235,11 @@ std::optional<SlotId> Scheduler::open_slot(Lane& lane, const Request& request, I
     lane.refused_at = rooms_.epoch();
     return std::nullopt;
   }
-  const SlotId id{next_slot_++};
-  slots_.emplace(id, Slot{.node = *node,
-                          .lane = &lane,
-                          .ask = request.ask,
-                          .reservation = rooms_.reserve(*node, request.ask),
-                          .costly_guess = request.costly_guess});
+  const SlotId id = slots_.add({.node = *node,
+                                .lane = &lane,
+                                .ask = request.ask,
+                                .reservation = rooms_.reserve(*node, request.ask),
+                                .costly_guess = request.costly_guess});
   if (request.costly_guess && steps_[index_of(lane.step)].guesses++ == 0) lanes_.unsort();
   ++lane.slots;
   nodes_[index_of(*node)].slots.push_back(id);

@@ -200,7 +200,8 @@ std::optional<Duration> Scheduler::eta(Instant now) {
     work += static_cast<double>(unstarted) * std::max(each, to_seconds(home.stagger));
     chain = std::max(chain, steps_[i].typical + steps_[i].tail);
   }
-  for (const auto& [id, slot] : slots_) {
+  for (const SlotId id : slots_.ids()) {
+    const Slot& slot = slots_.at(id);
     if (slot.queue.empty()) continue;
     const StepState& state = steps_[index_of(slot.lane->step)];
     const Duration left = std::max(state.typical - (now - slot.since), state.typical / 10);

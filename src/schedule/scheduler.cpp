@@ -98,9 +98,9 @@ void Scheduler::set_silent(NodeId node, bool silent) {
 }
 
 Scheduler::Slot* Scheduler::slot_at(SlotId id, AttemptId first) {
-  const auto found = slots_.find(id);
-  if (found == slots_.end() || found->second.queue.empty()) return nullptr;
-  return found->second.queue.front().id == first ? &found->second : nullptr;
+  Slot* const found = slots_.find(id);
+  if (found == nullptr || found->queue.empty()) return nullptr;
+  return found->queue.front().id == first ? found : nullptr;
 }
 
 Attempt Scheduler::attempt_in(const Slot& slot) const {
@@ -154,9 +154,9 @@ void Scheduler::on_ended(report::Ended&& ended, Instant now) {
 }
 
 void Scheduler::on_returned(const report::Returned& returned, Instant now) {
-  const auto found = slots_.find(returned.slot);
-  if (found == slots_.end()) return;
-  Slot& slot = found->second;
+  Slot* const found = slots_.find(returned.slot);
+  if (found == nullptr) return;
+  Slot& slot = *found;
   const auto queued = std::find_if(slot.queue.begin(), slot.queue.end(),
                                    [&](const Queued& each) { return each.id == returned.attempt; });
   if (queued == slot.queue.end() || (queued == slot.queue.begin() && slot.has_begun)) return;
@@ -173,8 +173,8 @@ void Scheduler::on_returned(const report::Returned& returned, Instant now) {
 }
 
 void Scheduler::on_retired(SlotId id) {
-  const auto found = slots_.find(id);
-  if (found != slots_.end() && found->second.retired) close_slot(id);
+  Slot* const found = slots_.find(id);
+  if (found != nullptr && found->retired) close_slot(id);
 }
 
 void Scheduler::on_usage(NodeId node, const report::Usage& usage, Instant now) {
@@ -183,9 +183,9 @@ void Scheduler::on_usage(NodeId node, const report::Usage& usage, Instant now) {
   rooms_.set_excess(node, state.slots.empty() ? Bytes{} : usage.excess);
   if (std::exchange(state.refused, false)) refresh(node);
   for (const report::SlotUsage& each : usage.slots) {
-    const auto found = slots_.find(each.slot);
-    if (found == slots_.end() || !found->second.has_begun) continue;
-    const Slot& slot = found->second;
+    Slot* const found = slots_.find(each.slot);
+    if (found == nullptr || !found->has_begun) continue;
+    const Slot& slot = *found;
     const TaskId task = slot.queue.front().id.task;
     model_->observe(task.step, {.input = input_of(task),
                                 .budget = slot.reservation.memory,
@@ -211,8 +211,7 @@ void Scheduler::after_shrink(SlotId id, Slot& slot, Instant now) {
 }
 
 void Scheduler::close_slot(SlotId id) {
-  const auto found = slots_.find(id);
-  const Slot& slot = found->second;
+  const Slot& slot = slots_.at(id);
   for (const CounterUse& use : step(slot.lane->step).uses) counters_used_[use.limit] -= use.count;
   --slot.lane->slots;
   if (slot.retired) --retiring_;
@@ -221,7 +220,7 @@ void Scheduler::close_slot(SlotId id) {
   std::vector<SlotId>& there = nodes_[index_of(slot.node)].slots;
   there.erase(std::find(there.begin(), there.end(), id));
   if (there.empty()) rooms_.set_excess(slot.node, {});
-  slots_.erase(found);
+  slots_.erase(id);
 }
 
 void Scheduler::retire(SlotId id) {
@@ -253,9 +252,9 @@ void Scheduler::watch_slots(Instant now) {
   if (!watched_at_ || now >= *watched_at_ + kMoments / 2) {
     watched_at_ = now;
     std::erase_if(watched_, [&](SlotId id) {
-      const auto found = slots_.find(id);
-      if (found == slots_.end()) return true;
-      Slot& slot = found->second;
+      Slot* const found = slots_.find(id);
+      if (found == nullptr) return true;
+      Slot& slot = *found;
       if (slot.has_begun) {
         if (now < slot.since + kMoments) return false;
         if (!std::exchange(slot.announced, true)) actions_.begun.push_back(attempt_in(slot));
@@ -318,7 +317,8 @@ void Scheduler::warn_of_deadline(Instant now) {
       if (when > now) next_warning_ = std::min(next_warning_.value_or(when), when);
       due[i] = when <= now && !std::exchange(steps_[i].warned, true);
     }
-    for (auto& [id, slot] : slots_) {
+    for (const SlotId id : slots_.ids()) {
+      Slot& slot = slots_.at(id);
       if (due[index_of(slot.lane->step)]) stop_slot(id, slot, deadline_.grace(step(slot.lane->step).command));
     }
   }
@@ -327,19 +327,21 @@ void Scheduler::warn_of_deadline(Instant now) {
 
 void Scheduler::drain() {
   draining_ = true;
-  for (auto& [id, slot] : slots_) revoke(id, slot);
+  for (const SlotId id : slots_.ids()) revoke(id, slots_.at(id));
 }
 
 void Scheduler::stop(Duration longest_grace) {
   draining_ = true;
-  for (auto& [id, slot] : slots_) {
+  for (const SlotId id : slots_.ids()) {
+    Slot& slot = slots_.at(id);
     stop_slot(id, slot, std::min(longest_grace, deadline_.grace(step(slot.lane->step).command)));
   }
 }
 
 Duration Scheduler::longest_grace() const {
   Duration longest{};
-  for (const auto& [id, slot] : slots_) {
+  for (const SlotId id : slots_.ids()) {
+    const Slot& slot = slots_.at(id);
     longest = std::max(longest, deadline_.grace(step(slot.lane->step).command));
   }
   return longest;

@@ -114,7 +114,8 @@ void Scheduler::on_shaken(const std::vector<TaskId>& tasks) {
     return elsewhere.contains(queued.id.task) && (graph_->footing(queued.id.task) == Footing::missing ||
                                                   graph_->parents(queued.id.task) != queued.parents);
   };
-  for (auto& [id, slot] : slots_) {
+  for (const SlotId id : slots_.ids()) {
+    Slot& slot = slots_.at(id);
     if (!slot.closing && std::any_of(slot.queue.begin(), slot.queue.end(), is_shaken)) {
       stop_slot(id, slot, deadline_.grace(step(slot.lane->step).command));
     }
@@ -190,7 +191,8 @@ void Scheduler::carry_out(const Suspects::Ruling& ruling) {
     nodes_[index_of(ruling.node)].set_aside = true;
     rooms_.strike_off(ruling.node);
     actions_.set_aside.emplace_back(ruling.node, "it fails task after task that succeeds on other nodes");
-    for (auto& [id, slot] : slots_) {
+    for (const SlotId id : slots_.ids()) {
+      Slot& slot = slots_.at(id);
       if (slot.node == ruling.node) revoke(id, slot);
     }
   }

@@ -16,6 +16,7 @@
 #include "packrun/schedule/lanes.h"
 #include "packrun/schedule/model.h"
 #include "packrun/schedule/needs_cache.h"
+#include "packrun/schedule/slot_table.h"
 #include "packrun/schedule/suspects.h"
 #include "packrun/schedule/verdict.h"
 
@@ -310,7 +311,7 @@ class Scheduler {
   std::unordered_map<TaskId, Past, TaskIdHash> pasts_;
   std::vector<StepState> steps_;
   std::vector<NodeState> nodes_;
-  std::unordered_map<SlotId, Slot> slots_;
+  SlotTable<Slot> slots_;
   std::vector<SlotId> watched_;  // Slots with an attempt to announce or a queue to revoke.
   std::unordered_map<TaskId, Attempt, TaskIdHash> awaiting_parents_;
   std::vector<TaskId> unfit_;
@@ -319,7 +320,6 @@ class Scheduler {
   std::vector<int> counters_used_, counters_held_;
 
   std::uint32_t generation_ = 0;
-  std::uint32_t next_slot_ = 0;
   std::int64_t starts_ = 0;
   std::int64_t busy_slots_ = 0;
   std::int64_t unsettled_ = 0;
