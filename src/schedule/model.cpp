@@ -18,7 +18,8 @@ constexpr std::size_t kEnough = 3;
 constexpr double kCovered = 0.8;
 /// Where they vary, it stays this near their mean, and large tasks borrow what small ones leave unused.
 constexpr double kMostAboveMean = 1.03;
-/// Up to this size it covers the highest peak instead, since so little keeps no other task out.
+/// Up to this size it covers the highest peak instead, since so little seldom keeps another task out. It
+/// still stays within twice the usual, or one outlier would set the budget of all.
 constexpr Bytes kSmall = mib(256);
 /// On the largest of one or two peaks.
 constexpr double kEarlyMargin = 1.2;
@@ -124,8 +125,8 @@ class StepModel {
     // Inputs of nearly one size cannot show whether size matters.
     const bool narrow = reach_ < kTrusted * smallest_input_;
     const double usual = memory_.at(input);
-    const double roomy =
-        std::clamp(highest_.at(input) * kMostAboveMean, usual, std::max(usual, number(kSmall)));
+    const double most = std::clamp(number(kSmall), usual, 2 * usual);
+    const double roomy = std::clamp(highest_.at(input) * kMostAboveMean, usual, most);
     return std::max(roomy, narrow ? memory_.at(reach_) * std::sqrt(beyond / kTrusted) : 0);
   }
 
