@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from signal import SIGINT, SIGKILL, SIGUSR1
 
+import h5py
 import pytest
 from harness import Process, Study, descendants, is_running, wait_for
 from harness.ledger import Gate, assert_each_done_once, read_attempts
@@ -73,8 +74,12 @@ def test_signals_and_kills_lose_nothing_and_leave_nothing(study: Study, mpi: Mpi
         process = start_as_two_nodes(study, mpi)
         everything = descendants(process.pid)
         os.kill(process.pid if rank is None else ranks_among(everything)[rank], number)
-        process.wait(status)
+        # MPICH's mpirun drops its ranks' statuses once it has passed on a signal; see docs/mpi.md.
+        process.wait(None if rank is None and mpi.srun_plugin == "pmi2" else status)
         wait_for(lambda: not any(map(is_running, everything)), "every process to end")
+        if status is not None:
+            with h5py.File(study.state / "checkpoint.h5", "r", locking=False) as file:
+                assert set(file["runs/exit_status"]) == {status}
         assert study.counts() == {"pending": 4}
     gate.open()
     start_as_two_nodes(study, mpi).wait()
