@@ -18,6 +18,8 @@ constexpr Duration kBeat = 1s;
 constexpr Duration kShortestPause = 200us;
 /// A message waits half of this on average, and an idle rank wakes 125 times a second.
 constexpr Duration kLongestPause = 8ms;
+/// The master also keeps the journal, so it must wake less often to stay under 1% of a core.
+constexpr Duration kLongestMasterPause = 11ms;
 /// How long each level of the tree waits for the one beneath it at the end.
 constexpr Duration kFarewell = 4s;
 
@@ -82,7 +84,8 @@ std::vector<Peers::Incoming> Peers::receive() {
 }
 
 Duration Peers::pause() const {
-  return std::clamp(monotonic_now() - last_message_, kShortestPause, kLongestPause);
+  const Duration longest = rank() == kMasterRank ? kLongestMasterPause : kLongestPause;
+  return std::clamp(monotonic_now() - last_message_, kShortestPause, longest);
 }
 
 void Peers::beat() {
