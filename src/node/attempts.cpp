@@ -39,6 +39,8 @@ Attempts::~Attempts() { post_.children().set_sink({}); }
 
 void Attempts::run(const order::Start& start) {
   Cell& cell = post_.cell();
+  // First, so that its start plus its duration never passes its real end.
+  const WallTime began_at = wall_now();
   const Instant began = monotonic_now();
   cell.max_memory = start.max_memory.value_or(Bytes{});
   cell.began = began;
@@ -48,7 +50,7 @@ void Attempts::run(const order::Start& start) {
   Outcome outcome{.ended = {.slot = start.slot, .attempt = start.attempt}};
   report::Ended& ended = outcome.ended;
   Result result{.failure = resolve(start, paths)};
-  post_.send(report::Began{start.slot, start.attempt, wall_now(),
+  post_.send(report::Began{start.slot, start.attempt, began_at,
                            log_.begin(start, assignment_.step.name, paths.log)});
   // What has been reported must not wait on a file system.
   if (touches_files_) post_.flush();
