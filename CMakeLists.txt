@@ -11,9 +11,9 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-# A whole build is much quicker with each folder compiled as one file.
+# A whole build is much quicker with each part compiled as one file.
 if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
+  set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each part as one file")
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0 CACHE STRING "")
 endif()
 
@@ -33,7 +33,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
 
 # In dependency order. Each part's CMakeLists.txt names the parts that it may use.
-foreach(part base workflow schedule state node batch jobs simulate view runner cli)
+foreach(part base protocol workflow import graph scheduler store resume multijob controller
+             node batch submit simulate view runtime cli)
   add_subdirectory(src/${part})
 endforeach()
 
@@ -48,6 +49,8 @@ endif()
 configure_file(src/cli/version.cpp.in version.cpp @ONLY)
 
 if(PACKRUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
   include(cmake/MpichTwin.cmake)
 endif()
 

@@ -27,8 +27,9 @@ struct Size {
 };
 
 /// A step for each list of sizes, whose items take their sizes from variables as a table's would.
-Workflow workflow_of(const std::vector<std::vector<Size>>& steps, std::int64_t tasks, bool chained) {
-  Workflow workflow;
+workflow::Workflow workflow_of(const std::vector<std::vector<Size>>& steps, std::int64_t tasks,
+                               bool chained) {
+  workflow::Workflow workflow;
   workflow.sets.push_back({.name = "i"});
   const std::size_t kinds = steps.front().size();
   const std::int64_t items = (tasks - 1) / std::ssize(steps) / std::ssize(steps.front()) + 1;
@@ -36,12 +37,12 @@ Workflow workflow_of(const std::vector<std::vector<Size>>& steps, std::int64_t t
   workflow.sets.push_back({.name = "kind"});
   std::vector<Variables> variables(kinds);
   for (std::size_t number = 0; number < steps.size(); ++number) {
-    Step step{.command = {.name = fmt::format("s{}", number)}, .each = {SetId{0}, SetId{1}}};
+    workflow::Step step{.command = {.name = fmt::format("s{}", number)}, .each = {SetId{0}, SetId{1}}};
     if (chained && number > 0) step.after = {id_at<StepId>(number - 1)};
     for (const std::string key : {"cpus", "memory", "gpus"}) {
       if (key == "gpus" && steps[number].front().gpus == 0) continue;
       const std::string name = fmt::format("kind_{}{}", key, number);
-      step.item_needs.emplace_back(key, "$" + name);
+      step.item_resources.emplace_back(key, "$" + name);
       for (std::size_t kind = 0; kind < kinds; ++kind) {
         const Size& size = steps[number][kind];
         variables[kind].emplace_back(name, key == "memory"
@@ -58,27 +59,28 @@ Workflow workflow_of(const std::vector<std::vector<Size>>& steps, std::int64_t t
 
 /// From 1 to 20 seconds, which the scheduler is not told.
 Duration length_of(TaskId task, std::uint64_t seed) {
-  return 1s + Duration{hash_number(TaskIdHash{}(task), seed) % 19'000'000};
+  return 1s + Duration{hash_number(graph::TaskIdHash{}(task), seed) % 19'000'000};
 }
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 /// Answers the scheduler as cheaply as can be, with the reports of each millisecond in one batch.
-std::int64_t drive(const Workflow& workflow, std::int64_t nodes, const Resources& size) {
+std::int64_t drive(const workflow::Workflow& workflow, std::int64_t nodes, const Resources& size) {
   struct Running {
     NodeId node;
     SlotId slot;
-    AttemptId attempt;
+    protocol::AttemptId attempt;
   };
   constexpr std::size_t kTicks = 1U << 15U;  // More than the longest task.
   std::vector<std::vector<Running>> ends(kTicks);
   std::vector<std::vector<std::pair<NodeId, std::uint64_t>>> confirmations(kTicks);
   std::vector<std::uint64_t> ended(static_cast<std::size_t>(nodes));
 
-  Graph graph(workflow);
+  graph::TaskGraph graph(workflow);
   graph.introduce_all();
-  Model model(workflow.steps.size());
-  Scheduler scheduler(graph, model, {.nodes = std::vector(ended.size(), node_of("node", size))});
+  scheduler::UsageEstimator model(workflow.steps.size());
+  scheduler::Scheduler scheduler(graph, model,
+                                 {.nodes = std::vector(ended.size(), simulate::node_of("node", size))});
   for (std::size_t node = 0; node < ended.size(); ++node)
     scheduler.handle(id_at<NodeId>(node), report::Ready{}, {});
   std::int64_t done = 0;
@@ -91,7 +93,7 @@ std::int64_t drive(const Workflow& workflow, std::int64_t nodes, const Resources
       scheduler.handle(each.node,
                        report::Ended{.slot = each.slot,
                                      .attempt = each.attempt,
-                                     .ending = Ending::done,
+                                     .ending = protocol::Ending::done,
                                      .elapsed = length_of(each.attempt.task, 0)},
                        now);
       confirmations[(tick + 250) % kTicks].emplace_back(each.node, ++ended[index_of(each.node)]);
@@ -101,7 +103,7 @@ std::int64_t drive(const Workflow& workflow, std::int64_t nodes, const Resources
     confirmed.clear();
     scheduler.advance(now);
 
-    Actions& actions = scheduler.actions();
+    scheduler::Actions& actions = scheduler.actions();
     for (const auto& [node, order] : actions.orders) {
       const auto& start = std::get<order::Start>(order);
       scheduler.handle(node, report::Began{start.slot, start.attempt}, now);
@@ -116,7 +118,8 @@ std::int64_t drive(const Workflow& workflow, std::int64_t nodes, const Resources
   return done;
 }
 
-void print_rate(const Workflow& workflow, std::int64_t nodes, const Resources& size, std::int64_t repeats) {
+void print_rate(const workflow::Workflow& workflow, std::int64_t nodes, const Resources& size,
+                std::int64_t repeats) {
   const double before = cpu_seconds();
   std::int64_t done = 0;
   for (; repeats > 0; --repeats) done += drive(workflow, nodes, size);
@@ -126,10 +129,10 @@ void print_rate(const Workflow& workflow, std::int64_t nodes, const Resources& s
              usage.ru_maxrss * 1024);
 }
 
-class Mix final : public simulate::Script {
+class Mix final : public simulate::Workload {
  public:
   explicit Mix(std::uint64_t seed) : seed_(seed) {}
-  simulate::Conduct conduct(NodeId /*node*/, const order::Start& start) override {
+  simulate::TaskProfile profile(NodeId /*node*/, const order::Start& start) override {
     return {.length = length_of(start.attempt.task, seed_), .peak = start.reservation.memory};
   }
 
@@ -151,14 +154,14 @@ void print_packing(const std::array<Size, 2>& least, const std::array<Size, 2>& 
     steps[kind % 2].push_back(
         {draw(low.cpus, high.cpus), draw(low.memory_mib, high.memory_mib), draw(low.gpus, high.gpus)});
   }
-  const Workflow workflow = workflow_of(steps, tasks, false);
-  Graph graph(workflow);
+  const workflow::Workflow workflow = workflow_of(steps, tasks, false);
+  graph::TaskGraph graph(workflow);
   graph.introduce_all();
-  Model model(steps.size());
+  scheduler::UsageEstimator model(steps.size());
   Mix mix(seed);
   const simulate::Prediction run = simulate::predict(graph, model, mix, shape);
   ensure(run.unfinished == 0, "the mix finishes");
-  const double memory = run.reserved.bytes * (shape.node.memory / node_of({}, shape.node).memory);
+  const double memory = run.reserved.bytes * (shape.node.memory / simulate::node_of({}, shape.node).memory);
   fmt::print("{{\"cpus\": {}, \"memory\": {}, \"gpus\": {}}}\n", run.reserved.cpus, memory,
              run.reserved.gpus);
 }

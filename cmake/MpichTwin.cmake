@@ -9,7 +9,8 @@ if(NOT TARGET PkgConfig::mpich)
   return()
 endif()
 
-add_executable(packrun_mpich src/cli/main.cpp src/runner/mpi_transport.cpp)
+add_executable(packrun_mpich src/cli/main.cpp src/runtime/mpi/mpi_transport.cpp)
+target_include_directories(packrun_mpich PRIVATE src)
 target_compile_definitions(packrun_mpich PRIVATE PACKRUN_MPIEXEC="${PACKRUN_MPICH_MPIEXEC}")
 target_link_libraries(packrun_mpich PRIVATE
   -Wl,--as-needed PkgConfig::mpich -Wl,--whole-archive packrun_cli -Wl,--no-whole-archive)

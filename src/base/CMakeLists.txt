@@ -1,1 +1,1 @@
-packrun_part(base LIBRARIES xxHash::xxhash)
+packrun_part(base LIBRARIES xxHash::xxhash nlohmann_json::nlohmann_json)

@@ -1,1 +1,1 @@
-packrun_part(batch USES base LIBRARIES nlohmann_json::nlohmann_json)
+packrun_part(batch USES base)

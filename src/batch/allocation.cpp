@@ -3,7 +3,7 @@
 #include "packrun/batch/batch_system.h"
 #include "packrun/batch/host_list.h"
 
-namespace packrun {
+namespace packrun::batch {
 
 std::optional<Allocation> detect_allocation(const Environment& environment) {
   const auto job = enclosing_job(environment);
@@ -30,4 +30,4 @@ bool job_is_over(const std::string& scheduler, const std::string& job, std::uint
   return system && !job.empty() && system->is_over(job, restarts);
 }
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "batch/systems.h"
 #include "packrun/base/text.h"
-#include "systems.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 bool belongs_to_the_job(std::string_view name) {
@@ -77,6 +77,22 @@ std::unique_ptr<BatchSystem> batch_system(const std::string& name, const Environ
   return nullptr;
 }
 
+std::string to_string(QueueState state) {
+  switch (state) {
+    case QueueState::queued:
+      return "queued";
+    case QueueState::running:
+      return "running";
+    case QueueState::leaving:
+      return "leaving";
+    case QueueState::gone:
+      return "gone";
+    case QueueState::unknown:
+      break;
+  }
+  return "unknown";
+}
+
 bool same_job(std::string_view a, std::string_view b) {
   return !a.empty() && split(a, '.').front() == split(b, '.').front();
 }
@@ -119,4 +135,4 @@ Environment outside_the_job(Environment environment) {
   return environment;
 }
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -7,7 +7,7 @@
 
 #include "packrun/base/text.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 constexpr std::int64_t kLongestList = 1'000'000;
@@ -96,4 +96,4 @@ bool same_host(std::string_view a, std::string_view b) {
   return lower(a) == lower(b.substr(0, a.size())) && (a.size() == b.size() || b[a.size()] == '.');
 }
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include "batch/systems.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/sbatch_variables.h"
-#include "systems.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 using Lines = std::vector<std::string>;
@@ -291,4 +291,4 @@ JobScript job_script(const JobRequest& request, const std::string& job_name, con
   return script;
 }
 
-}  // namespace packrun
+}  // namespace packrun::batch

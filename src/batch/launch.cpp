@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "batch/systems.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/command.h"
-#include "systems.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -279,4 +279,4 @@ std::vector<std::string> remote_shell_command(const std::string& remote_shell,
          shell;
 }
 
-}  // namespace packrun
+}  // namespace packrun::batch

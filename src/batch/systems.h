@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "packrun/base/subprocess.h"
 #include "packrun/batch/batch_system.h"
-#include "packrun/batch/command.h"
 
-namespace packrun {
+namespace packrun::batch {
 
 std::unique_ptr<BatchSystem> make_slurm(const Environment& environment);
 /// `dialect` is `pbs` or `torque`.
@@ -24,4 +24,4 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 /// What a failed command said, leaving out the lines that hold one of `harmless`. Empty if it succeeded.
 std::string complaint(const CommandResult& result, std::initializer_list<std::string_view> harmless = {});
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "packrun/base/text.h"
-#include "packrun/state/store.h"
+#include "packrun/store/state_folder.h"
 
 namespace packrun::cli {
 namespace {
@@ -44,7 +44,8 @@ std::string state_folder(const Arguments& arguments) {
   const auto stated = arguments.value("--state");
   if (stated && stated->empty())
     throw UserError("--state is empty", "name a folder, or leave the option out");
-  const std::string folder = stated ? *stated : default_state_folder(arguments.value("WF").value_or(""));
+  const std::string folder =
+      stated ? *stated : store::default_state_folder(arguments.value("WF").value_or(""));
   return std::filesystem::absolute(folder).lexically_normal().string();
 }
 
@@ -61,17 +62,18 @@ Variables overrides(const Arguments& arguments) {
   return variables;
 }
 
-StatedCapacity stated_capacity(const Arguments& arguments) {
+node::StatedCapacity stated_capacity(const Arguments& arguments) {
   return {.cpus = count_value(arguments, "--node-cpus", 1),
           .memory = size_value(arguments, "--node-memory"),
           .gpus = count_value(arguments, "--node-gpus", 0)};
 }
 
-Workflow load(const Arguments& arguments, std::optional<std::string> text) {
+workflow::Workflow load(const Arguments& arguments, std::optional<std::string> text) {
   Diagnostics warnings;
-  const LoadOptions options{
+  const workflow::LoadOptions options{
       .overrides = overrides(arguments), .environment = current_environment(), .text = std::move(text)};
-  Workflow workflow = load_workflow(arguments.value("WF").value_or(""), options, warnings);
+  workflow::Workflow workflow =
+      workflow::load_workflow(arguments.value("WF").value_or(""), options, warnings);
   for (const auto& warning : warnings) fmt::print(stderr, "{}\n", to_string(warning));
   return workflow;
 }

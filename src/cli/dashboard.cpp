@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/viewing.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/common.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
@@ -16,7 +16,7 @@ ExitStatus dashboard(const Arguments& arguments) {
     throw UserError(fmt::format("there is no port {}", port), "give one from 1024 to 65535");
   }
   view::Observer observer = observe(arguments, true);
-  warn_of_damage(observer.look());
+  warn_of_damage(observer.snapshot());
   view::Dashboard dashboard(std::move(observer), port);
   print_result(join(dashboard.directions(current_environment()), "\n") + "\n");
   dashboard.serve();

@@ -1,16 +1,16 @@
-#include "packrun/workflow/import.h"
+#include "packrun/import/import.h"
 
 #include <fmt/core.h>
 
+#include "cli/viewing.h"
 #include "packrun/cli/command.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
 
 ExitStatus import_file(const Arguments& arguments) {
-  const Imported imported =
-      import_workflow(arguments.value("FILE").value_or(""), arguments.value("--array").value_or(""));
+  const import::Imported imported =
+      import::import_workflow(arguments.value("FILE").value_or(""), arguments.value("--array").value_or(""));
   print_result(imported.workflow);
   for (const auto& note : imported.notes) fmt::print(stderr, "{}\n", to_string(note));
   return ExitStatus::ok;

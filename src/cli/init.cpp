@@ -4,21 +4,21 @@
 
 #include <cerrno>
 
+#include "cli/viewing.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/command.h"
 #include "packrun/workflow/templates.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
 
 constexpr const char* kDefaultTemplate = "workflow";
 
-const Template& template_named(std::string_view name) {
+const workflow::Template& template_named(std::string_view name) {
   std::vector<std::string> names;
-  for (const auto& known : templates()) {
+  for (const auto& known : workflow::templates()) {
     if (name == known.name || name == std::string(known.name) + ".toml") return known;
     names.emplace_back(known.name);
   }
@@ -43,12 +43,12 @@ void write_new_workflow(const std::string& file, std::string_view text) {
 
 ExitStatus init(const Arguments& arguments) {
   if (arguments.has("--list")) {
-    for (const auto& known : templates()) {
+    for (const auto& known : workflow::templates()) {
       print_result(fmt::format("{:<10}{}\n", known.name, split(known.text, '\n').front().substr(1)));
     }
     return ExitStatus::ok;
   }
-  const Template& chosen = template_named(arguments.value("TEMPLATE").value_or(kDefaultTemplate));
+  const workflow::Template& chosen = template_named(arguments.value("TEMPLATE").value_or(kDefaultTemplate));
   const std::string file = arguments.value("--output").value_or(std::string(chosen.name) + ".toml");
   if (file == "-") {
     print_result(chosen.text);

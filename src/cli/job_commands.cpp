@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <iostream>
 
+#include "cli/selecting.h"
 #include "packrun/base/files.h"
 #include "packrun/cli/common.h"
-#include "packrun/jobs/submit.h"
-#include "selecting.h"
+#include "packrun/submit/submit.h"
 
 namespace packrun::cli {
 namespace {
@@ -23,7 +23,7 @@ std::vector<Option> job_options(std::vector<Option> options = {}) {
       {"--job", "Only this shape: the NAME of [jobs.NAME], or default", Option::Kind::value, "NAME"});
   options.push_back(
       {"--site", "A file with a [job] table, which beats the workflow's", Option::Kind::value, "FILE"});
-  for (const JobKey& key : job_keys()) {
+  for (const submit::JobKey& key : submit::job_keys()) {
     options.push_back({flag_for(key.name), key.help, key.list ? Option::Kind::repeated : Option::Kind::value,
                        key.value_name});
   }
@@ -32,26 +32,26 @@ std::vector<Option> job_options(std::vector<Option> options = {}) {
   return options;
 }
 
-JobOrder job_order(const Arguments& arguments) {
-  JobOrder order{.file = arguments.value("WF").value_or(""),
-                 .state_folder = state_folder(arguments),
-                 .state_is_stated = arguments.has("--state"),
-                 .overrides = overrides(arguments),
-                 .selection = selection(arguments),
-                 .shape = arguments.value("--job").value_or(""),
-                 .environment = current_environment(),
-                 .program = own_executable()};
-  for (const JobKey& key : job_keys()) {
+submit::SubmitOptions job_order(const Arguments& arguments) {
+  submit::SubmitOptions order{.file = arguments.value("WF").value_or(""),
+                              .state_folder = state_folder(arguments),
+                              .state_is_stated = arguments.has("--state"),
+                              .overrides = overrides(arguments),
+                              .selection = selection(arguments),
+                              .shape = arguments.value("--job").value_or(""),
+                              .environment = current_environment(),
+                              .program = own_executable()};
+  for (const submit::JobKey& key : submit::job_keys()) {
     const std::string flag = flag_for(key.name);
     if (arguments.has(flag)) order.flags[key.name] = {arguments.values(flag), flag};
   }
-  if (const auto site = arguments.value("--site")) order.site = load_site(*site);
+  if (const auto site = arguments.value("--site")) order.site = workflow::load_site(*site);
   return order;
 }
 
-Streams standard_streams() { return {std::cout << std::unitbuf, std::cerr}; }
+submit::Streams standard_streams() { return {std::cout << std::unitbuf, std::cerr}; }
 
-scaling::Totals totals_from(const Arguments& arguments, const std::string& prefix) {
+submit::scaling::Totals totals_from(const Arguments& arguments, const std::string& prefix) {
   return {.jobs = count_value(arguments, prefix + "jobs", 0),
           .cores = count_value(arguments, prefix + "cores", 0),
           .memory = size_value(arguments, prefix + "memory"),
@@ -79,7 +79,7 @@ Command describe_script() {
           .positionals = {workflow_argument()},
           .options = job_options(),
           .run = [](const Arguments& arguments) {
-            print_job_script(job_order(arguments), standard_streams());
+            submit::print_job_script(job_order(arguments), standard_streams());
             return ExitStatus::ok;
           }};
 }
@@ -90,7 +90,7 @@ Command describe_submit() {
           .positionals = {workflow_argument()},
           .options = job_options(),
           .run = [](const Arguments& arguments) {
-            return submit_workflow(job_order(arguments), standard_streams());
+            return submit::submit_workflow(job_order(arguments), standard_streams());
           }};
 }
 
@@ -100,11 +100,11 @@ Command describe_scale() {
           .positionals = {workflow_argument()},
           .options = job_options(size_options()),
           .run = [](const Arguments& arguments) {
-            const ScaleTarget target{.fixed = totals_from(arguments, "--"),
-                                     .adapt = arguments.has("--adapt"),
-                                     .least = totals_from(arguments, "--min-"),
-                                     .most = totals_from(arguments, "--max-")};
-            return scale_workflow(job_order(arguments), target, standard_streams());
+            const submit::ScaleTarget target{.fixed = totals_from(arguments, "--"),
+                                             .adapt = arguments.has("--adapt"),
+                                             .least = totals_from(arguments, "--min-"),
+                                             .most = totals_from(arguments, "--max-")};
+            return submit::scale_workflow(job_order(arguments), target, standard_streams());
           }};
 }
 
@@ -121,7 +121,7 @@ Command describe_cancel() {
               throw UserError(
                   {{.file = file, .problem = "there is no such workflow, and no state folder " + state}});
             }
-            return cancel_workflow(state, current_environment(), standard_streams());
+            return submit::cancel_workflow(state, current_environment(), standard_streams());
           }};
 }
 

@@ -3,18 +3,19 @@
 
 #include <thread>
 
+#include "cli/viewing.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/common.h"
 #include "packrun/view/logs.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
 
 std::string_view why_no_log(const view::TaskView& task) {
   if (task.last == nullptr) return "has not started";
-  if (task.last->ending == Ending::none) return "has printed nothing so far";
-  const bool had_log = task.last->log_kind != LogPlace::Kind::silent && task.last->ending != Ending::lost;
+  if (task.last->ending == protocol::Ending::none) return "has printed nothing so far";
+  const bool had_log = task.last->log_kind != protocol::LogLocation::Kind::silent &&
+                       task.last->ending != protocol::Ending::lost;
   return had_log ? "has a log that is no longer there" : "printed nothing";
 }
 
@@ -29,12 +30,13 @@ ExitStatus show_log(const Arguments& arguments) {
     on_terminal ? print_result(cleaner.clean(text)) : print_result(text);
   };
   for (bool found = false;; std::this_thread::sleep_for(kPause)) {
-    const view::Snapshot snapshot = observer.look();
+    const view::Snapshot snapshot = observer.snapshot();
     const bool active = follow && snapshot.is_active();
     if (active && snapshot.history.latest_run() == nullptr) continue;
     const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
     found = reader.read_more(snapshot, task, output) || found;
-    if (active && (task.state == TaskState::running || task.state == TaskState::pending)) continue;
+    if (active && (task.state == store::TaskState::running || task.state == store::TaskState::pending))
+      continue;
     print_result(cleaner.finish());
     warn_of_damage(snapshot);
     if (!found) fmt::print(stderr, "{} {}\n", printable(task.name()), why_no_log(task));

@@ -8,13 +8,13 @@
 #include <filesystem>
 #include <set>
 
+#include "cli/viewing.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/batch_system.h"
 #include "packrun/batch/launch.h"
 #include "packrun/cli/common.h"
-#include "packrun/runner/errand.h"
-#include "packrun/runner/world.h"
-#include "viewing.h"
+#include "packrun/runtime/errand.h"
+#include "packrun/runtime/world.h"
 
 namespace packrun::cli {
 namespace {
@@ -22,17 +22,17 @@ namespace {
 void print_nodes(const Arguments& arguments, const std::vector<view::JobNode>& nodes) {
   if (arguments.has("--json")) return print_result(view::nodes_json(nodes));
   if (nodes.empty()) return;
-  print_result(
-      view::render(view::node_lines(nodes), view::detect_terminal(STDOUT_FILENO, current_environment())));
+  print_result(render(view::node_lines(nodes), detect_terminal(STDOUT_FILENO, current_environment())));
 }
 
-ExitStatus run_errand(const Arguments& arguments, World& world) {
-  NodeCommand errand{.words = arguments.after_dashes, .folder = std::filesystem::current_path().string()};
+ExitStatus run_errand(const Arguments& arguments, runtime::World& world) {
+  runtime::NodeCommand errand{.words = arguments.after_dashes,
+                              .folder = std::filesystem::current_path().string()};
   if (arguments.has("WF")) {
-    const Workflow workflow = load(arguments);
+    const workflow::Workflow workflow = load(arguments);
     errand = {errand.words, workflow.folder, workflow.setup, workflow.env};
   }
-  const auto answers = run_on_each_node(world, errand);
+  const auto answers = runtime::run_on_each_node(world, errand);
   if (arguments.has("--json")) print_result(view::answers_json(answers));
   ExitStatus status = ExitStatus::ok;
   for (const view::NodeAnswer& answer : answers) {
@@ -53,14 +53,14 @@ JobSettings nodes_launch_settings(const Arguments& arguments) {
 }
 
 ExitStatus visit_nodes(const Arguments& arguments) {
-  const WorldOptions options{.arguments = arguments.all,
-                             .stated = stated_capacity(arguments),
-                             .before_launch = [&] { return nodes_launch_settings(arguments); },
-                             .beside_a_run = true};
-  return with_world(options, [&](World& world) {
+  const runtime::WorldOptions options{.arguments = arguments.all,
+                                      .stated = stated_capacity(arguments),
+                                      .before_launch = [&] { return nodes_launch_settings(arguments); },
+                                      .beside_a_run = true};
+  return runtime::with_world(options, [&](runtime::World& world) {
     if (!arguments.after_dashes.empty()) return run_errand(arguments, world);
     std::vector<view::JobNode> nodes;
-    for (const NodeInfo& info : world.nodes())
+    for (const protocol::NodeInfo& info : world.nodes())
       nodes.push_back({world.allocation() ? world.allocation()->job : "", info});
     print_nodes(arguments, nodes);
     return ExitStatus::ok;
@@ -71,7 +71,7 @@ ExitStatus visit_nodes(const Arguments& arguments) {
 ExitStatus visit_live_jobs(const Arguments& arguments, const view::Snapshot& snapshot) {
   std::set<std::string> jobs;
   for (std::size_t run = 0; run < snapshot.live.size(); ++run) {
-    const Owner& owner = snapshot.history.runs[run].started.owner;
+    const store::RunOwner& owner = snapshot.history.runs[run].started.owner;
     if (!snapshot.live[run]) continue;
     if (owner.scheduler != "slurm") {
       throw UserError("only a Slurm job takes commands from outside",
@@ -93,11 +93,11 @@ ExitStatus show_nodes(const Arguments& arguments) {
     throw UserError("there is no command after --", "add one, as in `packrun nodes -- df -h /tmp`");
   }
   const Environment environment = current_environment();
-  if (!arguments.has("WF") || enclosing_job(environment) || detect_launcher(environment)) {
+  if (!arguments.has("WF") || batch::enclosing_job(environment) || batch::detect_launcher(environment)) {
     return visit_nodes(arguments);
   }
   view::Observer observer = observe(arguments, false);
-  const view::Snapshot snapshot = observer.look();
+  const view::Snapshot snapshot = observer.snapshot();
   warn_of_damage(snapshot);
   if (!snapshot.any_live()) fmt::print(stderr, "no job is running {}\n", printable(*arguments.value("WF")));
   if (!arguments.after_dashes.empty()) return visit_live_jobs(arguments, snapshot);

@@ -3,11 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "cli/viewing.h"
 #include "packrun/base/failure.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/command.h"
 #include "packrun/cli/manual.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "cli/viewing.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/common.h"
-#include "packrun/jobs/shapes.h"
 #include "packrun/simulate/plan_output.h"
 #include "packrun/simulate/trace.h"
-#include "packrun/state/store.h"
-#include "viewing.h"
+#include "packrun/store/state_folder.h"
+#include "packrun/submit/shapes.h"
 
 namespace packrun::cli {
 namespace {
@@ -64,10 +64,10 @@ simulate::Plan plan_trace(const Arguments& arguments, const std::string& file) {
 }
 
 /// What `submit` would ask for.
-JobShape requested_job(const Arguments& arguments, const Workflow& workflow) {
-  const std::string name = arguments.value("--job").value_or(shape_names(workflow).front());
-  steps_of_shape(workflow, name);  // Refuses an unknown name.
-  ShapeSources sources{.flags_for = name};
+submit::JobShape requested_job(const Arguments& arguments, const workflow::Workflow& workflow) {
+  const std::string name = arguments.value("--job").value_or(submit::shape_names(workflow).front());
+  submit::steps_of_shape(workflow, name);  // Refuses an unknown name.
+  submit::ShapeSources sources{.flags_for = name};
   for (const auto& [key, flag] : {std::pair{"nodes", "--nodes"},
                                   {"node_cpus", "--node-cpus"},
                                   {"node_memory", "--node-memory"},
@@ -75,23 +75,24 @@ JobShape requested_job(const Arguments& arguments, const Workflow& workflow) {
                                   {"time", "--time"}}) {
     if (arguments.has(flag)) sources.flags[key] = {arguments.values(flag), flag};
   }
-  if (const auto site = arguments.value("--site")) sources.site = load_site(*site);
-  const std::vector<JobShape> shapes = job_shapes(workflow, demands_of(workflow), sources);
+  if (const auto site = arguments.value("--site")) sources.site = workflow::load_site(*site);
+  const std::vector<submit::JobShape> shapes =
+      submit::job_shapes(workflow, submit::demands_of(workflow), sources);
   return *std::find_if(shapes.begin(), shapes.end(),
-                       [&](const JobShape& shape) { return shape.name == name; });
+                       [&](const submit::JobShape& shape) { return shape.name == name; });
 }
 
 /// Completes the job from the last run's nodes, or else from this machine. Says in `source` which it used.
-simulate::Shape planned_shape(const Arguments& arguments, const Workflow& workflow, const History& history,
-                              std::string& source) {
-  const JobShape job = requested_job(arguments, workflow);
-  const JobRequest& request = job.request;
+simulate::Shape planned_shape(const Arguments& arguments, const workflow::Workflow& workflow,
+                              const store::History& history, std::string& source) {
+  const submit::JobShape job = requested_job(arguments, workflow);
+  const batch::JobRequest& request = job.request;
   const bool has_table = !workflow.job.empty() || !workflow.jobs.empty() || arguments.has("--site");
-  const RunHistory* last = history.latest_run();
+  const store::RunHistory* last = history.latest_run();
   if (last != nullptr && last->nodes.empty()) last = nullptr;
-  const NodeInfo known = last != nullptr
-                             ? last->nodes.front()
-                             : detect_capacity({.ranks = {own_rank_view(current_environment())}}).info;
+  const protocol::NodeInfo known =
+      last != nullptr ? last->nodes.front()
+                      : node::detect_capacity({.ranks = {node::own_rank_view(current_environment())}}).info;
 
   simulate::Shape shape{.nodes = request.nodes, .node = request.node, .time = request.time};
   std::vector<std::string> borrowed;
@@ -103,7 +104,7 @@ simulate::Shape planned_shape(const Arguments& arguments, const Workflow& workfl
     shape.node.cpus = known.cpus;
     borrowed.emplace_back("CPUs");
   }
-  if ((!has_table && !arguments.has("--node-memory")) || request.memory != MemoryAsk::size) {
+  if ((!has_table && !arguments.has("--node-memory")) || request.memory != batch::MemoryAsk::size) {
     shape.node.memory = known.memory_limit;
     borrowed.emplace_back("memory");
   }
@@ -126,18 +127,19 @@ simulate::Shape planned_shape(const Arguments& arguments, const Workflow& workfl
   return shape;
 }
 
-bool has_work(const Graph& graph) {
-  for (const Span& span : graph.catalog().spans()) {
-    if (graph.count(span.step, Progress::done) < span.end) return true;
+bool has_work(const graph::TaskGraph& graph) {
+  for (const graph::TaskRange& span : graph.catalog().ranges()) {
+    if (graph.count(span.step, graph::TaskPhase::done) < span.end) return true;
   }
   return false;
 }
 
-void add_plan_notes(const Workflow& workflow, const simulate::Figures& figures, simulate::Plan& plan) {
+void add_plan_notes(const workflow::Workflow& workflow, const simulate::RecordedWorkload& figures,
+                    simulate::Plan& plan) {
   const simulate::Shape& shape = plan.prediction.shape;
   std::vector<std::string> untimed;
   std::vector<std::string> unsized;
-  for (const simulate::StepFigures& step : plan.steps) {
+  for (const simulate::StepStats& step : plan.steps) {
     if (step.time_source == simulate::Source::assumed) untimed.push_back(step.name);
     if (step.memory_source == simulate::Source::assumed) unsized.push_back(step.name);
   }
@@ -145,7 +147,7 @@ void add_plan_notes(const Workflow& workflow, const simulate::Figures& figures, 
   bool shares_gpus = false;
   for (std::size_t step = 0; step < workflow.steps.size(); ++step) {
     if (!shape.steps[step]) elsewhere.push_back(workflow.steps[step].name());
-    shares_gpus = shares_gpus || (shape.steps[step] && workflow.steps[step].needs.gpu_memory);
+    shares_gpus = shares_gpus || (shape.steps[step] && workflow.steps[step].resources.gpu_memory);
   }
   const auto note = [&](const std::vector<std::string>& names, std::string_view text) {
     if (!names.empty()) plan.notes.push_back(fmt::format("{}: {}", join(names, ", "), text));
@@ -162,30 +164,30 @@ void add_plan_notes(const Workflow& workflow, const simulate::Figures& figures, 
 simulate::Plan plan_workflow(const Arguments& arguments) {
   if (!arguments.has("WF")) throw UserError("plan needs a workflow file", "name one, or give --trace FILE");
   refuse_options(arguments, {"--budgets"}, "needs --trace");
-  const Workflow workflow = load(arguments);
-  const History history = load_history(*real_disk(state_folder(arguments)));
+  const workflow::Workflow workflow = load(arguments);
+  const store::History history = store::load_history(*store::real_disk(state_folder(arguments)));
   for (const Diagnostic& damage : history.damage) fmt::print(stderr, "{}\n", to_string(damage));
 
   simulate::Plan plan;
   const simulate::Shape shape = planned_shape(arguments, workflow, history, plan.shape_source);
-  Outset outset = outset_of(workflow, history);
+  resume::PlanInput outset = resume::plan_input(workflow, history);
   const bool all_done = !has_work(*outset.graph);
   if (all_done) plan.notes.emplace_back("every task is done, so this is a plan for running them all again");
   if (all_done || arguments.has("--all")) {
-    outset.graph = std::make_unique<Graph>(workflow);
+    outset.graph = std::make_unique<graph::TaskGraph>(workflow);
     outset.graph->introduce_all();
   }
 
-  simulate::Figures figures(workflow, history, outset,
-                            duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
+  simulate::RecordedWorkload figures(
+      workflow, history, outset, duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
   plan.prediction = figures.predict(shape);
   plan.steps = figures.steps();
   add_plan_notes(workflow, figures, plan);
   if (plan.steps.empty()) return plan;
 
-  const bool sized = std::none_of(
-      plan.steps.begin(), plan.steps.end(),
-      [](const simulate::StepFigures& step) { return step.memory_source == simulate::Source::assumed; });
+  const bool sized = std::none_of(plan.steps.begin(), plan.steps.end(), [](const simulate::StepStats& step) {
+    return step.memory_source == simulate::Source::assumed;
+  });
   Resources largest = figures.largest_task();
   // Advice to ask for less would rest on nothing.
   if (!sized) largest.memory = std::max(largest.memory, simulate::node_of({}, shape.node).memory);

@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "cli/viewing.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/common.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
@@ -31,7 +31,7 @@ ExitStatus write_report(const Arguments& arguments) {
                     "name another file with -o");
   }
   view::Observer observer = observe(arguments, true);
-  const view::Snapshot snapshot = observer.look();
+  const view::Snapshot snapshot = observer.snapshot();
   warn_of_damage(snapshot);
   if (snapshot.history.runs.empty()) {
     throw UserError("there is nothing to report, since the workflow has not run yet",

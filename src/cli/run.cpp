@@ -1,28 +1,28 @@
 #include <algorithm>
 
+#include "cli/selecting.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 #include "packrun/cli/common.h"
-#include "packrun/runner/master.h"
-#include "packrun/state/store.h"
-#include "selecting.h"
+#include "packrun/runtime/master.h"
+#include "packrun/store/state_folder.h"
 
 namespace packrun::cli {
 namespace {
 
-JobRole role_of(const Arguments& arguments) {
+submit::JobRole role_of(const Arguments& arguments) {
   return {arguments.value("--job").value_or(""), arguments.value("--submission").value_or(""),
           arguments.has("--resubmit")};
 }
 
 std::optional<std::string> text_as_submitted(const Arguments& arguments) {
-  return submitted_text(state_folder(arguments), role_of(arguments), current_environment());
+  return submit::submitted_text(state_folder(arguments), role_of(arguments), current_environment());
 }
 
 /// The keys of `[job]` that matter inside a job, as its shape and the flags override them.
-JobSettings settings_in_job(const Workflow& workflow, const Arguments& arguments) {
+JobSettings settings_in_job(const workflow::Workflow& workflow, const Arguments& arguments) {
   JobSettings settings = workflow.job;
-  for (const NamedJob& job : workflow.jobs) {
+  for (const workflow::NamedJob& job : workflow.jobs) {
     if (job.name != arguments.value("--job")) continue;
     for (const auto& [key, setting] : job.settings) settings[key] = setting;
   }
@@ -36,37 +36,38 @@ JobSettings settings_in_job(const Workflow& workflow, const Arguments& arguments
 
 JobSettings check_before_launch(const Arguments& arguments) {
   Diagnostics printed_by_the_master;
-  const LoadOptions options{overrides(arguments), current_environment(), text_as_submitted(arguments)};
-  return settings_in_job(load_workflow(arguments.value("WF").value_or(""), options, printed_by_the_master),
-                         arguments);
+  const workflow::LoadOptions options{overrides(arguments), current_environment(),
+                                      text_as_submitted(arguments)};
+  return settings_in_job(
+      workflow::load_workflow(arguments.value("WF").value_or(""), options, printed_by_the_master), arguments);
 }
 
 void fold_after_kill(const std::string& folder) {
   try {
-    fold_checkpoint(*real_disk(folder));
+    store::compact_checkpoint(*store::real_disk(folder));
   } catch (const SaveError& error) {
     log::warning(std::string("checkpoint.h5 is behind the journal: ") + error.what());
   }
 }
 
 ExitStatus run_workflow(const Arguments& arguments) {
-  RunOptions options{.state_folder = state_folder(arguments),
-                     .arguments = shell_quote(arguments.value("WF").value_or("")),
-                     .version = PACKRUN_VERSION,
-                     .selection = selection(arguments),
-                     .overrides = overrides(arguments),
-                     .role = role_of(arguments),
-                     .time = duration_value(arguments, "--time"),
-                     .started = monotonic_now()};
+  runtime::RunOptions options{.state_folder = state_folder(arguments),
+                              .arguments = shell_quote(arguments.value("WF").value_or("")),
+                              .version = PACKRUN_VERSION,
+                              .selection = selection(arguments),
+                              .overrides = overrides(arguments),
+                              .role = role_of(arguments),
+                              .time = duration_value(arguments, "--time"),
+                              .started = monotonic_now()};
   if (const auto state = arguments.value("--state")) options.arguments += " --state " + shell_quote(*state);
-  const WorldOptions world_options{.arguments = arguments.all,
-                                   .stated = stated_capacity(arguments),
-                                   .before_launch = [&] { return check_before_launch(arguments); },
-                                   .after_killed = [&] { fold_after_kill(options.state_folder); }};
-  return with_world(world_options, [&](World& world) {
-    const Workflow workflow = load(arguments, text_as_submitted(arguments));
+  const runtime::WorldOptions world_options{.arguments = arguments.all,
+                                            .stated = stated_capacity(arguments),
+                                            .before_launch = [&] { return check_before_launch(arguments); },
+                                            .after_killed = [&] { fold_after_kill(options.state_folder); }};
+  return runtime::with_world(world_options, [&](runtime::World& world) {
+    const workflow::Workflow workflow = load(arguments, text_as_submitted(arguments));
     options.scratch_dir = join(settings_in_job(workflow, arguments)["scratch_dir"].values, "");
-    return run_master(world, workflow, options);
+    return runtime::run_master(world, workflow, options);
   });
 }
 

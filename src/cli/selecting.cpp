@@ -1,4 +1,4 @@
-#include "selecting.h"
+#include "cli/selecting.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ std::vector<Option> selection_options() {
        "[PATTERN]"}};
 }
 
-Selection selection(const Arguments& arguments) {
+resume::Selection selection(const Arguments& arguments) {
   // An unset variable in a job script must not come to mean every task.
   for (const std::string flag : {"--only", "--rerun"}) {
     const std::vector<std::string> patterns = arguments.values(flag);

@@ -3,12 +3,12 @@
 #include <vector>
 
 #include "packrun/cli/command.h"
-#include "packrun/state/survey.h"
+#include "packrun/resume/dry_run.h"
 
 namespace packrun::cli {
 
 /// `--only`, `--rerun` and `--keep`.
 std::vector<Option> selection_options();
-Selection selection(const Arguments& arguments);
+resume::Selection selection(const Arguments& arguments);
 
 }  // namespace packrun::cli

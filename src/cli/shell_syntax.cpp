@@ -1,13 +1,13 @@
-#include "shell_syntax.h"
+#include "cli/shell_syntax.h"
 
 #include <fmt/core.h>
 
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/command.h"
 
 namespace packrun::cli {
 
-Diagnostics check_shell_syntax(const Workflow& workflow) {
+Diagnostics check_shell_syntax(const workflow::Workflow& workflow) {
   Diagnostics found;
   const Environment environment{{"PATH", lookup(current_environment(), "PATH").value_or("")}};
   const auto check = [&](const std::string& script, const std::string& key, std::uint32_t line) {
@@ -22,7 +22,7 @@ Diagnostics check_shell_syntax(const Workflow& workflow) {
                      "check its quotes and brackets, and that each block is closed", Severity::warning});
   };
   check(workflow.setup, "`setup`", 0);
-  for (const Step& step : workflow.steps) {
+  for (const workflow::Step& step : workflow.steps) {
     const std::string place = fmt::format(" in [steps.{}]", step.name());
     check(step.command.setup, "`setup`" + place, step.line);
     check(step.command.run, "`run`" + place, step.line);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "cli/viewing.h"
 #include "packrun/cli/common.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
@@ -21,10 +21,10 @@ ExitStatus status(const Arguments& arguments) {
     constexpr Duration kShortest = std::chrono::milliseconds(100);
     view::watch_status(observer, std::max(interval.value_or(std::chrono::seconds(1)), kShortest));
   } else if (arguments.has("--json")) {
-    print_result(view::status_json(observer.look()));
+    print_result(view::status_json(observer.snapshot()));
   } else {
-    const view::Terminal terminal = view::detect_terminal(STDOUT_FILENO, current_environment());
-    print_result(view::render(view::status_lines(observer.look(), terminal), terminal));
+    const Terminal terminal = detect_terminal(STDOUT_FILENO, current_environment());
+    print_result(render(view::status_lines(observer.snapshot(), terminal), terminal));
   }
   return ExitStatus::ok;
 }

@@ -1,7 +1,7 @@
 #include "packrun/view/tasks.h"
 
+#include "cli/viewing.h"
 #include "packrun/cli/common.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
@@ -11,7 +11,7 @@ ExitStatus tasks(const Arguments& arguments) {
   const bool csv = arguments.has("--csv");
   if (json && csv) throw UserError("--json and --csv do not go together", "choose one");
   view::Observer observer = observe(arguments, false);
-  const view::Snapshot snapshot = observer.look();
+  const view::Snapshot snapshot = observer.snapshot();
   warn_of_damage(snapshot);
   const auto format = json ? view::TableFormat::json : csv ? view::TableFormat::csv : view::TableFormat::text;
   view::write_tasks(snapshot, format, arguments.has("--failed"), print_result);

@@ -1,4 +1,4 @@
-#include "viewing.h"
+#include "cli/viewing.h"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -2,20 +2,20 @@
 
 #include <unistd.h>
 
+#include "cli/viewing.h"
 #include "packrun/cli/common.h"
-#include "viewing.h"
 
 namespace packrun::cli {
 namespace {
 
 ExitStatus why(const Arguments& arguments) {
   view::Observer observer = observe(arguments, true);
-  const view::Snapshot snapshot = observer.look();
+  const view::Snapshot snapshot = observer.snapshot();
   warn_of_damage(snapshot);
   const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
-  const view::Terminal terminal = view::detect_terminal(STDOUT_FILENO, current_environment());
+  const Terminal terminal = detect_terminal(STDOUT_FILENO, current_environment());
   print_result(arguments.has("--json") ? view::why_json(snapshot, task)
-                                       : view::render(view::why_lines(snapshot, task, terminal), terminal));
+                                       : render(view::why_lines(snapshot, task, terminal), terminal));
   return ExitStatus::ok;
 }
 

@@ -1,12 +1,12 @@
-#include "attempts.h"
+#include "node/attempts.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "diagnosis.h"
-#include "leftovers.h"
+#include "node/diagnosis.h"
+#include "node/leftovers.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
@@ -28,7 +28,7 @@ Attempts::Attempts(Post& post, UnfinishedMarks& marks, Assign assignment)
       variables_(assignment_),
       executor_(post, assignment_, variables_),
       log_(assignment_.site, post.board()) {
-  const StepCommand& step = assignment_.step;
+  const protocol::StepCommand& step = assignment_.step;
   touches_files_ = step.scratch || !step.inputs.empty() || !step.outputs.empty() || !step.workdir.empty();
   const std::string& folder = assignment_.site.folder;
   if (chdir(folder.c_str()) != 0) folder_error_ = folder_failure("enter the workflow's folder", folder);
@@ -60,8 +60,8 @@ void Attempts::run(const order::Start& start) {
 
   post_.children().drain_output();
   judge(start, result, outcome);
-  if (ended.ending == Ending::done) save_outputs(paths, outcome);
-  if (ended.ending == Ending::done && !paths.mark.empty()) marks_.succeed(paths.mark);
+  if (ended.ending == protocol::Ending::done) save_outputs(paths, outcome);
+  if (ended.ending == protocol::Ending::done && !paths.mark.empty()) marks_.succeed(paths.mark);
   // With no rank to hear of it, a packed log must stay where Began said it is.
   if (!post_.connected()) log_.leave_in_place();
   ended.log = log_.end();
@@ -75,7 +75,7 @@ void Attempts::run(const order::Start& start) {
 }
 
 std::string Attempts::resolve(const order::Start& start, Paths& paths) {
-  const StepCommand& step = assignment_.step;
+  const protocol::StepCommand& step = assignment_.step;
   const Site& site = assignment_.site;
   if (step.scratch && site.scratch_error.empty()) paths.scratch = site.scratch_of(start.attempt);
   std::string error = step.scratch && !site.scratch_error.empty() ? site.scratch_error : folder_error_;
@@ -117,7 +117,7 @@ std::string Attempts::prepare(const Paths& paths, report::Ended& ended) {
   }
   std::string error = make_output_folders(paths.outputs);
   if (error.empty() && !paths.mark.empty()) error = marks_.begin(paths.mark, paths.outputs);
-  ended.inputs = print_inputs(paths.inputs, paths.outputs, ReadContents::yes);
+  ended.inputs = fingerprint_inputs(paths.inputs, paths.outputs, ReadContents::yes);
   return error;
 }
 
@@ -145,7 +145,7 @@ Result Attempts::execute(const order::Start& start, const Paths& paths) {
 
 void Attempts::judge(const order::Start& start, const Result& result, Outcome& outcome) const {
   report::Ended& ended = outcome.ended;
-  const auto end_as = [&](Ending ending, std::string reason) {
+  const auto end_as = [&](protocol::Ending ending, std::string reason) {
     ended.ending = ending;
     ended.reason = std::move(reason);
   };
@@ -154,19 +154,21 @@ void Attempts::judge(const order::Start& start, const Result& result, Outcome& o
   ended.peak = result.spent.largest;
   outcome.evicted = result.cut == Cut::evicted;
 
-  if (result.cut == Cut::lost) return end_as(Ending::lost, kLeaseLapsed);
+  if (result.cut == Cut::lost) return end_as(protocol::Ending::lost, kLeaseLapsed);
   if (result.cut == Cut::stop || post_.board().signal != 0)
-    return end_as(Ending::interrupted, "the run was stopping");
-  if (result.cut == Cut::evicted) return end_as(Ending::crowded_out, "its node ran short of memory");
+    return end_as(protocol::Ending::interrupted, "the run was stopping");
+  if (result.cut == Cut::evicted)
+    return end_as(protocol::Ending::crowded_out, "its node ran short of memory");
   if (result.cut == Cut::timeout) {
-    return end_as(Ending::timed_out,
+    return end_as(protocol::Ending::timed_out,
                   fmt::format("timed out after {}", to_string(start.timeout.value_or(Duration{}))));
   }
-  if (result.failure.empty()) return end_as(Ending::done, "");
+  if (result.failure.empty()) return end_as(protocol::Ending::done, "");
 
   const auto& complaint = result.complaint;
-  if (!complaint || (complaint->ending == Ending::gpu_memory_failed && start.reservation.devices.empty())) {
-    return end_as(Ending::failed, result.failure);
+  if (!complaint ||
+      (complaint->ending == protocol::Ending::gpu_memory_failed && start.reservation.devices.empty())) {
+    return end_as(protocol::Ending::failed, result.failure);
   }
   const bool said = result.failure.starts_with(complaint->line);
   end_as(complaint->ending, said ? result.failure : fmt::format("{}: {}", result.failure, complaint->line));
@@ -180,7 +182,7 @@ void Attempts::save_outputs(Paths& paths, Outcome& outcome) {
     return;
   }
   outcome.ended.reason = secure_outputs(paths.outputs, paths.output_names);
-  if (!outcome.ended.reason.empty()) outcome.ended.ending = Ending::failed;
+  if (!outcome.ended.reason.empty()) outcome.ended.ending = protocol::Ending::failed;
 }
 
 void Attempts::complain_of_server(const std::string& complaint) {

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "executor.h"
-#include "outputs.h"
-#include "post.h"
-#include "task_log.h"
+#include "node/executor.h"
+#include "node/outputs.h"
+#include "node/post.h"
+#include "node/task_log.h"
 
 namespace packrun::node {
 

@@ -5,17 +5,15 @@
 #include <algorithm>
 #include <set>
 
-#include "cgroup.h"
-#include "devices.h"
+#include "node/cgroup.h"
+#include "node/devices.h"
+#include "node/placement.h"
+#include "node/procfs.h"
 #include "packrun/base/files.h"
-#include "packrun/schedule/guard.h"
-#include "placement.h"
-#include "procfs.h"
+#include "packrun/node/guard.h"
 
-namespace packrun {
+namespace packrun::node {
 namespace {
-
-using namespace node;
 
 std::vector<int> affinity_of(pid_t pid) {
   return parse_cpu_list(field(ProcFile(pid, "status").read().value_or(""), "Cpus_allowed_list:"));
@@ -43,7 +41,7 @@ void detect_cpus(const CapacityQuery& query, Capacity& capacity) {
     if (allowed.size() > mask.size()) capacity.cpu_ids = std::move(allowed);
   }
 
-  NodeInfo& info = capacity.info;
+  protocol::NodeInfo& info = capacity.info;
   const auto use = [&](int cpus, std::string source) {
     info.cpus = cpus;
     info.cpus_source = std::move(source);
@@ -58,7 +56,7 @@ void detect_cpus(const CapacityQuery& query, Capacity& capacity) {
   if (ours && info.cpus > 1) capacity.places = locate_cpus(capacity.cpu_ids);
 }
 
-void detect_memory(const CapacityQuery& query, NodeInfo& info) {
+void detect_memory(const CapacityQuery& query, protocol::NodeInfo& info) {
   const auto use = [&](Bytes limit, std::string source) {
     info.memory_limit = limit;
     info.memory_source = std::move(source);
@@ -71,7 +69,7 @@ void detect_memory(const CapacityQuery& query, NodeInfo& info) {
   const Bytes granted = query.grant ? query.grant->memory.value_or(Bytes{}) : Bytes{};
   if (query.grant && granted > Bytes{} && granted <= info.memory_limit) use(granted, query.grant->source);
   if (query.stated.memory) use(*query.stated.memory, "--node-memory");
-  info.memory = info.memory_limit - guard::reserve(info.memory_limit);
+  info.memory = info.memory_limit - protocol::memory_reserve(info.memory_limit);
 }
 
 }  // namespace
@@ -95,4 +93,4 @@ Capacity detect_capacity(const CapacityQuery& query) {
   return capacity;
 }
 
-}  // namespace packrun
+}  // namespace packrun::node

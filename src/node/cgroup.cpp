@@ -1,11 +1,11 @@
-#include "cgroup.h"
+#include "node/cgroup.h"
 
 #include <algorithm>
 #include <string_view>
 
+#include "node/procfs.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "procfs.h"
 
 namespace packrun::node {
 namespace {

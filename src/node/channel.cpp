@@ -1,4 +1,4 @@
-#include "channel.h"
+#include "node/channel.h"
 
 #include <sys/socket.h>
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "node/protocol.h"
 #include "packrun/base/owned.h"
-#include "protocol.h"
 
 namespace packrun::node {
 

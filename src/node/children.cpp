@@ -1,4 +1,4 @@
-#include "children.h"
+#include "node/children.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -10,8 +10,8 @@
 #include <array>
 #include <cerrno>
 
-#include "channel.h"
-#include "procfs.h"
+#include "node/channel.h"
+#include "node/procfs.h"
 
 namespace packrun::node {
 namespace {

@@ -1,4 +1,4 @@
-#include "command.h"
+#include "node/command.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

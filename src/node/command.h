@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "children.h"
+#include "node/children.h"
 #include "packrun/base/environment.h"
 
 namespace packrun::node {

@@ -1,4 +1,4 @@
-#include "crew.h"
+#include "node/crew.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -12,7 +12,7 @@
 
 namespace packrun::node {
 
-Crew::Crew(KeeperSource::Impl& source) : source_(source), events_(epoll_create1(EPOLL_CLOEXEC)) {
+Crew::Crew(ForkServer::Impl& source) : source_(source), events_(epoll_create1(EPOLL_CLOEXEC)) {
   epoll_event bell{.events = EPOLLIN, .data = {.ptr = nullptr}};
   ensure(epoll_ctl(events_.get(), EPOLL_CTL_ADD, source.bell.get(), &bell) == 0,
          "keepers can be listened to");

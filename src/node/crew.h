@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "channel.h"
-#include "source.h"
-#include "tree_meter.h"
+#include "node/channel.h"
+#include "node/source.h"
+#include "node/tree_meter.h"
 
 namespace packrun::node {
 
@@ -39,7 +39,7 @@ class Crew {
   /// Gets null, last of all, when a keeper has gone.
   using Listener = std::function<void(Hand&, const FromKeeper*)>;
 
-  explicit Crew(KeeperSource::Impl& source);
+  explicit Crew(ForkServer::Impl& source);
   /// Kills what still runs.
   ~Crew();
 
@@ -64,7 +64,7 @@ class Crew {
   void watch(Hand& hand, int operation);
   void push(Hand& hand);
 
-  KeeperSource::Impl& source_;
+  ForkServer::Impl& source_;
   Fd events_;
   std::vector<std::unique_ptr<Hand>> hands_;
   std::vector<Hand*> idle_, unflushed_;

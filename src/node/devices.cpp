@@ -1,13 +1,13 @@
-#include "devices.h"
+#include "node/devices.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "nvml.h"
+#include "node/nvml.h"
+#include "node/procfs.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "procfs.h"
 
 namespace packrun::node {
 namespace {

@@ -1,4 +1,4 @@
-#include "diagnosis.h"
+#include "node/diagnosis.h"
 
 #include <fmt/core.h>
 
@@ -62,9 +62,9 @@ std::optional<MemoryComplaint> find_memory_complaint(std::string_view log) {
   for (auto line = lines.rbegin(); line != lines.rend() && distance < kDeviceReach; ++line) {
     const std::string text = lower(*line);
     const auto quoted = [&] { return printable(trim(*line).substr(0, 200)); };
-    if (is_device_complaint(text)) return MemoryComplaint{Ending::gpu_memory_failed, quoted()};
+    if (is_device_complaint(text)) return MemoryComplaint{protocol::Ending::gpu_memory_failed, quoted()};
     if (!host && distance < kHostReach && is_host_complaint(text))
-      host = {Ending::allocation_failed, quoted()};
+      host = {protocol::Ending::allocation_failed, quoted()};
     // Indented lines are a stack trace.
     if (!trim(text).empty() && text.front() != ' ' && text.front() != '\t') ++distance;
   }

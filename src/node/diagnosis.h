@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "children.h"
-#include "packrun/schedule/messages.h"
+#include "node/children.h"
+#include "packrun/protocol/messages.h"
 
 // What a failure says about itself.
 namespace packrun::node {
@@ -14,7 +14,7 @@ namespace packrun::node {
 std::string describe_exit(const Exit& exit);
 
 struct MemoryComplaint {
-  Ending ending = Ending::allocation_failed;  ///< Or gpu_memory_failed.
+  protocol::Ending ending = protocol::Ending::allocation_failed;  ///< Or gpu_memory_failed.
   std::string line;
 };
 

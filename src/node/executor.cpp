@@ -1,4 +1,4 @@
-#include "executor.h"
+#include "node/executor.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "diagnosis.h"
+#include "node/diagnosis.h"
+#include "node/procfs.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "procfs.h"
 
 namespace packrun::node {
 namespace {
@@ -75,7 +75,7 @@ std::optional<pid_t> Executor::spawn(Variables values, const std::string& folder
 }
 
 Result Executor::run(const std::string& folder, std::optional<Duration> timeout) {
-  const StepCommand& step = assignment_.step;
+  const protocol::StepCommand& step = assignment_.step;
   const Limits limits{deadline_after(timeout), step.stop_signal, step.stop_grace.value_or(2s)};
   return step.persistent ? ask_server(folder, limits) : run_once(folder, limits);
 }

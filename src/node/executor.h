@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "command.h"
-#include "diagnosis.h"
-#include "post.h"
-#include "task_environment.h"
+#include "node/command.h"
+#include "node/diagnosis.h"
+#include "node/post.h"
+#include "node/task_environment.h"
 
 namespace packrun::node {
 

@@ -1,4 +1,4 @@
-#include "keeper.h"
+#include "node/keeper.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,12 +9,12 @@
 #include <exception>
 #include <thread>
 
-#include "attempts.h"
-#include "leftovers.h"
+#include "node/attempts.h"
+#include "node/leftovers.h"
+#include "node/setup.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "setup.h"
 
 namespace packrun::node {
 namespace {

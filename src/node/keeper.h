@@ -1,6 +1,6 @@
 #pragma once
 
-#include "board.h"
+#include "node/board.h"
 #include "packrun/base/owned.h"
 
 namespace packrun::node {

@@ -1,4 +1,4 @@
-#include "leftovers.h"
+#include "node/leftovers.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -12,9 +12,9 @@
 #include <thread>
 #include <tuple>
 
+#include "node/procfs.h"
+#include "node/task_environment.h"
 #include "packrun/base/files.h"
-#include "procfs.h"
-#include "task_environment.h"
 
 namespace packrun::node {
 namespace {

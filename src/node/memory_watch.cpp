@@ -1,4 +1,4 @@
-#include "memory_watch.h"
+#include "node/memory_watch.h"
 
 #include <fmt/core.h>
 
@@ -32,8 +32,8 @@ std::string past_the_cap(Bytes used, Bytes max_memory) {
 
 }  // namespace
 
-MemoryWatch::MemoryWatch(const Capacity& capacity, KeeperSource::Impl& source, Crew& crew, Slots& slots,
-                         std::vector<Report>& reports)
+MemoryWatch::MemoryWatch(const Capacity& capacity, ForkServer::Impl& source, Crew& crew, Slots& slots,
+                         std::vector<protocol::Report>& reports)
     : capacity_(capacity),
       crew_(crew),
       slots_(slots),
@@ -132,15 +132,15 @@ void MemoryWatch::sample_devices() {
   }
 }
 
-guard::Picture MemoryWatch::picture(Instant now) const {
-  guard::Picture node{.limit = capacity_.info.memory_limit, .other = view_.other};
-  node.holders.reserve(slots_.size());
+guard::MemorySnapshot MemoryWatch::picture(Instant now) const {
+  guard::MemorySnapshot node{.limit = capacity_.info.memory_limit, .unowned = view_.other};
+  node.slots.reserve(slots_.size());
   for (const auto& [id, slot] : slots_) {
-    node.holders.push_back({.slot = id,
-                            .budget = slot.reservation.memory,
-                            .used = slot.used,
-                            .work = age_of(slot, now).value_or(Duration{}) * slot.reservation.cpus,
-                            .leaving = !slot.leaving.empty()});
+    node.slots.push_back({.slot = id,
+                          .budget = slot.reservation.memory,
+                          .used = slot.used,
+                          .work = age_of(slot, now).value_or(Duration{}) * slot.reservation.cpus,
+                          .leaving = !slot.leaving.empty()});
   }
   return node;
 }
@@ -149,9 +149,9 @@ void MemoryWatch::enforce(Instant now) {
   for (auto& [id, slot] : slots_) {
     const Bytes cap = age_of(slot, now) ? slot.hand->cell.max_memory.load() : Bytes{};
     if (cap > Bytes{} && slot.used > cap)
-      evict(slot, {Ending::over_max_memory, past_the_cap(slot.used, cap)});
+      evict(slot, {protocol::Ending::over_max_memory, past_the_cap(slot.used, cap)});
   }
-  const guard::Picture node = picture(now);
+  const guard::MemorySnapshot node = picture(now);
   const auto victims = guard::choose_victims(node);
   for (const guard::Victim& victim : victims)
     evict(slots_.at(victim.slot), explain(victim, slots_.at(victim.slot)));
@@ -168,12 +168,12 @@ void MemoryWatch::enforce(Instant now) {
 }
 
 Eviction MemoryWatch::explain(const guard::Victim& victim, const Slot& slot) const {
-  const NodeInfo& info = capacity_.info;
+  const protocol::NodeInfo& info = capacity_.info;
   std::string reason =
       fmt::format("stopped at {}, {} its budget of {}, as {} neared its limit of {}", to_string(slot.used),
                   slot.used > slot.reservation.memory ? "over" : "within", to_string(slot.reservation.memory),
                   info.name, to_string(info.memory_limit));
-  if (view_.other > guard::reserve(info.memory_limit)) {
+  if (view_.other > protocol::memory_reserve(info.memory_limit)) {
     reason += fmt::format(", of which {} belonged to no task", to_string(view_.other));
   }
   return {victim.ending, std::move(reason), victim.alone};
@@ -197,7 +197,7 @@ void MemoryWatch::plan_next_sample(Instant now, Duration cost) {
   const Bytes limit = capacity_.info.memory_limit;
   const int cpus = std::min(capacity_.info.cpus, static_cast<int>(capacity_.cpu_ids.size()));
   safe_interval_ =
-      std::max(guard::sampling_interval(view_.free - (limit - guard::level(limit)), cpus), 2 * cost);
+      std::max(guard::sampling_interval(view_.free - (limit - guard::kill_threshold(limit)), cpus), 2 * cost);
   // A short task is looked at a few times too, as long as that is cheap.
   young_interval_ = std::max<Duration>(20ms, 200 * cost);
 
@@ -224,7 +224,7 @@ void MemoryWatch::expect_growth(Instant now) {
 }
 
 bool MemoryWatch::has_room(SlotId id, const Slot& slot) {
-  const guard::Picture node = picture(monotonic_now());
+  const guard::MemorySnapshot node = picture(monotonic_now());
   if (guard::has_room(node, id, slot.reservation.memory)) return true;
   if (reported_excess_ != guard::excess(node)) report(node);
   return false;
@@ -252,18 +252,18 @@ void MemoryWatch::complete(Slot& slot, Outcome& outcome, std::optional<Bytes> ma
     ended.reason = eviction.reason;
     ended.alone = eviction.alone;
   };
-  if (outcome.evicted && ended.ending == Ending::crowded_out) return end_as(slot.eviction);
-  const bool own_end = ended.ending == Ending::done || ended.ending == Ending::failed ||
-                       ended.ending == Ending::allocation_failed;
+  if (outcome.evicted && ended.ending == protocol::Ending::crowded_out) return end_as(slot.eviction);
+  const bool own_end = ended.ending == protocol::Ending::done || ended.ending == protocol::Ending::failed ||
+                       ended.ending == protocol::Ending::allocation_failed;
   if (!own_end) return;
   if (max_memory && ended.peak > *max_memory && peaks.uncounted_file == Bytes{}) {
-    return end_as({Ending::over_max_memory, past_the_cap(ended.peak, *max_memory)});
+    return end_as({protocol::Ending::over_max_memory, past_the_cap(ended.peak, *max_memory)});
   }
   if (ended.exit_code != 128 + SIGKILL) return;
   // Its report may have waited a little in the keeper.
   const Instant now = monotonic_now();
   if (surroundings_.last_oom_kill(now) >= now - ended.elapsed - 10ms) {
-    end_as({Ending::memory_stop,
+    end_as({protocol::Ending::memory_stop,
             fmt::format("killed by the kernel at {}, as {} ran out of memory", to_string(ended.peak),
                         capacity_.info.name),
             slots_.size() == 1});
@@ -271,13 +271,13 @@ void MemoryWatch::complete(Slot& slot, Outcome& outcome, std::optional<Bytes> ma
 }
 
 void MemoryWatch::report_change() {
-  const guard::Picture node = picture(monotonic_now());
+  const guard::MemorySnapshot node = picture(monotonic_now());
   const Bytes excess = guard::excess(node);
   const Bytes change{std::abs((excess - reported_excess_).count())};
   if (change > node.limit / 256 || (change > Bytes{} && excess == Bytes{})) report(node);
 }
 
-void MemoryWatch::report(const guard::Picture& node) {
+void MemoryWatch::report(const guard::MemorySnapshot& node) {
   reported_excess_ = guard::excess(node);
   report::Usage usage{.used = guard::used(node), .excess = reported_excess_, .busy_cpus = busy_cpus_};
   for (const auto& [id, slot] : slots_) {

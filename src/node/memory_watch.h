@@ -3,18 +3,18 @@
 #include <optional>
 #include <vector>
 
-#include "nvml.h"
-#include "packrun/schedule/guard.h"
-#include "slot.h"
-#include "surroundings.h"
+#include "node/nvml.h"
+#include "node/slot.h"
+#include "node/surroundings.h"
+#include "packrun/node/guard.h"
 
 namespace packrun::node {
 
 /// The memory guard's eyes and hands. Its decisions are in schedule/guard.h.
 class MemoryWatch {
  public:
-  MemoryWatch(const Capacity& capacity, KeeperSource::Impl& source, Crew& crew, Slots& slots,
-              std::vector<Report>& reports);
+  MemoryWatch(const Capacity& capacity, ForkServer::Impl& source, Crew& crew, Slots& slots,
+              std::vector<protocol::Report>& reports);
 
   Instant due() const { return std::min(next_sample_, next_heartbeat_); }
   /// Samples, stops tasks if it must, and reports.
@@ -39,15 +39,15 @@ class MemoryWatch {
   void sample_devices();
   void enforce(Instant now);
   void plan_next_sample(Instant now, Duration cost);
-  guard::Picture picture(Instant now) const;
+  guard::MemorySnapshot picture(Instant now) const;
   Eviction explain(const guard::Victim& victim, const Slot& slot) const;
   void report_change();
-  void report(const guard::Picture& node);
+  void report(const guard::MemorySnapshot& node);
 
   const Capacity& capacity_;
   Crew& crew_;
   Slots& slots_;
-  std::vector<Report>& reports_;
+  std::vector<protocol::Report>& reports_;
   Surroundings surroundings_;
   std::optional<GpuWatcher> gpus_;
   ProcFile load_{"/proc/loadavg"};

@@ -1,4 +1,4 @@
-#include "nvml.h"
+#include "node/nvml.h"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

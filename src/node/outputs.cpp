@@ -1,4 +1,4 @@
-#include "outputs.h"
+#include "node/outputs.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -10,11 +10,11 @@
 #include <map>
 #include <set>
 
+#include "node/procfs.h"
+#include "node/task_log.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "procfs.h"
-#include "task_log.h"
 
 namespace packrun::node {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "board.h"
+#include "node/board.h"
 
 namespace packrun::node {
 

@@ -1,4 +1,4 @@
-#include "placement.h"
+#include "node/placement.h"
 
 #ifndef PACKRUN_WITHOUT_HWLOC
 #include <hwloc.h>
@@ -21,14 +21,14 @@ bool has(const std::vector<int>& numbers, int number) {
 #ifdef PACKRUN_WITHOUT_HWLOC
 std::vector<CpuPlace> locate_cpus(const std::vector<int>&, const std::string&) { return {}; }
 #else
-std::vector<CpuPlace> locate_cpus(const std::vector<int>& cpus, const std::string& synthetic) {
+std::vector<CpuLocation> locate_cpus(const std::vector<int>& cpus, const std::string& synthetic) {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) return {};
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, hwloc_topology_destroy);
   if (!synthetic.empty() && hwloc_topology_set_synthetic(topology, synthetic.c_str()) != 0) return {};
   if (hwloc_topology_load(topology) != 0) return {};
 
-  std::vector<CpuPlace> places;
+  std::vector<CpuLocation> places;
   hwloc_obj_t unit = nullptr;
   while ((unit = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, unit)) != nullptr) {
     const auto id = static_cast<int>(unit->os_index);
@@ -43,10 +43,10 @@ std::vector<CpuPlace> locate_cpus(const std::vector<int>& cpus, const std::strin
 }
 #endif
 
-Placer::Placer(std::vector<CpuPlace> places, std::vector<std::vector<int>> near_device)
+Placer::Placer(std::vector<CpuLocation> places, std::vector<std::vector<int>> near_device)
     : places_(std::move(places)), free_(places_.size(), true), device_numas_(near_device.size()) {
   for (std::size_t device = 0; device < near_device.size(); ++device) {
-    for (const CpuPlace& place : places_) {
+    for (const CpuLocation& place : places_) {
       auto& numas = device_numas_[device];
       if (has(near_device[device], place.id) && !has(numas, place.numa)) numas.push_back(place.numa);
     }

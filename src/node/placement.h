@@ -10,13 +10,13 @@ namespace packrun::node {
 
 /// Where each of `cpus` is, from hwloc, with the threads of a core next to each other. `synthetic`
 /// describes another machine, as in `pack:2 numa:1 core:4 pu:2`. Empty if hwloc does not know them all.
-std::vector<CpuPlace> locate_cpus(const std::vector<int>& cpus, const std::string& synthetic = {});
+std::vector<CpuLocation> locate_cpus(const std::vector<int>& cpus, const std::string& synthetic = {});
 
 /// Gives each slot CPUs of its own: near its GPUs, within one NUMA node, and on whole cores, as far as
 /// the free ones allow.
 class Placer {
  public:
-  Placer(std::vector<CpuPlace> places, std::vector<std::vector<int>> near_device);
+  Placer(std::vector<CpuLocation> places, std::vector<std::vector<int>> near_device);
 
   /// Empty if too few are free.
   std::vector<int> take(int count, const std::vector<std::uint32_t>& devices);
@@ -27,7 +27,7 @@ class Placer {
   int choose_numa(int count, const std::vector<std::uint32_t>& devices) const;
   void take_from(int numa, std::size_t count, std::vector<int>& taken);
 
-  std::vector<CpuPlace> places_;
+  std::vector<CpuLocation> places_;
   std::vector<bool> free_;
   std::vector<std::vector<int>> device_numas_;
 };

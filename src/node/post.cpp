@@ -1,9 +1,9 @@
-#include "post.h"
+#include "node/post.h"
 
 #include <algorithm>
 #include <array>
 
-#include "sharing.h"
+#include "node/sharing.h"
 
 namespace packrun::node {
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "channel.h"
-#include "children.h"
+#include "node/channel.h"
+#include "node/children.h"
 
 namespace packrun::node {
 

@@ -1,12 +1,12 @@
-#include "preparation.h"
+#include "node/preparation.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "node/task_environment.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "task_environment.h"
 
 namespace packrun::node {
 namespace {
@@ -20,7 +20,7 @@ std::string with_output(const std::string& problem, const SetUp& result) {
 }  // namespace
 
 Preparation::Preparation(order::Prepare order, const Capacity& capacity, const Environment& environment,
-                         Crew& crew, std::vector<Report>& reports, std::function<void()> progressed)
+                         Crew& crew, std::vector<protocol::Report>& reports, std::function<void()> progressed)
     : order_(std::move(order)),
       cpus_(capacity.cpu_ids),
       crew_(crew),
@@ -34,7 +34,7 @@ Preparation::Preparation(order::Prepare order, const Capacity& capacity, const E
       heritage_{inherited_environment(environment)},
       outer_run_(lookup(environment, kRunVariable)),
       steps_(order_.steps.size()) {
-  for (const Device& device : capacity.info.devices) {
+  for (const protocol::Device& device : capacity.info.devices) {
     site_.device_ids.push_back(device.id);
     // An index must mean to CUDA the device that NVML described under it.
     if (capacity.nvml && parse_integer(device.id))
@@ -145,9 +145,9 @@ void Preparation::clear_runs(const std::vector<RunId>& runs) {
   sweep(what, [] {});
 }
 
-void Preparation::clear_scratch(const std::vector<AttemptId>& attempts) {
+void Preparation::clear_scratch(const std::vector<protocol::AttemptId>& attempts) {
   Sweep what{.own_scratch = site_.scratch_folder};
-  for (const AttemptId& attempt : attempts) {
+  for (const protocol::AttemptId& attempt : attempts) {
     if (step(attempt.task.step).scratch && !scratch_base_.empty())
       what.folders.push_back(site_.scratch_of(attempt));
   }
@@ -156,7 +156,7 @@ void Preparation::clear_scratch(const std::vector<AttemptId>& attempts) {
 
 bool Preparation::settled(StepId id) {
   if (!set_up_ || sweeps_ > 0) return false;
-  const StepCommand& command = step(id);
+  const protocol::StepCommand& command = step(id);
   if (command.setup.empty() || !failure_.empty()) return true;
   StepState& state = steps_.at(index_of(id));
   if (std::exchange(state.begun, true)) return state.settled;

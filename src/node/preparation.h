@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "crew.h"
+#include "node/crew.h"
 #include "packrun/node/capacity.h"
 
 namespace packrun::node {
@@ -15,9 +15,9 @@ class Preparation {
  public:
   /// `progressed` is called when something that tasks wait for has ended.
   Preparation(order::Prepare order, const Capacity& capacity, const Environment& environment, Crew& crew,
-              std::vector<Report>& reports, std::function<void()> progressed);
+              std::vector<protocol::Report>& reports, std::function<void()> progressed);
 
-  const StepCommand& step(StepId id) const { return order_.steps.at(index_of(id)); }
+  const protocol::StepCommand& step(StepId id) const { return order_.steps.at(index_of(id)); }
   /// Whether the step's tasks need wait no longer. The first call starts its `setup`.
   bool settled(StepId id);
   /// Why the tasks of a settled step cannot run, or nothing.
@@ -26,7 +26,7 @@ class Preparation {
 
   void clear_runs(const std::vector<RunId>& runs);
   /// For when their keeper could not.
-  void clear_scratch(const std::vector<AttemptId>& attempts);
+  void clear_scratch(const std::vector<protocol::AttemptId>& attempts);
 
  private:
   struct StepState {
@@ -48,7 +48,7 @@ class Preparation {
   order::Prepare order_;
   std::vector<int> cpus_;
   Crew& crew_;
-  std::vector<Report>& reports_;
+  std::vector<protocol::Report>& reports_;
   std::function<void()> progressed_;
   Site site_;
   Heritage heritage_;

@@ -1,4 +1,4 @@
-#include "process_limits.h"
+#include "node/process_limits.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "procfs.h"
+#include "node/procfs.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -8,9 +8,9 @@
 #include <variant>
 #include <vector>
 
-#include "board.h"
-#include "packrun/schedule/messages.h"
-#include "process_limits.h"
+#include "node/board.h"
+#include "node/process_limits.h"
+#include "packrun/protocol/messages.h"
 
 // What a rank and a keeper say to each other. A keeper does all that may wait on a shared file system.
 namespace packrun::node {
@@ -27,7 +27,7 @@ struct Site {
   std::vector<std::string> device_ids;
   std::vector<std::string> stated_names;  ///< Those that `[env]` sets.
 
-  std::string scratch_of(const AttemptId& attempt) const {
+  std::string scratch_of(const protocol::AttemptId& attempt) const {
     return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
                        attempt.number);
   }
@@ -45,7 +45,8 @@ struct Heritage {
 /// The step that the following attempts are of.
 struct Assign {
   Site site;
-  StepCommand step;  ///< Its `env` starts with those values of `[env]` that differ from task to task.
+  protocol::StepCommand
+      step;  ///< Its `env` starts with those values of `[env]` that differ from task to task.
   Heritage heritage;
   PACKRUN_FIELDS(site, step, heritage)
 };

@@ -1,4 +1,4 @@
-#include "saver.h"
+#include "node/saver.h"
 
 #include <algorithm>
 #include <condition_variable>
@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "outputs.h"
+#include "node/outputs.h"
 
 namespace packrun::node {
 

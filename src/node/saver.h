@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "packrun/schedule/messages.h"
+#include "packrun/protocol/messages.h"
 
 namespace packrun::node {
 

@@ -1,15 +1,15 @@
-#include "setup.h"
+#include "node/setup.h"
 
 #include <fmt/core.h>
 
 #include <cerrno>
 
-#include "command.h"
-#include "diagnosis.h"
+#include "node/command.h"
+#include "node/diagnosis.h"
+#include "node/task_environment.h"
+#include "node/task_log.h"
 #include "packrun/base/error.h"
 #include "packrun/base/text.h"
-#include "task_environment.h"
-#include "task_log.h"
 
 namespace packrun::node {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "post.h"
+#include "node/post.h"
 
 namespace packrun::node {
 

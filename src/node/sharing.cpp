@@ -1,12 +1,12 @@
-#include "sharing.h"
+#include "node/sharing.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "node/procfs.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "procfs.h"
 
 namespace packrun::node {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "crew.h"
+#include "node/crew.h"
 
 namespace packrun::node {
 
@@ -19,20 +19,20 @@ struct Peaks {
 
 /// Why the guard killed a launch.
 struct Eviction {
-  Ending ending = Ending::none;
+  protocol::Ending ending = protocol::Ending::none;
   std::string reason;
   bool alone = false;
 };
 
 struct Sent {
-  AttemptId attempt;
+  protocol::AttemptId attempt;
   std::optional<Bytes> max_memory;
 };
 
 /// A slot that has attempts, or a persistent process.
 struct Slot {
   StepId step{};
-  Reservation reservation;
+  protocol::Reservation reservation;
   bool persistent = false;
 
   std::deque<order::Start> waiting;  ///< For `setup`, or for leftovers to be cleared.
@@ -40,9 +40,9 @@ struct Slot {
   std::vector<int> cpus;
   std::deque<Sent> sent;  ///< To the keeper, and not yet ended or returned.
   bool front_began = false;
-  LogPlace log;          ///< Of the attempt that has begun.
-  bool revoked = false;  ///< Nothing has been sent since the last Revoke.
-  int retirements = 0;   ///< Asked for, and not yet answered.
+  protocol::LogLocation log;  ///< Of the attempt that has begun.
+  bool revoked = false;       ///< Nothing has been sent since the last Revoke.
+  int retirements = 0;        ///< Asked for, and not yet answered.
 
   Bytes used;
   Launch sampled = 0;             ///< The launch that `used` is of.

@@ -1,4 +1,4 @@
-#include "source.h"
+#include "node/source.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
@@ -16,16 +16,15 @@
 #include <system_error>
 #include <thread>
 
-#include "channel.h"
-#include "children.h"
-#include "keeper.h"
+#include "node/channel.h"
+#include "node/children.h"
+#include "node/keeper.h"
+#include "node/procfs.h"
 #include "packrun/base/failure.h"
-#include "procfs.h"
 
-namespace packrun {
+namespace packrun::node {
 namespace {
 
-using namespace node;
 using namespace std::chrono_literals;
 
 Board* signal_board = nullptr;
@@ -149,7 +148,7 @@ Fd above_standard(int descriptor) {
 
 }  // namespace
 
-KeeperSource::Impl::Impl()
+ForkServer::Impl::Impl()
     : environment(current_environment()), bell(above_standard(eventfd(0, EFD_NONBLOCK))) {
   std::array<int, 2> ends{-1, -1};
   (void)socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data());
@@ -175,7 +174,7 @@ KeeperSource::Impl::Impl()
   })));
 }
 
-KeeperSource::Impl::~Impl() {
+ForkServer::Impl::~Impl() {
   (void)requests.close();
   // Keepers that are still tidying up go on without us.
   const Instant give_up = monotonic_now() + 1s;
@@ -183,7 +182,7 @@ KeeperSource::Impl::~Impl() {
   munmap(board, sizeof(Board));
 }
 
-Fd KeeperSource::Impl::make_keeper(std::size_t cell) const {
+Fd ForkServer::Impl::make_keeper(std::size_t cell) const {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a socket for a task");
@@ -199,7 +198,7 @@ Fd KeeperSource::Impl::make_keeper(std::size_t cell) const {
   return Fd(ends[0]);
 }
 
-KeeperSource::KeeperSource() : impl_(std::make_unique<Impl>()) {}
-KeeperSource::~KeeperSource() = default;
+ForkServer::ForkServer() : impl_(std::make_unique<Impl>()) {}
+ForkServer::~ForkServer() = default;
 
-}  // namespace packrun
+}  // namespace packrun::node

@@ -2,14 +2,14 @@
 
 #include <cstddef>
 
-#include "board.h"
+#include "node/board.h"
 #include "packrun/base/environment.h"
 #include "packrun/base/owned.h"
-#include "packrun/node/node.h"
+#include "packrun/node/node_agent.h"
 
-namespace packrun {
+namespace packrun::node {
 
-struct KeeperSource::Impl {
+struct ForkServer::Impl {
   Impl();
   ~Impl();
 
@@ -18,10 +18,10 @@ struct KeeperSource::Impl {
   Fd make_keeper(std::size_t cell) const;
 
   Environment environment;  ///< As it was before MPI added to it.
-  node::Board* board = nullptr;
+  Board* board = nullptr;
   Fd bell;  ///< Becomes readable when a keeper gets a stop signal.
   Fd requests;
   pid_t pid = 0;
 };
 
-}  // namespace packrun
+}  // namespace packrun::node

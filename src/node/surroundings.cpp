@@ -1,4 +1,4 @@
-#include "surroundings.h"
+#include "node/surroundings.h"
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "node/task_environment.h"
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "packrun/schedule/guard.h"
-#include "task_environment.h"
+#include "packrun/node/guard.h"
 
 namespace packrun::node {
 namespace {
@@ -121,7 +121,7 @@ Surroundings::View Surroundings::look(const Totals& totals) {
 
   // Other programs on the machine count from the first time that it really runs short. Until then a
   // browser should not cost a laptop one of its slots.
-  crowded_ = crowded_ || free < guard::reserve(limit_) * 2;
+  crowded_ = crowded_ || free < protocol::memory_reserve(limit_) * 2;
   if (crowded_) other = std::max(other, limit_ - free - totals.tasks);
   return {other, std::min(free, limit_ - other - totals.tasks)};
 }

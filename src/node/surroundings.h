@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "cgroup.h"
+#include "node/cgroup.h"
+#include "node/tree_meter.h"
 #include "packrun/node/capacity.h"
-#include "tree_meter.h"
 
 namespace packrun::node {
 

@@ -1,4 +1,4 @@
-#include "task_environment.h"
+#include "node/task_environment.h"
 
 #include <fmt/core.h>
 #include <sys/syscall.h>
@@ -107,7 +107,7 @@ char* const* EnvironmentBlock::with(const Variables& values) {
   return pointers_.data();
 }
 
-void TaskVariables::reserve(const Reservation& reservation) {
+void TaskVariables::reserve(const protocol::Reservation& reservation) {
   const Site& site = assignment_.site;
   std::vector<std::string> devices;
   devices.reserve(reservation.devices.size());

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "node/protocol.h"
 #include "packrun/base/owned.h"
-#include "protocol.h"
 
 namespace packrun::node {
 
@@ -61,13 +61,13 @@ class TaskVariables {
   std::string as_request() const;
 
  private:
-  void reserve(const Reservation& reservation);
+  void reserve(const protocol::Reservation& reservation);
   std::optional<std::string> find(std::string_view name, const Variables& own) const;
   std::vector<std::string> add_step_values(Variables& own) const;
   Variables complete(const Variables& own) const;
 
   const Assign& assignment_;
-  std::optional<Reservation> reservation_;
+  std::optional<protocol::Reservation> reservation_;
   Variables resources_;  // What the slot has.
   Variables defaults_;   // What follows from that for libraries.
   Variables own_;

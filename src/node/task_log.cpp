@@ -1,4 +1,4 @@
-#include "task_log.h"
+#include "node/task_log.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -17,7 +17,7 @@ namespace packrun::node {
 namespace {
 
 using namespace std::chrono_literals;
-using LogKind = LogPlace::Kind;
+using LogKind = protocol::LogLocation::Kind;
 
 constexpr std::size_t kTailSize = 8192;
 constexpr std::size_t kMostHeld = 65536;
@@ -49,7 +49,8 @@ std::string Tail::last_lines(std::size_t count) const {
   return join(lines, "\n");
 }
 
-LogPlace TaskLog::begin(const order::Start& start, const std::string& step, const std::string& path) {
+protocol::LogLocation TaskLog::begin(const order::Start& start, const std::string& step,
+                                     const std::string& path) {
   open_ = true;
   failed_ = continues_ = false;
   length_ = 0;
@@ -74,7 +75,7 @@ LogPlace TaskLog::begin(const order::Start& start, const std::string& step, cons
 
 std::string TaskLog::path() const {
   return resolve_path(site_.state_folder,
-                      place_.kind == LogKind::standard ? log_path(step_, item_) : place_.path);
+                      place_.kind == LogKind::standard ? protocol::log_path(step_, item_) : place_.path);
 }
 
 void TaskLog::make_way(std::uint32_t attempt, bool continues) {
@@ -131,7 +132,7 @@ void TaskLog::pack() {
   place_ = {.kind = LogKind::packed, .path = name, .offset = offset, .length = total};
 }
 
-LogPlace TaskLog::end() {
+protocol::LogLocation TaskLog::end() {
   const bool silent = length_ == 0 && held_.empty();
   if (!silent && place_.kind == LogKind::packed && !stays_) {
     pack();
@@ -142,7 +143,7 @@ LogPlace TaskLog::end() {
   held_.clear();
   due_ = Instant::max();
   open_ = false;
-  return silent && !continues_ ? LogPlace{} : std::move(place_);
+  return silent && !continues_ ? protocol::LogLocation{} : std::move(place_);
 }
 
 }  // namespace packrun::node

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "node/protocol.h"
 #include "packrun/base/owned.h"
-#include "protocol.h"
 
 namespace packrun::node {
 
@@ -28,7 +28,7 @@ class TaskLog {
   TaskLog(const Site& site, Board& board) : site_(site), board_(board) {}
 
   /// `path` is the step's `log`, made absolute, or empty. Returns where the output will be.
-  LogPlace begin(const order::Start& start, const std::string& step, const std::string& path);
+  protocol::LogLocation begin(const order::Start& start, const std::string& step, const std::string& path);
   /// Sets the previous attempt's log aside, unless this one `continues` it.
   void make_way(std::uint32_t attempt, bool continues);
   /// What is printed between attempts, as a persistent command may, goes to the next one's log.
@@ -39,7 +39,7 @@ class TaskLog {
   /// A packed log then stays in the file that begin() named.
   void leave_in_place() { stays_ = true; }
   /// Returns where the output is.
-  LogPlace end();
+  protocol::LogLocation end();
 
   const Tail& tail() const { return tail_; }
   /// Why some output could not be written, once.
@@ -53,7 +53,7 @@ class TaskLog {
   const Site& site_;
   Board& board_;
   bool open_ = false;
-  LogPlace place_;
+  protocol::LogLocation place_;
   std::string step_, item_;
   bool continues_ = false;
   bool failed_ = false;

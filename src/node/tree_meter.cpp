@@ -1,4 +1,4 @@
-#include "tree_meter.h"
+#include "node/tree_meter.h"
 
 #include <fmt/core.h>
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "procfs.h"
-#include "protocol.h"
+#include "node/procfs.h"
+#include "node/protocol.h"
 
 namespace packrun::node {
 

@@ -9,34 +9,39 @@
 namespace packrun::simulate {
 namespace {
 
-void finish_foreign_steps(Graph& graph, const std::vector<bool>& own, const std::vector<Span>& spans) {
-  for (const Span& span : spans) {
+void finish_foreign_steps(graph::TaskGraph& graph, const std::vector<bool>& own,
+                          const std::vector<graph::TaskRange>& spans) {
+  for (const graph::TaskRange& span : spans) {
     if (index_of(span.step) >= own.size() || own[index_of(span.step)]) continue;
     for (std::uint32_t index = span.begin; index < span.end; ++index) graph.finish({span.step, index}, 1);
   }
 }
 
 /// One scheduler serves all the jobs of a chain, as the state folder would carry what it has learned.
-class Chain final : StandInNode::Host {
+class Chain final : SimNode::Host {
  public:
-  Chain(Graph& graph, Model& model, const SchedulerSettings& settings, Script& script)
-      : graph_(&graph), script_(&script), own_steps_(settings.steps), scheduler_(graph, model, settings) {
+  Chain(graph::TaskGraph& graph, scheduler::UsageEstimator& model,
+        const scheduler::SchedulerSettings& settings, Workload& script)
+      : graph_(&graph),
+        script_(&script),
+        own_steps_(settings.scope.steps),
+        scheduler_(graph, model, settings) {
     order::Prepare prepare;
-    for (const Step& step : workflow().steps)
+    for (const workflow::Step& step : workflow().steps)
       prepare.steps.push_back({.persistent = step.command.persistent});
-    for (const NodeInfo& info : settings.nodes) {
+    for (const protocol::NodeInfo& info : settings.nodes) {
       nodes_.emplace_back(id_at<NodeId>(nodes_.size()), info, timeline_, static_cast<Host&>(*this));
       nodes_.back().handle(prepare);
     }
   }
 
-  Outcome run(std::optional<Duration> time_limit) {
+  SimResult run(std::optional<Duration> time_limit) {
     // One job without progress may still teach that a task is too long. Two end a chain.
     for (int fruitless = 0;; ++outcome_.jobs) {
       if (time_limit) scheduler_.set_time_left(timeline_.now(), *time_limit, *time_limit);
       progressed_ = false;
       run_one();
-      outcome_.left = scheduler_.holdups(timeline_.now());
+      outcome_.left = scheduler_.pending_steps(timeline_.now());
       fruitless = progressed_ ? 0 : fruitless + 1;
       if (fruitless == 2 || std::ranges::none_of(outcome_.left, waits_for_next_job)) break;
     }
@@ -44,14 +49,16 @@ class Chain final : StandInNode::Host {
   }
 
  private:
-  static bool waits_for_next_job(const Holdup& holdup) {
-    return holdup.cause == Holdup::Cause::time && !holdup.limit_needed;
+  static bool waits_for_next_job(const scheduler::PendingStep& holdup) {
+    return holdup.reason == graph::PendingReason::time && !holdup.limit_needed;
   }
 
-  const Workflow& workflow() const { return graph_->catalog().workflow(); }
+  const workflow::Workflow& workflow() const { return graph_->catalog().workflow(); }
 
-  void report(NodeId node, Report&& report) override { reports_.emplace_back(node, std::move(report)); }
-  Conduct begin(NodeId node, const order::Start& start) override { return script_->conduct(node, start); }
+  void report(NodeId node, protocol::Report&& report) override {
+    reports_.emplace_back(node, std::move(report));
+  }
+  TaskProfile begin(NodeId node, const order::Start& start) override { return script_->profile(node, start); }
 
   void run_one() {
     while (true) {
@@ -74,10 +81,10 @@ class Chain final : StandInNode::Host {
 
   /// Whether the scheduler was told anything.
   bool act() {
-    Actions& actions = scheduler_.actions();
+    scheduler::Actions& actions = scheduler_.actions();
     for (auto& [node, order] : actions.orders) nodes_[index_of(node)].handle(std::move(order));
-    for (const Attempt& attempt : actions.settled) count(attempt);
-    for (Actions::Unfit& unfit : actions.unfit) fail(unfit.task, std::move(unfit.reason));
+    for (const scheduler::Attempt& attempt : actions.settled) count(attempt);
+    for (scheduler::Actions::Unfit& unfit : actions.unfit) fail(unfit.task, std::move(unfit.reason));
     actions.orders.clear();
     actions.begun.clear();
     actions.settled.clear();
@@ -85,18 +92,18 @@ class Chain final : StandInNode::Host {
     actions.restored.clear();
     actions.unfit.clear();
     actions.messages.clear();
-    if (actions.to_prepare.empty() && actions.to_read.empty()) return false;
+    if (actions.to_prepare.empty() && actions.to_expand.empty()) return false;
 
     for (const TaskId task : std::exchange(actions.to_prepare, {})) {
-      scheduler_.prepared(task, graph_->parents(task), script_->input(task));
+      scheduler_.prepared(task, graph_->parents_stamp(task), script_->input(task));
     }
-    for (const TaskId reading : std::exchange(actions.to_read, {})) read(reading);
+    for (const TaskId reading : std::exchange(actions.to_expand, {})) read(reading);
     return true;
   }
 
   void read(TaskId reading) {
-    const std::vector<Span> spans = graph_->expand(reading, script_->read(reading));
-    for (const Span& span : spans) {
+    const std::vector<graph::TaskRange> spans = graph_->expand(reading, script_->expand(reading));
+    for (const graph::TaskRange& span : spans) {
       for (std::uint32_t index = span.begin; index < span.end; ++index) graph_->introduce({span.step, index});
     }
     finish_foreign_steps(*graph_, own_steps_, spans);
@@ -104,13 +111,13 @@ class Chain final : StandInNode::Host {
     scheduler_.add(spans);
   }
 
-  void count(const Attempt& attempt) {
+  void count(const scheduler::Attempt& attempt) {
     const report::Ended& ended = attempt.ended;
-    const Reservation& held = attempt.reservation;
+    const protocol::Reservation& held = attempt.reservation;
     const double seconds = to_seconds(ended.elapsed);
     double gpus = 0;
     for (const std::uint32_t device : held.devices) {
-      const Bytes whole = scheduler_.rooms().info(attempt.node).devices[device].memory;
+      const Bytes whole = scheduler_.resources().info(attempt.node).devices[device].memory;
       gpus += held.gpu_memory > Bytes{} && whole > Bytes{} ? held.gpu_memory / whole : 1;
     }
     outcome_.reserved.cpus += held.cpus * seconds;
@@ -120,18 +127,22 @@ class Chain final : StandInNode::Host {
     outcome_.used.bytes += static_cast<double>(ended.peak.count()) * seconds;
     outcome_.used.gpus += gpus * seconds;
 
-    if (ended.ending == Ending::memory_stop || ended.ending == Ending::crowded_out) ++outcome_.memory_stops;
-    if (ended.ending == Ending::interrupted) ++outcome_.interrupted;
-    if (attempt.fate == Fate::done) ++outcome_.done;
-    if (attempt.fate == Fate::failed) fail(attempt.id.task, ended.reason);
+    if (ended.ending == protocol::Ending::memory_stop || ended.ending == protocol::Ending::crowded_out)
+      ++outcome_.memory_stops;
+    if (ended.ending == protocol::Ending::interrupted) ++outcome_.interrupted;
+    if (attempt.disposition == scheduler::Disposition::done) ++outcome_.done;
+    if (attempt.disposition == scheduler::Disposition::failed) fail(attempt.id.task, ended.reason);
     const bool resumable = workflow().step(attempt.id.task.step).command.resumable;
-    progressed_ = progressed_ || attempt.fate != Fate::again || (resumable && seconds > 0);
+    progressed_ =
+        progressed_ || attempt.disposition != scheduler::Disposition::requeue || (resumable && seconds > 0);
     script_->settled(attempt);
   }
 
   void fail(TaskId task, std::string reason) {
     ++outcome_.failed;
-    const auto same_step = [&](const Actions::Unfit& known) { return known.task.step == task.step; };
+    const auto same_step = [&](const scheduler::Actions::Unfit& known) {
+      return known.task.step == task.step;
+    };
     if (std::ranges::none_of(outcome_.refused, same_step))
       outcome_.refused.push_back({task, std::move(reason)});
   }
@@ -141,31 +152,32 @@ class Chain final : StandInNode::Host {
     const Duration span = until - noted_until_;
     if (span * 64 < until.time_since_epoch()) return;
     noted_until_ = until;
-    std::map<Holdup::Cause, std::int64_t> held_up;
-    for (const Holdup& holdup : scheduler_.holdups(timeline_.now())) {
-      held_up[holdup.cause] += graph_->count(holdup.step, Progress::ready);
+    std::map<graph::PendingReason, std::int64_t> held_up;
+    for (const scheduler::PendingStep& holdup : scheduler_.pending_steps(timeline_.now())) {
+      held_up[holdup.reason] += graph_->count(holdup.step, graph::TaskPhase::ready);
     }
     const auto most = std::ranges::max_element(held_up, {}, [](const auto& entry) { return entry.second; });
     if (most != held_up.end()) outcome_.waits[most->first] += span;
   }
 
-  Graph* graph_;
-  Script* script_;
+  graph::TaskGraph* graph_;
+  Workload* script_;
   std::vector<bool> own_steps_;
-  Scheduler scheduler_;
-  Timeline timeline_;
-  std::deque<StandInNode> nodes_;
-  std::vector<std::pair<NodeId, Report>> reports_;
-  Outcome outcome_;
+  scheduler::Scheduler scheduler_;
+  EventQueue timeline_;
+  std::deque<SimNode> nodes_;
+  std::vector<std::pair<NodeId, protocol::Report>> reports_;
+  SimResult outcome_;
   Instant noted_until_;
   bool progressed_ = false;
 };
 
 }  // namespace
 
-Outcome run_jobs(Graph& graph, Model& model, const SchedulerSettings& settings, Script& script,
-                 std::optional<Duration> time_limit) {
-  finish_foreign_steps(graph, settings.steps, graph.catalog().spans());
+SimResult run_jobs(graph::TaskGraph& graph, scheduler::UsageEstimator& model,
+                   const scheduler::SchedulerSettings& settings, Workload& script,
+                   std::optional<Duration> time_limit) {
+  finish_foreign_steps(graph, settings.scope.steps, graph.catalog().ranges());
   return Chain(graph, model, settings, script).run(time_limit);
 }
 

@@ -9,7 +9,7 @@
 namespace packrun::simulate {
 namespace {
 
-Work fractions(const Work& work, const Shape& shape, Duration length) {
+ResourceSeconds fractions(const ResourceSeconds& work, const Shape& shape, Duration length) {
   const double node_seconds = shape.nodes * to_seconds(length);
   const auto fraction = [&](double part, double each) { return part > 0 ? part / (each * node_seconds) : 0; };
   return {fraction(work.cpus, shape.node.cpus),
@@ -17,8 +17,8 @@ Work fractions(const Work& work, const Shape& shape, Duration length) {
           fraction(work.gpus, shape.node.gpus)};
 }
 
-Bottleneck bottleneck(const Outcome& outcome) {
-  using Cause = Holdup::Cause;
+Bottleneck bottleneck(const SimResult& outcome) {
+  using Cause = graph::PendingReason;
   Duration all_waits{};
   Duration longest{};
   Bottleneck limit = Bottleneck::dependencies;
@@ -35,33 +35,34 @@ Bottleneck bottleneck(const Outcome& outcome) {
   return all_waits * 4 < outcome.length ? Bottleneck::dependencies : limit;
 }
 
-std::vector<std::string> problems_of(const Outcome& outcome, const Catalog& catalog) {
+std::vector<std::string> problems_of(const SimResult& outcome, const graph::TaskCatalog& catalog) {
   std::vector<std::string> problems;
   for (const auto& [task, reason] : outcome.refused) {
     problems.push_back(fmt::format("{}: {}", printable(catalog.name(task)), reason));
   }
-  for (const Holdup& holdup : outcome.left) {
-    problems.push_back(fmt::format("{}: {}", printable(catalog.stage(holdup.step).name), holdup.detail));
+  for (const scheduler::PendingStep& holdup : outcome.left) {
+    problems.push_back(fmt::format("{}: {}", printable(catalog.step(holdup.step).name), holdup.detail));
   }
   return problems;
 }
 
 }  // namespace
 
-Prediction predict(Graph& graph, Model& model, Script& script, const Shape& shape) {
-  SchedulerSettings settings{.steps = shape.steps};
+Prediction predict(graph::TaskGraph& graph, scheduler::UsageEstimator& model, Workload& script,
+                   const Shape& shape) {
+  scheduler::SchedulerSettings settings{.scope = {.steps = shape.steps}};
   for (int node = 1; node <= shape.nodes; ++node) {
     settings.nodes.push_back(node_of(fmt::format("node{}", node), shape.node, shape.device_memory));
   }
   Prediction prediction{.shape = shape, .outcome = run_jobs(graph, model, settings, script, shape.time)};
-  const Outcome& outcome = prediction.outcome;
+  const SimResult& outcome = prediction.outcome;
   prediction.limit = bottleneck(outcome);
   prediction.reserved = fractions(outcome.reserved, shape, outcome.length);
   prediction.used = fractions(outcome.used, shape, outcome.length);
   prediction.problems = problems_of(outcome, graph.catalog());
   for (std::size_t step = 0; step < graph.catalog().workflow().steps.size(); ++step) {
-    for (const Progress progress :
-         {Progress::waiting, Progress::ready, Progress::failed, Progress::blocked}) {
+    for (const graph::TaskPhase progress : {graph::TaskPhase::waiting, graph::TaskPhase::ready,
+                                            graph::TaskPhase::failed, graph::TaskPhase::blocked}) {
       prediction.unfinished += graph.count(id_at<StepId>(step), progress);
     }
   }

@@ -56,15 +56,15 @@ std::string flags_for(const Shape& shape) {
   return flags;
 }
 
-std::string step_table(const std::vector<StepFigures>& steps) {
+std::string step_table(const std::vector<StepStats>& steps) {
   std::size_t width = 4;
-  for (const StepFigures& step : steps) width = std::max(width, step.name.size());
+  for (const StepStats& step : steps) width = std::max(width, step.name.size());
   const auto row = [&](std::string_view name, std::string_view tasks, std::string_view time,
                        std::string_view memory) {
     return fmt::format("{:{}}  {:>8}  {:<17}  {}\n", name, width, tasks, time, memory);
   };
   std::string text = row("Step", "Tasks", "Mean time", "Most memory");
-  for (const StepFigures& step : steps) {
+  for (const StepStats& step : steps) {
     const bool unknown = step.memory_source == Source::assumed;
     text += row(step.name, std::to_string(step.tasks),
                 fmt::format("{} {}", to_string(step.mean_time), word_for(step.time_source)),
@@ -83,8 +83,8 @@ std::string json_list(const std::vector<std::string>& texts) {
 
 std::string json_fields(const Prediction& prediction) {
   const Shape& shape = prediction.shape;
-  const Outcome& outcome = prediction.outcome;
-  const auto shares = [](const Work& work) {
+  const SimResult& outcome = prediction.outcome;
+  const auto shares = [](const ResourceSeconds& work) {
     return fmt::format(R"({{"cpus": {:.4f}, "memory": {:.4f}, "gpus": {:.4f}}})", work.cpus, work.bytes,
                        work.gpus);
   };
@@ -102,7 +102,7 @@ std::string json_fields(const Prediction& prediction) {
 
 std::string plan_text(const Plan& plan) {
   const Prediction& prediction = plan.prediction;
-  const Outcome& outcome = prediction.outcome;
+  const SimResult& outcome = prediction.outcome;
   std::string text;
   const auto line = [&](std::string_view label, std::string_view value) {
     text += fmt::format("{:<12} {}\n", label, value);
@@ -147,7 +147,7 @@ std::string plan_text(const Plan& plan) {
 std::string plan_json(const Plan& plan) {
   std::vector<std::string> steps;
   steps.reserve(plan.steps.size());
-  for (const StepFigures& step : plan.steps) {
+  for (const StepStats& step : plan.steps) {
     steps.push_back(fmt::format(
         R"({{"step": {}, "tasks": {}, "mean_seconds": {:.3f}, "time_source": "{}", "peak_memory": {}, "memory_source": "{}"}})",
         json_quote(step.name), step.tasks, to_seconds(step.mean_time), word_for(step.time_source),

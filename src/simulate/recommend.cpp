@@ -33,7 +33,7 @@ int rung_for(Bytes memory) {
 /// The least rung that leaves this much for tasks.
 int rung_to_hold(Bytes task) {
   int rung = rung_for(task);
-  while (memory_at(rung) - guard::reserve(memory_at(rung)) < task) ++rung;
+  while (memory_at(rung) - protocol::memory_reserve(memory_at(rung)) < task) ++rung;
   return rung;
 }
 

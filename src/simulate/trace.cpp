@@ -9,7 +9,7 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
-#include "packrun/base/names.h"
+#include "packrun/base/string_pool.h"
 #include "packrun/base/text.h"
 
 namespace packrun::simulate {
@@ -57,10 +57,10 @@ TraceRow row_of(const Layout& layout, const std::vector<std::string_view>& field
   return {text(0), size(1), size(2), size(3), from_seconds(number(4, 1e8))};
 }
 
-class TraceScript final : public Script {
+class TraceScript final : public Workload {
  public:
   TraceScript(const std::vector<TraceRow>& rows, Bytes node_memory, Budgets budgets) {
-    Names steps;
+    StringPool steps;
     for (const TraceRow& row : rows) {
       const auto [step, is_new] = steps.add(row.step);
       if (is_new) add_step(row.step, budgets);
@@ -71,9 +71,9 @@ class TraceScript final : public Script {
     }
   }
 
-  const Workflow& workflow() const { return workflow_; }
+  const workflow::Workflow& workflow() const { return workflow_; }
 
-  Conduct conduct(NodeId /*node*/, const order::Start& start) override {
+  TaskProfile profile(NodeId /*node*/, const order::Start& start) override {
     const TraceRow& task = row(start.attempt.task);
     return {.length = task.length, .peak = task.peak, .rise = task.length / 2, .input = task.input};
   }
@@ -86,12 +86,12 @@ class TraceScript final : public Script {
     workflow_.steps.push_back(
         {.command = {.name = name, .inputs = {"$row"}},
          .each = {id_at<SetId>(workflow_.sets.size())},
-         .item_needs = {{budgets == Budgets::learned ? "memory_hint" : "memory", "$row_memory"}}});
+         .item_resources = {{budgets == Budgets::learned ? "memory_hint" : "memory", "$row_memory"}}});
     workflow_.sets.push_back({.name = "row"});
     rows_.emplace_back();
   }
 
-  Workflow workflow_;
+  workflow::Workflow workflow_;
   std::vector<std::vector<const TraceRow*>> rows_;  // By step and task.
 };
 
@@ -123,9 +123,9 @@ std::vector<TraceRow> read_trace(const std::string& file) {
 
 Prediction replay(const std::vector<TraceRow>& rows, const Shape& shape, Budgets budgets) {
   TraceScript script(rows, node_of({}, shape.node).memory, budgets);
-  Graph graph(script.workflow());
+  graph::TaskGraph graph(script.workflow());
   graph.introduce_all();
-  Model model(script.workflow().steps.size());
+  scheduler::UsageEstimator model(script.workflow().steps.size());
   return predict(graph, model, script, shape);
 }
 

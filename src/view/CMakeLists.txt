@@ -1,4 +1,4 @@
-packrun_part(view USES state batch LIBRARIES httplib::httplib)
+packrun_part(view USES store submit LIBRARIES httplib::httplib nlohmann_json::nlohmann_json)
 
 # The page's scripts share one scope, in this order.
 set(page_scripts format dom canvas time_charts node_charts step_charts summary table task_panel main)
@@ -12,8 +12,3 @@ add_custom_command(
 target_sources(packrun_view PRIVATE page.cpp)
 set_source_files_properties(page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(packrun_view PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-
-if(TARGET test_view)
-  target_include_directories(test_view PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(test_view PRIVATE nlohmann_json::nlohmann_json)
-endif()

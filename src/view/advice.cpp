@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "failures.h"
-#include "findings.h"
 #include "packrun/base/text.h"
+#include "view/failures.h"
+#include "view/findings.h"
 
-namespace packrun {
+namespace packrun::view {
 namespace {
 
 /// Nobody tunes a run that did nothing, or a short one on their own machine that had room enough.
-bool worth_advice(const view::Figures& figures, const RunHistory* latest) {
+bool worth_advice(const view::Figures& figures, const store::RunHistory* latest) {
   const auto run = std::find_if(figures.runs.begin(), figures.runs.end(),
                                 [&](const view::RunFigures& each) { return each.run == latest; });
   if (run == figures.runs.end() || run->attempts == 0) return false;
@@ -21,7 +21,7 @@ bool worth_advice(const view::Figures& figures, const RunHistory* latest) {
 
 }  // namespace
 
-std::vector<std::string> advice_lines(const History& history) {
+std::vector<std::string> advice_lines(const store::History& history) {
   constexpr std::size_t kMostFindings = 5;
   constexpr std::size_t kMostTables = 4;
   const view::Snapshot snapshot{.history = history, .live = std::vector<bool>(history.runs.size(), false)};
@@ -47,7 +47,7 @@ std::vector<std::string> advice_lines(const History& history) {
   return lines;
 }
 
-std::vector<std::string> failure_lines(const History& history, const std::string& state_folder) {
+std::vector<std::string> failure_lines(const store::History& history, const std::string& state_folder) {
   constexpr std::size_t kMostGroups = 3;
   constexpr std::size_t kLogLines = 5;
   auto groups = view::group_failures({.history = history,
@@ -64,4 +64,4 @@ std::vector<std::string> failure_lines(const History& history, const std::string
   return lines;
 }
 
-}  // namespace packrun
+}  // namespace packrun::view

@@ -1,4 +1,4 @@
-#include "bar.h"
+#include "view/bar.h"
 
 #include <algorithm>
 #include <cmath>
@@ -15,7 +15,7 @@ std::string repeated(std::string_view piece, std::size_t count) {
 
 }  // namespace
 
-void add_bar(Line& line, const Terminal& terminal, std::size_t cells, double whole,
+void add_bar(StyledLine& line, const Terminal& terminal, std::size_t cells, double whole,
              std::vector<Share> shares) {
   for (auto& share : shares) {
     share.amount = std::clamp(share.amount, 0.0, whole);

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "packrun/view/terminal.h"
+#include "packrun/base/terminal.h"
 
 namespace packrun::view {
 
@@ -17,7 +17,7 @@ struct Share {
 };
 
 /// Any share above zero gets a cell, so that one failure in a million shows, and so does one task left.
-void add_bar(Line& line, const Terminal& terminal, std::size_t cells, double whole,
+void add_bar(StyledLine& line, const Terminal& terminal, std::size_t cells, double whole,
              std::vector<Share> shares);
 
 }  // namespace packrun::view

@@ -12,7 +12,7 @@
 
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
-#include "site.h"
+#include "view/site.h"
 
 namespace packrun::view {
 namespace {

@@ -1,4 +1,4 @@
-#include "failures.h"
+#include "view/failures.h"
 
 #include <fmt/core.h>
 
@@ -67,7 +67,7 @@ std::vector<FailureGroup> split_by_log(const Snapshot& snapshot, const FailureGr
 }
 
 bool failed_by_itself(const TaskView& task) {
-  return task.last != nullptr && task.last->ending == Ending::failed;
+  return task.last != nullptr && task.last->ending == protocol::Ending::failed;
 }
 
 }  // namespace
@@ -81,9 +81,9 @@ std::vector<FailureGroup> group_failures(const Snapshot& snapshot) {
   constexpr std::size_t kMostGroups = 100;
   constexpr std::size_t kExamples = 10;
   constexpr std::size_t kLogLines = 8;
-  Grouper<std::tuple<const StepHistory*, std::int32_t, std::string>> reasons;
+  Grouper<std::tuple<const store::StepHistory*, std::int32_t, std::string>> reasons;
   for_each_task(snapshot, [&](const TaskView& task) {
-    if (task.state != TaskState::failed) return;
+    if (task.state != store::TaskState::failed) return;
     reasons.add(
         {task.step, failed_by_itself(task) ? task.last->exit_code : -1, pattern_of(task.reason, task.item)},
         task);
@@ -106,7 +106,7 @@ std::vector<FailureGroup> group_failures(const Snapshot& snapshot) {
     group.examples.resize(std::min(group.examples.size(), kExamples));
     // A task that fits no node may have a log from a time when it did.
     const TaskView& first = group.examples.front();
-    if (first.last != nullptr && first.last->ending != Ending::done)
+    if (first.last != nullptr && first.last->ending != protocol::Ending::done)
       group.log = last_lines(snapshot, first, kLogLines);
   }
   return groups;

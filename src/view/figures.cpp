@@ -1,15 +1,16 @@
-#include "figures.h"
+#include "view/figures.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "bins.h"
+#include "view/bins.h"
 
 namespace packrun::view {
 namespace {
 
 template <class Value>
-Spread<Value> spread_of(const std::vector<const AttemptRow*>& attempts, Value AttemptRow::*figure) {
+Spread<Value> spread_of(const std::vector<const store::AttemptRow*>& attempts,
+                        Value store::AttemptRow::*figure) {
   if (attempts.empty()) return {};
   std::vector<Value> values;
   values.reserve(attempts.size());
@@ -25,49 +26,50 @@ Spread<Value> spread_of(const std::vector<const AttemptRow*>& attempts, Value At
           .most = *std::max_element(values.begin(), values.end())};
 }
 
-bool needed_more_memory(Ending ending) {
-  return ending == Ending::memory_stop || ending == Ending::over_max_memory ||
-         ending == Ending::allocation_failed;
+bool needed_more_memory(protocol::Ending ending) {
+  return ending == protocol::Ending::memory_stop || ending == protocol::Ending::over_max_memory ||
+         ending == protocol::Ending::allocation_failed;
 }
 
 StepFigures step_figures(const Snapshot& snapshot, const StepView& step) {
-  const History& history = snapshot.history;
+  const store::History& history = snapshot.history;
   StepFigures figures{.step = step};
   double seconds = 0;
   double cpu_seconds = 0;
   for_each_task(snapshot, step, [&](const TaskView& task) {
     ++figures.tasks;
-    if (task.state == TaskState::pending || task.state == TaskState::running) ++figures.remaining;
+    if (task.state == store::TaskState::pending || task.state == store::TaskState::running)
+      ++figures.remaining;
     if (task.last == nullptr) return;
     // Stops before its previous success are old news.
-    for (const AttemptRow* attempt = task.last;;) {
+    for (const store::AttemptRow* attempt = task.last;;) {
       if (needed_more_memory(attempt->ending)) {
         ++figures.memory_stops;
-        if (task.state != TaskState::done)
+        if (task.state != store::TaskState::done)
           figures.stopped_peak = std::max(figures.stopped_peak, attempt->peak);
       }
-      if (attempt->previous == kNone) break;
+      if (attempt->previous == store::kNone) break;
       attempt = &history.attempts[attempt->previous];
-      if (attempt->ending == Ending::done) break;
+      if (attempt->ending == protocol::Ending::done) break;
     }
-    if (task.last->ending != Ending::done) return;
+    if (task.last->ending != protocol::Ending::done) return;
     figures.done.push_back(task.last);
     figures.gpu_peak = std::max(figures.gpu_peak, task.last->gpu_peak);
     figures.work += to_seconds(task.last->elapsed) * task.last->cpus;
     seconds += to_seconds(task.last->elapsed);
     cpu_seconds += to_seconds(task.last->cpu_time);
   });
-  figures.peak = spread_of(figures.done, &AttemptRow::peak);
-  figures.budget = spread_of(figures.done, &AttemptRow::budget);
-  figures.elapsed = spread_of(figures.done, &AttemptRow::elapsed);
+  figures.peak = spread_of(figures.done, &store::AttemptRow::peak);
+  figures.budget = spread_of(figures.done, &store::AttemptRow::budget);
+  figures.elapsed = spread_of(figures.done, &store::AttemptRow::elapsed);
   if (seconds > 0) figures.busy_cpus = cpu_seconds / seconds;
   return figures;
 }
 
-double sampled_cpu_seconds(const RunHistory& run) {
+double sampled_cpu_seconds(const store::RunHistory& run) {
   std::vector<WallTime> before(run.nodes.size(), run.started.at);
   double seconds = 0;
-  for (const NodeSample& sample : run.samples) {
+  for (const store::NodeSample& sample : run.samples) {
     seconds +=
         sample.load.busy_cpus * to_seconds(sample.at - std::exchange(before[sample.load.node], sample.at));
   }
@@ -77,7 +79,7 @@ double sampled_cpu_seconds(const RunHistory& run) {
 /// Adds up one run's attempts.
 class RunTally {
  public:
-  RunTally(const Snapshot& snapshot, const RunHistory& run, WallTime end)
+  RunTally(const Snapshot& snapshot, const store::RunHistory& run, WallTime end)
       : snapshot_(snapshot),
         figures_{.run = &run, .end = end, .had = resources_of(run)},
         node_peaks_(run.nodes.size()) {
@@ -85,14 +87,15 @@ class RunTally {
     for (const auto& sample : run.samples) note_use(sample.load.node, sample.load.used);
   }
 
-  void add(const AttemptRow& attempt) {
+  void add(const store::AttemptRow& attempt) {
     const double seconds = to_seconds(elapsed_of(snapshot_, attempt));
     const double gpus = gpu_share(snapshot_.history, attempt);
     ++figures_.attempts;
     figures_.ran_step[attempt.step] = true;
     figures_.work += seconds * attempt.cpus;
     figures_.cpu_seconds += to_seconds(attempt.cpu_time);
-    all_ended_ = all_ended_ && attempt.ending != Ending::none && attempt.ending != Ending::lost;
+    all_ended_ =
+        all_ended_ && attempt.ending != protocol::Ending::none && attempt.ending != protocol::Ending::lost;
     figures_.gpu_seconds += seconds * gpus;
     note_use(attempt.node, attempt.peak);
     const double span = to_seconds(figures_.elapsed());
@@ -130,10 +133,10 @@ class RunTally {
 };
 
 std::vector<RunFigures> run_figures(const Snapshot& snapshot) {
-  const History& history = snapshot.history;
+  const store::History& history = snapshot.history;
   std::vector<WallTime> ends;
   for (std::size_t index = 0; index < history.runs.size(); ++index) {
-    const RunHistory& run = history.runs[index];
+    const store::RunHistory& run = history.runs[index];
     const WallTime end = snapshot.live[index] ? snapshot.now : last_seen(run);
     ends.push_back(std::max(end, run.started.at + std::chrono::milliseconds(1)));
   }
@@ -153,7 +156,7 @@ std::vector<RunFigures> run_figures(const Snapshot& snapshot) {
 
 }  // namespace
 
-Resources resources_of(const RunHistory& run) {
+Resources resources_of(const store::RunHistory& run) {
   Resources all;
   for (const auto& node : run.nodes) {
     all = {all.cpus + node.cpus, all.memory + node.memory_limit, all.gpus + node.resources().gpus};
@@ -161,7 +164,7 @@ Resources resources_of(const RunHistory& run) {
   return all;
 }
 
-double gpu_share(const History& history, const AttemptRow& attempt) {
+double gpu_share(const store::History& history, const store::AttemptRow& attempt) {
   const std::string_view ids = history.text(attempt.gpus);
   if (ids.empty()) return 0;
   const auto count = static_cast<double>(std::count(ids.begin(), ids.end(), ',') + 1);
@@ -178,7 +181,7 @@ double gpu_share(const History& history, const AttemptRow& attempt) {
 Figures figures_of(const Snapshot& snapshot) {
   Figures figures{.runs = run_figures(snapshot)};
   for (const StepView& step : steps_of(snapshot.history)) {
-    if (!step.record->reads_items) figures.steps.push_back(step_figures(snapshot, step));
+    if (!step.record->is_expansion) figures.steps.push_back(step_figures(snapshot, step));
   }
   return figures;
 }

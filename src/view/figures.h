@@ -22,7 +22,7 @@ struct StepFigures {
   StepView step;
   std::int64_t tasks = 0;
   std::int64_t remaining = 0;  ///< Pending or running.
-  std::vector<const AttemptRow*> done;
+  std::vector<const store::AttemptRow*> done;
   Spread<Bytes> peak;
   Spread<Bytes> budget;
   Spread<Duration> elapsed;
@@ -35,7 +35,7 @@ struct StepFigures {
 
 /// What a run had, and what its attempts made of it.
 struct RunFigures {
-  const RunHistory* run = nullptr;
+  const store::RunHistory* run = nullptr;
   WallTime end;
   Resources had;  ///< With the nodes' whole memory limits.
   std::int64_t attempts = 0;
@@ -59,10 +59,10 @@ struct Figures {
 Figures figures_of(const Snapshot& snapshot);
 /// The NAME of `[jobs.NAME]`, or nothing for the shape that `[job]` describes.
 inline std::string shape_name(const std::string& shape) { return shape == "default" ? "" : shape; }
-inline std::string shape_of(const RunHistory& run) { return shape_name(run.started.shape); }
+inline std::string shape_of(const store::RunHistory& run) { return shape_name(run.started.shape); }
 /// All its nodes together, with their whole memory limits.
-Resources resources_of(const RunHistory& run);
+Resources resources_of(const store::RunHistory& run);
 /// How many devices' worth the attempt held: a fraction, if it shared one by `gpu_memory`.
-double gpu_share(const History& history, const AttemptRow& attempt);
+double gpu_share(const store::History& history, const store::AttemptRow& attempt);
 
 }  // namespace packrun::view

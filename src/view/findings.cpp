@@ -1,4 +1,4 @@
-#include "findings.h"
+#include "view/findings.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cctype>
 
 #include "packrun/base/text.h"
-#include "requests.h"
+#include "view/requests.h"
 
 namespace packrun::view {
 namespace {
@@ -94,7 +94,7 @@ std::optional<std::string> memory_finding(const StepFigures& step, Bytes request
 }
 
 void advise_step(Advice& advice, const StepFigures& step) {
-  const StepRecord& record = *step.step.record;
+  const store::StepRecord& record = *step.step.record;
   const StepRequest request = request_for(step);
   Settings settings{.table = table_name("steps", record.name)};
   const auto found = [&](const std::string& text) {
@@ -115,7 +115,7 @@ void advise_step(Advice& advice, const StepFigures& step) {
 
 }  // namespace
 
-Advice advise(const Figures& figures, const History& history) {
+Advice advise(const Figures& figures, const store::History& history) {
   const bool work_remains = std::any_of(figures.steps.begin(), figures.steps.end(),
                                         [](const StepFigures& step) { return step.remaining > 0; });
   Advice advice;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "figures.h"
+#include "view/figures.h"
 
 namespace packrun::view {
 
@@ -28,6 +28,6 @@ struct Advice {
   std::vector<std::string> jobs;  ///< The ids of those that it is worked out from.
 };
 
-Advice advise(const Figures& figures, const History& history);
+Advice advise(const Figures& figures, const store::History& history);
 
 }  // namespace packrun::view

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "packrun/base/text.h"
-#include "timeline.h"
+#include "view/timeline.h"
 
 namespace packrun::view {
 namespace {
@@ -14,7 +14,7 @@ using DeviceKey = std::pair<std::size_t, std::string_view>;  // A row, and a dev
 struct Strip {
   explicit Strip(std::size_t bins) : there(bins), held(bins) {}
 
-  const Device* device = nullptr;
+  const protocol::Device* device = nullptr;
   Bins there;
   Bins held;
   double seconds_there = 0;
@@ -27,7 +27,7 @@ template <class Visit>
 void for_each_device(const TimelineLayout& layout, Visit visit) {
   for (const RunFigures* run : layout.runs()) {
     for (std::size_t node = 0; node < run->run->nodes.size(); ++node) {
-      for (const Device& device : run->run->nodes[node].devices) {
+      for (const protocol::Device& device : run->run->nodes[node].devices) {
         visit(layout.row_of(*run, node), device, layout.span_of(*run, node));
       }
     }
@@ -37,8 +37,9 @@ void for_each_device(const TimelineLayout& layout, Visit visit) {
 bool too_many_devices(const TimelineLayout& layout) {
   constexpr std::size_t kMostStrips = 64;
   std::set<DeviceKey> devices;
-  for_each_device(layout,
-                  [&](std::size_t row, const Device& device, Span) { devices.emplace(row, device.id); });
+  for_each_device(layout, [&](std::size_t row, const protocol::Device& device, Span) {
+    devices.emplace(row, device.id);
+  });
   return devices.size() > kMostStrips;
 }
 
@@ -62,14 +63,14 @@ void write_gpu_use(JsonWriter& json, const Snapshot& snapshot, const TimelineLay
   const bool by_row = too_many_devices(layout);
   const auto key = [&](std::size_t row, std::string_view id) { return DeviceKey(row, by_row ? "" : id); };
   std::map<DeviceKey, Strip> strips;
-  for_each_device(layout, [&](std::size_t row, const Device& device, Span span) {
+  for_each_device(layout, [&](std::size_t row, const protocol::Device& device, Span span) {
     Strip& strip = strips.try_emplace(key(row, device.id), layout.bins()).first->second;
     strip.device = &device;
     strip.seconds_there += span.to - span.from;
     layout.add(strip.there, span, 1);
   });
-  for (const AttemptRow& attempt : snapshot.history.attempts) {
-    if (attempt.gpus == TextId{}) continue;
+  for (const store::AttemptRow& attempt : snapshot.history.attempts) {
+    if (attempt.gpus == store::TextId{}) continue;
     const auto ids = split(snapshot.history.text(attempt.gpus), ',');
     const double share = gpu_share(snapshot.history, attempt) / static_cast<double>(ids.size());
     const Span span = layout.span_of(attempt);

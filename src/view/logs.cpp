@@ -42,10 +42,10 @@ struct OpenLog {
 };
 
 std::optional<OpenLog> open_log(const Snapshot& snapshot, const TaskView& task) {
-  if (task.last == nullptr || task.last->log_kind == LogPlace::Kind::silent) return std::nullopt;
-  const AttemptRow& attempt = *task.last;
-  const std::string path = attempt.log_kind == LogPlace::Kind::standard
-                               ? log_path(task.step->name, task.item)
+  if (task.last == nullptr || task.last->log_kind == protocol::LogLocation::Kind::silent) return std::nullopt;
+  const store::AttemptRow& attempt = *task.last;
+  const std::string path = attempt.log_kind == protocol::LogLocation::Kind::standard
+                               ? protocol::log_path(task.step->name, task.item)
                                : std::string(snapshot.history.text(attempt.log_path));
   OpenLog log{.path = resolve_path(snapshot.state_folder, path)};
   // A step's `log` may name a pipe or a device, which must not hold us up.
@@ -55,10 +55,10 @@ std::optional<OpenLog> open_log(const Snapshot& snapshot, const TaskView& task) 
   if (!log.file || fstat(log.file.get(), &status) != 0) log.refuse();
   if (!S_ISREG(status.st_mode)) return std::nullopt;
   log.size = static_cast<std::uint64_t>(status.st_size);
-  if (attempt.log_kind == LogPlace::Kind::packed) {
+  if (attempt.log_kind == protocol::LogLocation::Kind::packed) {
     log.begin = std::min(attempt.log_offset, log.size);
     log.size -= log.begin;
-    if (attempt.ending != Ending::none) log.size = std::min(log.size, attempt.log_length);
+    if (attempt.ending != protocol::Ending::none) log.size = std::min(log.size, attempt.log_length);
   }
   return log;
 }

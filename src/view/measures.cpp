@@ -1,20 +1,20 @@
-#include "measures.h"
+#include "view/measures.h"
 
 #include "packrun/base/text.h"
 
 namespace packrun::view {
 
-Measures measures_of(const Snapshot& snapshot, const AttemptRow* attempt) {
+Measures measures_of(const Snapshot& snapshot, const store::AttemptRow* attempt) {
   if (attempt == nullptr) return {};
-  const History& history = snapshot.history;
+  const store::History& history = snapshot.history;
   Measures measures{.number = attempt->number,
                     .node = node_name(history, *attempt),
                     .budget = attempt->budget,
                     .elapsed = elapsed_of(snapshot, *attempt),
                     .cpus = attempt->cpus,
                     .began = attempt->began};
-  if (attempt->gpus != TextId{}) measures.gpus = split(history.text(attempt->gpus), ',');
-  if (attempt->ending != Ending::none && attempt->ending != Ending::lost) {
+  if (attempt->gpus != store::TextId{}) measures.gpus = split(history.text(attempt->gpus), ',');
+  if (attempt->ending != protocol::Ending::none && attempt->ending != protocol::Ending::lost) {
     measures.peak = attempt->peak;
     measures.cpu_time = attempt->cpu_time;
   }

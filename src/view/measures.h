@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "json_writer.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/view/snapshot.h"
 
 namespace packrun::view {
@@ -29,7 +29,7 @@ struct Measures {
 };
 
 /// All absent for a null attempt.
-Measures measures_of(const Snapshot& snapshot, const AttemptRow* attempt);
+Measures measures_of(const Snapshot& snapshot, const store::AttemptRow* attempt);
 /// The fields that `tasks --json` and `why --json` share.
 void write_measures(JsonWriter& json, const Measures& measures);
 void write_task_fields(JsonWriter& json, const Snapshot& snapshot, const TaskView& task);

@@ -1,10 +1,10 @@
-#include "node_table.h"
+#include "view/node_table.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "bar.h"
+#include "view/bar.h"
 
 namespace packrun::view {
 namespace {
@@ -54,7 +54,7 @@ std::vector<NodeRow> node_rows(const std::vector<NodeProgress>& nodes, std::size
   return rows;
 }
 
-void usage_bar(Line& line, const Terminal& terminal, double used, double reserved, double all) {
+void usage_bar(StyledLine& line, const Terminal& terminal, double used, double reserved, double all) {
   constexpr double kNoise = 0.01;
   if (used < kNoise * all) used = 0;
   add_bar(line, terminal, kUsageCells, all,
@@ -63,7 +63,7 @@ void usage_bar(Line& line, const Terminal& terminal, double used, double reserve
 
 }  // namespace
 
-void add_node_table(Lines& lines, const std::vector<NodeProgress>& nodes, std::size_t most_rows,
+void add_node_table(StyledLines& lines, const std::vector<NodeProgress>& nodes, std::size_t most_rows,
                     const Terminal& terminal) {
   constexpr std::size_t kWidestName = 16;
   constexpr std::size_t kNarrowestName = 9;
@@ -76,7 +76,7 @@ void add_node_table(Lines& lines, const std::vector<NodeProgress>& nodes, std::s
   std::size_t memory_width = kMemoryTitle.size();
   std::size_t gpus_width = 0;
   for (const auto& row : rows) {
-    name_width = std::max(name_width, std::min(Line(row.name).width(), kWidestName));
+    name_width = std::max(name_width, std::min(StyledLine(row.name).width(), kWidestName));
     cpus_width = std::max(cpus_width, kUsageCells + 1 + row.cpus_text().size());
     memory_width = std::max(memory_width, kUsageCells + 1 + row.memory_text().size());
     if (row.all.gpus > 0) gpus_width = std::max({gpus_width, row.gpus_text().size(), sizeof "GPUs" - 1});
@@ -88,11 +88,11 @@ void add_node_table(Lines& lines, const std::vector<NodeProgress>& nodes, std::s
   const std::size_t memory_at = cpus_at + cpus_width + 2;
   const std::size_t gpus_at = memory_at + memory_width + 2;
   lines.emplace_back();
-  lines.push_back(Line().pad_to(cpus_at).add(kCpusTitle, Style::faint));
+  lines.push_back(StyledLine().pad_to(cpus_at).add(kCpusTitle, Style::faint));
   lines.back().pad_to(memory_at).add(kMemoryTitle, Style::faint);
   if (gpus_width > 0) lines.back().pad_to(gpus_at).add("GPUs", Style::faint);
   for (const auto& row : rows) {
-    Line& line = lines.emplace_back("  " + row.name).clip(cpus_at - 2).pad_to(cpus_at);
+    StyledLine& line = lines.emplace_back("  " + row.name).clip(cpus_at - 2).pad_to(cpus_at);
     if (row.left) {
       line.add("out of use: " + *row.left, Style::warning);
       continue;

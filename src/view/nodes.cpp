@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "json_writer.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/base/text.h"
 
 namespace packrun::view {
@@ -13,8 +13,8 @@ namespace {
 
 using NodeCells = std::vector<std::string>;
 
-Lines in_columns(const std::vector<NodeCells>& rows) {
-  Lines lines(rows.size());
+StyledLines in_columns(const std::vector<NodeCells>& rows) {
+  StyledLines lines(rows.size());
   std::size_t start = 0;
   for (std::size_t column = 0; column < rows.front().size(); ++column) {
     std::size_t end = start;
@@ -28,22 +28,22 @@ Lines in_columns(const std::vector<NodeCells>& rows) {
 }
 
 /// Sources that are the same are named once.
-std::string sources_of(const NodeInfo& info) {
+std::string sources_of(const protocol::NodeInfo& info) {
   if (info.cpus_source == info.memory_source && info.memory_source == info.gpus_source)
     return info.cpus_source;
   return fmt::format("CPUs: {}; memory: {}; GPUs: {}", info.cpus_source, info.memory_source,
                      info.gpus_source);
 }
 
-Lines device_lines(const std::vector<JobNode>& nodes) {
+StyledLines device_lines(const std::vector<JobNode>& nodes) {
   std::vector<NodeCells> rows{{"NODE", "GPU", "MODEL", "MEMORY"}};
   for (const JobNode& node : nodes) {
-    for (const Device& device : node.info.devices) {
+    for (const protocol::Device& device : node.info.devices) {
       rows.push_back({node.info.name, device.id, device.name.empty() ? "-" : device.name,
                       device.memory == Bytes{} ? "-" : to_string(device.memory)});
     }
   }
-  return rows.size() > 1 ? in_columns(rows) : Lines{};
+  return rows.size() > 1 ? in_columns(rows) : StyledLines{};
 }
 
 std::optional<std::string_view> unless_empty(const std::string& text) {
@@ -55,12 +55,12 @@ std::optional<std::string_view> unless_empty(const std::string& text) {
 std::vector<JobNode> live_nodes(const Snapshot& snapshot) {
   std::vector<JobNode> nodes;
   for (std::size_t index = 0; index < snapshot.history.runs.size(); ++index) {
-    const RunHistory& run = snapshot.history.runs[index];
+    const store::RunHistory& run = snapshot.history.runs[index];
     if (!snapshot.live[index]) continue;
     std::vector<std::optional<JobNode>> own;
-    for (const NodeInfo& info : run.nodes) own.emplace_back(JobNode{run.started.owner.job, info});
-    if (run.pulse) {
-      for (const auto& load : run.pulse->loads) {
+    for (const protocol::NodeInfo& info : run.nodes) own.emplace_back(JobNode{run.started.owner.job, info});
+    if (run.heartbeat) {
+      for (const auto& load : run.heartbeat->loads) {
         if (load.node < own.size()) own[load.node]->load = load;
       }
     }
@@ -74,7 +74,7 @@ std::vector<JobNode> live_nodes(const Snapshot& snapshot) {
   return nodes;
 }
 
-Lines node_lines(const std::vector<JobNode>& nodes) {
+StyledLines node_lines(const std::vector<JobNode>& nodes) {
   const bool jobs = std::any_of(nodes.begin(), nodes.end(), [](const JobNode& n) { return !n.job.empty(); });
   const bool loads = std::any_of(nodes.begin(), nodes.end(), [](const JobNode& n) { return n.load; });
   std::vector<NodeCells> rows;
@@ -94,12 +94,12 @@ Lines node_lines(const std::vector<JobNode>& nodes) {
             sources_of(info));
     total = {total.cpus + info.cpus, total.memory + info.memory, total.gpus + info.resources().gpus};
   }
-  Lines lines = in_columns(rows);
+  StyledLines lines = in_columns(rows);
   if (nodes.size() > 1) {
     lines.emplace_back(
         fmt::format("{} with {} for tasks", count_of(std::ssize(nodes), "node"), to_string(total)));
   }
-  if (const Lines devices = device_lines(nodes); !devices.empty()) {
+  if (const StyledLines devices = device_lines(nodes); !devices.empty()) {
     lines.emplace_back();
     lines.insert(lines.end(), devices.begin(), devices.end());
   }
@@ -117,7 +117,7 @@ std::string nodes_json(const std::vector<JobNode>& nodes) {
     json.key("sources").begin_object().field("cpus", info.cpus_source).field("memory", info.memory_source);
     json.field("gpus", info.gpus_source).end_object();
     json.key("devices").begin_array();
-    for (const Device& device : info.devices) {
+    for (const protocol::Device& device : info.devices) {
       json.begin_object().field("id", device.id).field("name", unless_empty(device.name));
       json.field("uuid", unless_empty(device.uuid));
       json.field("memory", device.memory == Bytes{} ? std::nullopt : std::optional(device.memory))

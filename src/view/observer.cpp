@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "packrun/batch/allocation.h"
-#include "packrun/state/journal.h"
-#include "packrun/state/store.h"
+#include "packrun/store/journal.h"
+#include "packrun/store/state_folder.h"
 
 namespace packrun::view {
 namespace {
@@ -20,9 +20,9 @@ Observer::Observer(std::string state_folder, std::string arguments, bool list_qu
     : state_folder_(std::move(state_folder)),
       arguments_(std::move(arguments)),
       list_queue_(list_queue),
-      disk_(real_disk(state_folder_)) {}
+      disk_(store::real_disk(state_folder_)) {}
 
-Snapshot Observer::look() {
+Snapshot Observer::snapshot() {
   read_state();
   const bool due = !next_query_ || monotonic_now() >= *next_query_;
   if (due) std::erase_if(job_over_, [](const auto& answer) { return !answer.second; });
@@ -32,21 +32,21 @@ Snapshot Observer::look() {
   const bool one_ended = next_query_ && runs_over != runs_over_;
   runs_over_ = runs_over;
   if (due || one_ended) {
-    if (list_queue_) queue_ = submitted_jobs(state_folder_, current_environment());
+    if (list_queue_) queue_ = submit::submitted_jobs(state_folder_, current_environment());
     next_query_ = monotonic_now() + (one_ended ? kAfterAnEnd : kBetweenQueries);
   }
-  SubmittedJobs queue = jobs_to_come(live);
+  submit::SubmittedJobs queue = jobs_to_come(live);
   return {*history_, state_folder_, arguments_, now, std::move(live), std::move(queue)};
 }
 
 void Observer::read_state() {
-  std::vector<RunId> journals = list_journals(*disk_);
+  std::vector<RunId> journals = store::list_journals(*disk_);
   std::sort(journals.begin(), journals.end());
   // Journals go only when someone removes the state folder, to start afresh.
   if (history_ && std::includes(journals.begin(), journals.end(), journals_.begin(), journals_.end())) {
-    update_history(*disk_, *history_);
+    store::replay_journals(*disk_, *history_);
   } else {
-    history_ = load_history(*disk_);
+    history_ = store::load_history(*disk_);
   }
   journals_ = std::move(journals);
 }
@@ -59,34 +59,35 @@ std::vector<bool> Observer::live_runs(WallTime now) {
     newly_gone = newly_gone || (!live.back() && !run.ended && !run.found_dead);
   }
   // A run that is gone may have ended properly since its journal was read.
-  if (newly_gone) update_history(*disk_, *history_);
+  if (newly_gone) store::replay_journals(*disk_, *history_);
   live.resize(history_->runs.size(), true);
   for (std::size_t run = 0; run < live.size(); ++run) live[run] = live[run] && !history_->runs[run].ended;
   return live;
 }
 
-SubmittedJobs Observer::jobs_to_come(const std::vector<bool>& live) const {
-  SubmittedJobs queue = queue_;
-  std::erase_if(queue.jobs, [&](const SubmittedJob& job) {
+submit::SubmittedJobs Observer::jobs_to_come(const std::vector<bool>& live) const {
+  submit::SubmittedJobs queue = queue_;
+  std::erase_if(queue.jobs, [&](const submit::SubmittedJob& job) {
     for (std::size_t run = 0; run < live.size(); ++run) {
       // A job whose run is over has another to come only if it was requeued.
-      if (history_->runs[run].started.owner.job == job.id && (live[run] || job.state != QueueState::queued)) {
+      if (history_->runs[run].started.owner.job == job.id &&
+          (live[run] || job.state != batch::QueueState::queued)) {
         return true;
       }
     }
-    return job.state == QueueState::leaving;
+    return job.state == batch::QueueState::leaving;
   });
   return queue;
 }
 
-bool Observer::is_live(const RunHistory& run, WallTime now) {
+bool Observer::is_live(const store::RunHistory& run, WallTime now) {
   if (run.ended || run.found_dead) return false;
-  const Owner& owner = run.started.owner;
+  const store::RunOwner& owner = run.started.owner;
   if (const auto alive = is_alive(owner.process)) return *alive;
   if (now - last_seen(run) > 2 * run.started.lease) return false;
   if (owner.job.empty()) return true;
   const auto [answer, is_new] = job_over_.try_emplace(run.started.run, false);
-  if (is_new) answer->second = job_is_over(owner.scheduler, owner.job, owner.restarts);
+  if (is_new) answer->second = batch::job_is_over(owner.scheduler, owner.job, owner.restarts);
   return !answer->second;
 }
 

@@ -1,10 +1,10 @@
-#include "overview.h"
+#include "view/overview.h"
 
 #include <algorithm>
 #include <array>
 
-#include "figures.h"
 #include "packrun/base/text.h"
+#include "view/figures.h"
 
 namespace packrun::view {
 namespace {
@@ -15,12 +15,13 @@ std::optional<Duration> counted_down(std::optional<Duration> figure, Duration si
   return std::max(*figure - std::max(since, Duration{}), Duration{});
 }
 
-JobProgress progress_of(const Snapshot& snapshot, const RunHistory& run, bool live) {
+JobProgress progress_of(const Snapshot& snapshot, const store::RunHistory& run, bool live) {
   JobProgress job{.job = run.started.owner.job, .shape = shape_of(run), .run = &run};
   job.elapsed = std::max((live ? snapshot.now : last_seen(run)) - run.started.at, Duration{});
   if (live) {
     job.phase = run.planned ? Phase::running : Phase::starting;
-    if (run.pulse) job.time_left = counted_down(run.pulse->time_left, snapshot.now - run.pulse->at);
+    if (run.heartbeat)
+      job.time_left = counted_down(run.heartbeat->time_left, snapshot.now - run.heartbeat->at);
     const Duration silence = snapshot.now - last_seen(run);
     if (run.planned && silence > run.started.lease) job.reason = "silent for " + to_string(silence);
   } else if (run.ended) {
@@ -36,11 +37,11 @@ JobProgress progress_of(const Snapshot& snapshot, const RunHistory& run, bool li
   return job;
 }
 
-void add_nodes(std::vector<NodeProgress>& nodes, const RunHistory& run) {
+void add_nodes(std::vector<NodeProgress>& nodes, const store::RunHistory& run) {
   const std::size_t first = nodes.size();
   for (const auto& info : run.nodes) nodes.push_back({.info = &info, .job = run.started.owner.job});
-  if (run.pulse) {
-    for (const auto& load : run.pulse->loads) {
+  if (run.heartbeat) {
+    for (const auto& load : run.heartbeat->loads) {
       if (load.node < run.nodes.size()) nodes[first + load.node].load = load;
     }
   }
@@ -49,21 +50,22 @@ void add_nodes(std::vector<NodeProgress>& nodes, const RunHistory& run) {
   }
 }
 
-std::string why_queued(const SubmittedJob& job) {
-  if (job.state == QueueState::unknown) return "or gone: the scheduler does not answer";
-  if (job.state == QueueState::running) return "";
+std::string why_queued(const submit::SubmittedJob& job) {
+  if (job.state == batch::QueueState::unknown) return "or gone: the scheduler does not answer";
+  if (job.state == batch::QueueState::running) return "";
   return job.successor ? "to carry on after the job before it" : job.reason;
 }
 
 void add_jobs(Overview& overview, const Snapshot& snapshot) {
   const auto& runs = snapshot.history.runs;
   for (std::size_t index = 0; index < runs.size(); ++index) {
-    const RunHistory& run = runs[index];
+    const store::RunHistory& run = runs[index];
     overview.jobs.push_back(progress_of(snapshot, run, snapshot.live[index]));
     if (!snapshot.live[index]) continue;
     add_nodes(overview.nodes, run);
-    if (run.pulse)
-      overview.eta = std::max(overview.eta, counted_down(run.pulse->eta, snapshot.now - run.pulse->at));
+    if (run.heartbeat)
+      overview.eta =
+          std::max(overview.eta, counted_down(run.heartbeat->eta, snapshot.now - run.heartbeat->at));
   }
   std::stable_sort(overview.jobs.begin(), overview.jobs.end(),
                    [](const JobProgress& a, const JobProgress& b) {
@@ -71,11 +73,12 @@ void add_jobs(Overview& overview, const Snapshot& snapshot) {
                                 ? a.run->started.generation < b.run->started.generation
                                 : a.run->started.at < b.run->started.at;
                    });
-  for (const SubmittedJob& job : snapshot.queue.jobs) {
-    overview.jobs.push_back({.job = job.id,
-                             .shape = shape_name(job.shape),
-                             .phase = job.state == QueueState::running ? Phase::starting : Phase::queued,
-                             .reason = why_queued(job)});
+  for (const submit::SubmittedJob& job : snapshot.queue.jobs) {
+    overview.jobs.push_back(
+        {.job = job.id,
+         .shape = shape_name(job.shape),
+         .phase = job.state == batch::QueueState::running ? Phase::starting : Phase::queued,
+         .reason = why_queued(job)});
   }
 }
 
@@ -94,7 +97,7 @@ Phase phase_of(const Overview& overview) {
 }
 
 /// Without these, resuming would redo the done tasks with other values.
-std::string set_flags(const RunHistory& run) {
+std::string set_flags(const store::RunHistory& run) {
   std::vector<std::string> flags;
   for (const auto& [name, value] : run.started.overrides) {
     flags.push_back("--set " + shell_quote(std::string(name).append("=").append(value)));
@@ -108,7 +111,7 @@ std::vector<Suggestion> suggest(const Snapshot& snapshot, const Overview& overvi
     const std::string task = shell_quote(overview.failures.front().examples.front().name());
     next.push_back({snapshot.command("why", task), "see why it failed"});
   }
-  const RunHistory* last = defining_run(snapshot.history);
+  const store::RunHistory* last = defining_run(snapshot.history);
   const bool submitted = last != nullptr && !last->started.submission.empty();
   const bool own_script = last != nullptr && !submitted && !last->started.owner.job.empty();
   const std::string again =
@@ -144,7 +147,7 @@ std::string_view name_of(Phase phase) {
   return names[index_of(phase)];
 }
 
-std::string_view describe(Wait wait) {
+std::string_view describe(graph::PendingReason wait) {
   constexpr std::array<std::string_view, 8> phrases{"its turn",
                                                     "CPUs",
                                                     "memory",
@@ -156,16 +159,18 @@ std::string_view describe(Wait wait) {
   return phrases[index_of(wait) < phrases.size() ? index_of(wait) : 0];
 }
 
-std::optional<record::StepWait> wait_of(const Snapshot& snapshot, std::string_view step) {
-  std::optional<record::StepWait> found;
+std::optional<record::PendingStep> wait_of(const Snapshot& snapshot, std::string_view step) {
+  std::optional<record::PendingStep> found;
   for (std::size_t index = 0; index < snapshot.live.size(); ++index) {
-    const RunHistory& run = snapshot.history.runs[index];
-    if (!snapshot.live[index] || !run.pulse) continue;
-    for (const auto& wait : run.pulse->waits) {
+    const store::RunHistory& run = snapshot.history.runs[index];
+    if (!snapshot.live[index] || !run.heartbeat) continue;
+    for (const auto& wait : run.heartbeat->pending) {
       const auto& steps = run.started.steps;
-      if (wait.wait == Wait::nothing || wait.step >= steps.size() || steps[wait.step].name != step) continue;
+      if (wait.reason == graph::PendingReason::none || wait.step >= steps.size() ||
+          steps[wait.step].name != step)
+        continue;
       // The job that can run the step knows better than one that leaves it to others.
-      if (!found || wait.wait < found->wait) found = wait;
+      if (!found || wait.reason < found->reason) found = wait;
     }
   }
   return found;
@@ -173,11 +178,12 @@ std::optional<record::StepWait> wait_of(const Snapshot& snapshot, std::string_vi
 
 Overview overview_of(const Snapshot& snapshot) {
   Overview overview;
-  if (const RunHistory* run = defining_run(snapshot.history)) overview.name = run->started.workflow_name;
+  if (const store::RunHistory* run = defining_run(snapshot.history))
+    overview.name = run->started.workflow_name;
   for (const StepView& step : steps_of(snapshot.history)) {
     StepProgress progress{.name = step.record->name};
     for_each_task(snapshot, step, [&](const TaskView& task) { progress.counts.add(task.state); });
-    if (step.record->reads_items && progress.counts.total() == 0) continue;
+    if (step.record->is_expansion && progress.counts.total() == 0) continue;
     if (progress.counts.pending > 0) progress.wait = wait_of(snapshot, progress.name);
     overview.counts += progress.counts;
     overview.steps.push_back(std::move(progress));

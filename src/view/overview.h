@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "failures.h"
-#include "json_writer.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/view/snapshot.h"
+#include "view/failures.h"
 
 namespace packrun::view {
 
@@ -18,7 +18,7 @@ std::string_view name_of(Phase phase);
 struct StepProgress {
   std::string name;
   Counts counts;
-  std::optional<record::StepWait> wait;
+  std::optional<record::PendingStep> wait;
 };
 
 /// A run, or a job in which none has started yet.
@@ -27,7 +27,7 @@ struct JobProgress {
   std::string shape;
   Phase phase = Phase::queued;
   std::string reason;  ///< Why it waits or stopped.
-  const RunHistory* run = nullptr;
+  const store::RunHistory* run = nullptr;
   Duration elapsed{};
   std::optional<Duration> time_left;
 
@@ -36,7 +36,7 @@ struct JobProgress {
 
 /// A node of a live run.
 struct NodeProgress {
-  const NodeInfo* info = nullptr;
+  const protocol::NodeInfo* info = nullptr;
   std::string job;
   record::NodeLoad load;
   std::optional<std::string> left;  ///< Why it was lost or set aside.
@@ -62,9 +62,9 @@ struct Overview {
 
 Overview overview_of(const Snapshot& snapshot);
 /// What a live run last said that the step's ready tasks wait for.
-std::optional<record::StepWait> wait_of(const Snapshot& snapshot, std::string_view step);
+std::optional<record::PendingStep> wait_of(const Snapshot& snapshot, std::string_view step);
 /// To follow "waits for": `memory`, `a GPU`.
-std::string_view describe(Wait wait);
+std::string_view describe(graph::PendingReason wait);
 
 /// The fields of `status --json`, into an open object.
 void write_overview(JsonWriter& json, const Snapshot& snapshot, const Overview& overview);

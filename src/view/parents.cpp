@@ -1,4 +1,4 @@
-#include "parents.h"
+#include "view/parents.h"
 
 #include <algorithm>
 #include <map>
@@ -15,7 +15,7 @@ using Place = std::map<std::string, std::string_view>;
 /// so each cut is checked against the ids that the state knows.
 class IdParser {
  public:
-  explicit IdParser(const History& history) : history_(history), run_(*defining_run(history)) {
+  explicit IdParser(const store::History& history) : history_(history), run_(*defining_run(history)) {
     for (const StepView& step : steps_of(history)) {
       if (step.history != nullptr && step.record->each.size() == 1) {
         known_.try_emplace(step.record->each.front(), &step.history->items);
@@ -62,7 +62,7 @@ class IdParser {
     if (read == history_.items_read.end()) return false;
     const auto child = id.substr(parent.size() + 1);
     return std::any_of(read->second.items.begin(), read->second.items.end(),
-                       [&](const Item& item) { return item.id == id || item.id == child; });
+                       [&](const workflow::Item& item) { return item.id == id || item.id == child; });
   }
 
   void add_with_ancestors(const std::string& set, std::string_view id, Place& place) const {
@@ -80,18 +80,18 @@ class IdParser {
     add_with_ancestors(*parent_set, parent.value_or(id.substr(0, id.find('/'))), place);
   }
 
-  const History& history_;
-  const RunHistory& run_;
-  std::map<std::string, const Names*> known_;
+  const store::History& history_;
+  const store::RunHistory& run_;
+  std::map<std::string, const StringPool*> known_;
 };
 
 /// The steps that a task waits for, in the workflow's order, each with the ids that its tasks must agree on.
-using Ties = std::map<const StepRecord*, Place>;
+using Ties = std::map<const store::StepRecord*, Place>;
 
-void add_ties(Ties& ties, const History& history, const IdParser& parser, const StepRecord& waiter,
-              const Place& place) {
+void add_ties(Ties& ties, const store::History& history, const IdParser& parser,
+              const store::StepRecord& waiter, const Place& place) {
   for (const auto& name : waiter.after) {
-    const StepRecord* record = find_record(history, name);
+    const store::StepRecord* record = find_record(history, name);
     if (record == nullptr) continue;
     Place shared;
     for (const auto& set : parser.with_ancestors(record->each)) {
@@ -100,12 +100,12 @@ void add_ties(Ties& ties, const History& history, const IdParser& parser, const 
     // Of two ways to one step, the one with fewer conditions takes in the other.
     const auto [tie, is_new] = ties.try_emplace(record, shared);
     if (shared.size() < tie->second.size()) tie->second = shared;
-    if (is_new && record->reads_items) add_ties(ties, history, parser, *record, shared);
+    if (is_new && record->is_expansion) add_ties(ties, history, parser, *record, shared);
   }
 }
 
-std::vector<std::uint32_t> agreeing_tasks(const IdParser& parser, const StepRecord& record,
-                                          const StepHistory& step, const Place& place) {
+std::vector<std::uint32_t> agreeing_tasks(const IdParser& parser, const store::StepRecord& record,
+                                          const store::StepHistory& step, const Place& place) {
   std::vector<std::uint32_t> found;
   if (record.each.size() == 1 && place.contains(record.each.front())) {
     if (const auto index = step.items.find(place.at(record.each.front()))) found.push_back(*index);
@@ -124,8 +124,8 @@ std::vector<std::uint32_t> agreeing_tasks(const IdParser& parser, const StepReco
 
 }  // namespace
 
-const StepRecord* find_record(const History& history, std::string_view step) {
-  if (const RunHistory* run = defining_run(history)) {
+const store::StepRecord* find_record(const store::History& history, std::string_view step) {
+  if (const store::RunHistory* run = defining_run(history)) {
     for (const auto& record : run->started.steps) {
       if (record.name == step) return &record;
     }
@@ -135,16 +135,16 @@ const StepRecord* find_record(const History& history, std::string_view step) {
 
 void for_each_parent(const Snapshot& snapshot, const TaskView& task,
                      const std::function<void(const TaskView&)>& visit) {
-  const StepRecord* own = find_record(snapshot.history, task.step->name);
+  const store::StepRecord* own = find_record(snapshot.history, task.step->name);
   if (own == nullptr) return;
   const IdParser parser(snapshot.history);
   Ties ties;
   add_ties(ties, snapshot.history, parser, *own, parser.place_of(own->each, task.item));
   for (const auto& [record, place] : ties) {
-    const StepHistory* step = snapshot.history.find_step(record->name);
+    const store::StepHistory* step = snapshot.history.find_step(record->name);
     if (step == nullptr) continue;
     for (const std::uint32_t index : agreeing_tasks(parser, *record, *step, place)) {
-      if (step->tasks[index].state != TaskState::dropped) visit(task_at(snapshot, *step, index));
+      if (step->tasks[index].state != store::TaskState::dropped) visit(task_at(snapshot, *step, index));
     }
   }
 }

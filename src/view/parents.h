@@ -12,6 +12,6 @@ void for_each_parent(const Snapshot& snapshot, const TaskView& task,
                      const std::function<void(const TaskView&)>& visit);
 
 /// Null for a step that the workflow has lost.
-const StepRecord* find_record(const History& history, std::string_view step);
+const store::StepRecord* find_record(const store::History& history, std::string_view step);
 
 }  // namespace packrun::view

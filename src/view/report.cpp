@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "findings.h"
-#include "overview.h"
-#include "page.h"
-#include "report_table.h"
-#include "timeline.h"
+#include "view/findings.h"
+#include "view/overview.h"
+#include "view/page.h"
+#include "view/report_table.h"
+#include "view/timeline.h"
 
 namespace packrun::view {
 namespace {
@@ -32,14 +32,15 @@ void write_spread(JsonWriter& json, std::string_view name, const Spread<Value>& 
 
 /// Tasks at even ranks from the smallest peak to the largest.
 void write_peaks(JsonWriter& json, const StepFigures& step, std::size_t most) {
-  std::vector<std::pair<Bytes, const AttemptRow*>> ranked;
+  std::vector<std::pair<Bytes, const store::AttemptRow*>> ranked;
   ranked.reserve(step.done.size());
-  for (const AttemptRow* attempt : step.done) ranked.emplace_back(attempt->peak, attempt);
+  for (const store::AttemptRow* attempt : step.done) ranked.emplace_back(attempt->peak, attempt);
   std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   const std::size_t count = std::min(ranked.size(), most);
   json.key("peaks").begin_array();
   for (std::size_t i = 0; i < count; ++i) {
-    const AttemptRow& attempt = *ranked[i * (ranked.size() - 1) / std::max<std::size_t>(count - 1, 1)].second;
+    const store::AttemptRow& attempt =
+        *ranked[i * (ranked.size() - 1) / std::max<std::size_t>(count - 1, 1)].second;
     json.begin_array().value(step.step.history->items[attempt.task]).value(attempt.peak);
     json.value(attempt.budget).end_array();
   }
@@ -50,7 +51,7 @@ void write_peaks(JsonWriter& json, const StepFigures& step, std::size_t most) {
 std::vector<std::int64_t> histogram(const StepFigures& step) {
   constexpr std::int64_t kParts = 30;
   std::vector<std::int64_t> counts(kParts);
-  for (const AttemptRow* attempt : step.done) {
+  for (const store::AttemptRow* attempt : step.done) {
     const std::int64_t part = attempt->elapsed * kParts / std::max(step.elapsed.most, Duration{1});
     ++counts[static_cast<std::size_t>(std::clamp<std::int64_t>(part, 0, kParts - 1))];
   }
@@ -63,7 +64,7 @@ void write_steps(JsonWriter& json, const std::vector<StepFigures>& steps) {
   json.begin_array();
   for (const StepFigures& step : steps) {
     if (step.done.empty()) continue;
-    const StepRecord& record = *step.step.record;
+    const store::StepRecord& record = *step.step.record;
     json.begin_object().field("step", record.name).field("done", step.done.size());
     json.field("cpus", record.cpus).field("gpus", record.gpus).key("busy_cpus").rounded(step.busy_cpus, 2);
     json.field("memory_stops", step.memory_stops).field("gpu_peak", step.gpu_peak);

@@ -1,4 +1,4 @@
-#include "report_table.h"
+#include "view/report_table.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "measures.h"
 #include "packrun/base/text.h"
+#include "view/measures.h"
 
 namespace packrun::view {
 namespace {
@@ -60,11 +60,11 @@ class Rows {
   }
 
   template <class Figure>
-  void add_highest(Figure AttemptRow::*figure) {
+  void add_highest(Figure store::AttemptRow::*figure) {
     constexpr std::size_t kCount = 500;
     std::set<std::pair<Figure, std::size_t>> highest;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
-      const AttemptRow* last = tasks_[index].last;
+      const store::AttemptRow* last = tasks_[index].last;
       if (last == nullptr || (highest.size() == kCount && last->*figure <= highest.begin()->first)) continue;
       highest.emplace(last->*figure, index);
       if (highest.size() > kCount) highest.erase(highest.begin());
@@ -110,10 +110,10 @@ void write_table(JsonWriter& json, const Snapshot& snapshot, const TableQuery& q
   const Tasks tasks = matching(snapshot, query);
   json.begin_object().field("matching", tasks.size()).key("rows").begin_array();
   Rows rows(json, snapshot, tasks);
-  rows.add_if(0.5, [](const TaskView& task) { return task.state == TaskState::failed; });
-  rows.add_if(0.5, [](const TaskView& task) { return task.state == TaskState::running; });
-  rows.add_highest(&AttemptRow::peak);
-  rows.add_highest(&AttemptRow::elapsed);
+  rows.add_if(0.5, [](const TaskView& task) { return task.state == store::TaskState::failed; });
+  rows.add_if(0.5, [](const TaskView& task) { return task.state == store::TaskState::running; });
+  rows.add_highest(&store::AttemptRow::peak);
+  rows.add_highest(&store::AttemptRow::elapsed);
   rows.add_if(0.5, [](const TaskView& task) { return task.last != nullptr && task.last->number > 1; });
   rows.add_evenly();
   json.end_array().end_object();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "json_writer.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/view/report.h"
 
 namespace packrun::view {

@@ -1,4 +1,4 @@
-#include "requests.h"
+#include "view/requests.h"
 
 #include <algorithm>
 #include <cmath>
@@ -56,7 +56,7 @@ std::map<std::string, const RunFigures*> bases_by_shape(const Figures& figures) 
 }
 
 /// The steps that jobs of a shape ran, with those that no job has run yet and that would fall to it.
-std::vector<const StepFigures*> steps_of_shape(const Figures& figures, const History& history,
+std::vector<const StepFigures*> steps_of_shape(const Figures& figures, const store::History& history,
                                                const RunFigures& basis) {
   const std::string shape = shape_of(*basis.run);
   const bool takes_all = basis.run->started.shape.empty();
@@ -116,7 +116,7 @@ struct NodeKind {
   Bytes reserve;
 };
 
-NodeKind kind_of_node(const RunHistory& run, bool with_gpus) {
+NodeKind kind_of_node(const store::RunHistory& run, bool with_gpus) {
   NodeKind kind;
   for (const auto& node : run.nodes) {
     if (with_gpus && node.devices.empty()) continue;
@@ -147,7 +147,7 @@ JobRequest job_request(const RunFigures& run, const std::vector<const StepFigure
   // Enough for a node to fill its CPUs, or its GPUs, with the tasks of any one step.
   Bytes memory = (run.used / job.nodes).scaled(kMemoryMargin / slowdown);
   for (const auto* step : steps) {
-    const StepRecord& record = *step->step.record;
+    const store::StepRecord& record = *step->step.record;
     const StepRequest request = request_for(*step);
     std::int64_t at_once =
         std::min<std::int64_t>(job.node.cpus / request.cpus, divide_up<std::int64_t>(step->tasks, job.nodes));
@@ -180,7 +180,7 @@ StepRequest request_for(const StepFigures& step) {
   return request;
 }
 
-std::vector<JobRequest> job_requests(const Figures& figures, const History& history) {
+std::vector<JobRequest> job_requests(const Figures& figures, const store::History& history) {
   std::vector<JobRequest> jobs;
   for (const auto& [shape, basis] : bases_by_shape(figures)) {
     jobs.push_back(job_request(*basis, steps_of_shape(figures, history, *basis)));

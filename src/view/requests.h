@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "figures.h"
+#include "view/figures.h"
 
 // What to ask for next time.
 namespace packrun::view {
@@ -25,6 +25,6 @@ struct JobRequest {
 
 StepRequest request_for(const StepFigures& step);
 /// One for each shape of job that has run tasks.
-std::vector<JobRequest> job_requests(const Figures& figures, const History& history);
+std::vector<JobRequest> job_requests(const Figures& figures, const store::History& history);
 
 }  // namespace packrun::view

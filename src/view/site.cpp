@@ -1,8 +1,8 @@
-#include "site.h"
+#include "view/site.h"
 
 #include <utility>
 
-#include "json_writer.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/base/text.h"
 #include "packrun/view/logs.h"
 #include "packrun/view/report.h"
@@ -63,10 +63,10 @@ Reply Site::resource(std::string_view name, const Request& request) {
   if (name == "data") return json_reply(data());
   if (name == "tasks") {
     return json_reply(
-        table_data(observer_.look(), {parameter("text"), parameter("state"), parameter("step")}));
+        table_data(observer_.snapshot(), {parameter("text"), parameter("state"), parameter("step")}));
   }
   if (name != "why" && name != "log") return {404, "There is no such page.\n"};
-  const Snapshot snapshot = observer_.look();
+  const Snapshot snapshot = observer_.snapshot();
   try {
     const TaskView task = find_task(snapshot, parameter("task"));
     return json_reply(name == "why" ? why_json(snapshot, task) : log_json(snapshot, task));
@@ -80,7 +80,7 @@ const std::string& Site::data() {
   constexpr int kRestPerWork = 9;
   const Instant began = monotonic_now();
   if (data_.empty() || began >= data_expires_) {
-    data_ = report_data(observer_.look());
+    data_ = report_data(observer_.snapshot());
     data_expires_ = monotonic_now() + kRestPerWork * (monotonic_now() - began);
   }
   return data_;

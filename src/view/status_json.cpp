@@ -1,5 +1,5 @@
-#include "overview.h"
 #include "packrun/view/status.h"
+#include "view/overview.h"
 
 namespace packrun::view {
 namespace {
@@ -12,9 +12,9 @@ void write_counts(JsonWriter& json, const Counts& counts) {
 
 void write_step(JsonWriter& json, const StepProgress& step) {
   write_counts(json.field("step", step.name), step.counts);
-  json.field("waits_for", step.wait ? std::optional(name_of(step.wait->wait)) : std::nullopt);
-  json.field("waiting",
-             step.wait ? std::optional("waits for " + std::string(describe(step.wait->wait))) : std::nullopt);
+  json.field("waits_for", step.wait ? std::optional(name_of(step.wait->reason)) : std::nullopt);
+  json.field("waiting", step.wait ? std::optional("waits for " + std::string(describe(step.wait->reason)))
+                                  : std::nullopt);
 }
 
 void write_job(JsonWriter& json, const JobProgress& job) {

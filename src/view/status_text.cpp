@@ -4,12 +4,12 @@
 #include <array>
 #include <utility>
 
-#include "bar.h"
-#include "figures.h"
-#include "node_table.h"
-#include "overview.h"
 #include "packrun/base/text.h"
 #include "packrun/view/status.h"
+#include "view/bar.h"
+#include "view/figures.h"
+#include "view/node_table.h"
+#include "view/overview.h"
 
 namespace packrun::view {
 namespace {
@@ -42,7 +42,7 @@ class StatusScreen {
   StatusScreen(const Snapshot& snapshot, const Overview& overview, const Terminal& terminal, Detail detail)
       : snapshot_(snapshot), overview_(overview), terminal_(terminal), detail_(detail) {}
 
-  Lines draw(bool watching) {
+  StyledLines draw(bool watching) {
     headline();
     steps();
     jobs();
@@ -50,9 +50,10 @@ class StatusScreen {
     for (auto& line : lines_) line.clip(terminal_.columns);
     failures();
     for (const auto& note : snapshot_.queue.notes)
-      wrap(lines_, Line("  "), note, terminal_.columns, Style::warning);
+      wrap(lines_, StyledLine("  "), note, terminal_.columns, Style::warning);
     for (const auto& damage : snapshot_.history.damage) {
-      wrap(lines_, Line("Damaged: ", Style::warning), damage.file + ": " + damage.problem, terminal_.columns);
+      wrap(lines_, StyledLine("Damaged: ", Style::warning), damage.file + ": " + damage.problem,
+           terminal_.columns);
     }
     next(watching);
     return std::move(lines_);
@@ -68,7 +69,7 @@ class StatusScreen {
   void headline() {
     constexpr std::size_t kWidestName = 20;
     const Counts& counts = overview_.counts;
-    Line line(overview_.name.empty() ? snapshot_.arguments : overview_.name, Style::bold);
+    StyledLine line(overview_.name.empty() ? snapshot_.arguments : overview_.name, Style::bold);
     line.clip(kWidestName).add("  ").add(name_of(overview_.phase), style_of(overview_.phase));
     if (counts.total() > 0) {
       line.add(
@@ -81,7 +82,7 @@ class StatusScreen {
     lines_.push_back(line);
   }
 
-  static void step_notes(Line& line, const StepProgress& step) {
+  static void step_notes(StyledLine& line, const StepProgress& step) {
     std::string_view separator = "  ";
     const auto note = [&](std::int64_t count, std::string_view text, Style style) {
       if (count > 0) line.add(std::exchange(separator, ", ")).add(fmt::format("{} {}", count, text), style);
@@ -90,7 +91,7 @@ class StatusScreen {
     note(step.counts.running, "running", Style::busy);
     note(step.counts.blocked, "blocked", Style::warning);
     if (step.wait)
-      line.add(separator).add(fmt::format("waits for {}", describe(step.wait->wait)), Style::faint);
+      line.add(separator).add(fmt::format("waits for {}", describe(step.wait->reason)), Style::faint);
   }
 
   void steps() {
@@ -106,13 +107,13 @@ class StatusScreen {
     std::size_t name_width = 0;
     std::size_t digits = 0;
     for (const auto& step : shown) {
-      name_width = std::max(name_width, std::min(Line(step.name).width(), kWidestName));
+      name_width = std::max(name_width, std::min(StyledLine(step.name).width(), kWidestName));
       digits = std::max(digits, std::to_string(step.counts.total()).size());
     }
     lines_.emplace_back();
     for (const auto& step : shown) {
       const Counts& counts = step.counts;
-      Line line("  " + step.name);
+      StyledLine line("  " + step.name);
       line.clip(2 + name_width).pad_to(4 + name_width);
       add_bar(line, terminal_, kCells, static_cast<double>(counts.total()),
               {{static_cast<double>(counts.done), Style::good, "━", "#"},
@@ -163,13 +164,13 @@ class StatusScreen {
     shown.resize(shown.size() - hidden);
     const auto label = [](const JobProgress& job) {
       const std::string name = job.job.empty() ? "  run" : "  job " + job.job;
-      return Line(job.shape.empty() ? name : name + " (" + job.shape + ")");
+      return StyledLine(job.shape.empty() ? name : name + " (" + job.shape + ")");
     };
     std::size_t width = 0;
     for (const auto* job : shown) width = std::max(width, label(*job).width());
     lines_.emplace_back();
     for (const auto* job : shown) {
-      Line line = label(*job).pad_to(width + 2).add(name_of(job->phase), style_of(job->phase));
+      StyledLine line = label(*job).pad_to(width + 2).add(name_of(job->phase), style_of(job->phase));
       wrap(lines_, line.add(job->run == nullptr ? "  " : " "), job_notes(*job), terminal_.columns);
     }
     more(hidden, "other job");
@@ -182,9 +183,9 @@ class StatusScreen {
     for (std::size_t i = 0; i < std::min(overview_.failures.size(), detail_.failures); ++i) {
       const FailureGroup& group = overview_.failures[i];
       hidden -= group.count;
-      wrap(lines_, Line("  ").add("failed", Style::bad).add(" "), group.title(), terminal_.columns);
+      wrap(lines_, StyledLine("  ").add("failed", Style::bad).add(" "), group.title(), terminal_.columns);
       for (std::size_t n = std::min(group.log.size(), detail_.log_lines); n > 0; --n) {
-        lines_.push_back(Line(terminal_.unicode ? "    │ " : "    | ", Style::faint)
+        lines_.push_back(StyledLine(terminal_.unicode ? "    │ " : "    | ", Style::faint)
                              .add(group.log[group.log.size() - n])
                              .clip(terminal_.columns));
       }
@@ -200,7 +201,8 @@ class StatusScreen {
     if (!suggestions.empty()) lines_.emplace_back();
     std::string_view label = "Next: ";
     for (const auto& suggestion : suggestions) {
-      Line& line = lines_.emplace_back(std::exchange(label, "      ")).add(suggestion.command, Style::bold);
+      StyledLine& line =
+          lines_.emplace_back(std::exchange(label, "      ")).add(suggestion.command, Style::bold);
       const std::string comment = "  # " + suggestion.purpose;
       if (line.width() + comment.size() <= terminal_.columns) line.add(comment, Style::faint);
     }
@@ -210,14 +212,14 @@ class StatusScreen {
   const Overview& overview_;
   const Terminal& terminal_;
   Detail detail_;
-  Lines lines_;
+  StyledLines lines_;
 };
 
 }  // namespace
 
-Lines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen) {
+StyledLines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen) {
   const Overview overview = overview_of(snapshot);
-  Lines lines;
+  StyledLines lines;
   for (const Detail& detail : kDetails) {
     lines = StatusScreen(snapshot, overview, terminal, detail).draw(fit_screen);
     if (!fit_screen) return lines;

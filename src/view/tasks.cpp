@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "measures.h"
+#include "packrun/base/terminal.h"
 #include "packrun/base/text.h"
-#include "packrun/view/terminal.h"
+#include "view/measures.h"
 
 namespace packrun::view {
 namespace {
@@ -72,7 +72,7 @@ class RowWriter {
   template <class Visit>
   void visit(Visit each) const {
     for_each_task(snapshot_, [&](const TaskView& task) {
-      if (!only_failed_ || task.state == TaskState::failed) each(task);
+      if (!only_failed_ || task.state == store::TaskState::failed) each(task);
     });
   }
 

@@ -1,4 +1,4 @@
-#include "time_axis.h"
+#include "view/time_axis.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "figures.h"
+#include "view/figures.h"
 
 namespace packrun::view {
 

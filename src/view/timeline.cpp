@@ -1,11 +1,11 @@
-#include "timeline.h"
+#include "view/timeline.h"
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
-#include "measures.h"
 #include "packrun/base/text.h"
+#include "view/measures.h"
 
 namespace packrun::view {
 namespace {
@@ -19,14 +19,14 @@ double in_mib(Bytes size) { return size / mib(1); }
 /// The steps that the timeline names: the workflow's in order, and then those that it has lost.
 class StepOrder {
  public:
-  explicit StepOrder(const History& history) : places_(history.steps.size()) {
+  explicit StepOrder(const store::History& history) : places_(history.steps.size()) {
     std::vector<bool> seen(history.steps.size());
     for (const StepView& step : steps_of(history)) {
-      if (!step.record->reads_items) names_.push_back(step.record->name);
+      if (!step.record->is_expansion) names_.push_back(step.record->name);
       if (step.history == nullptr) continue;
       const auto index = static_cast<std::size_t>(step.history - history.steps.data());
       seen[index] = true;
-      if (!step.record->reads_items) places_[index] = names_.size() - 1;
+      if (!step.record->is_expansion) places_[index] = names_.size() - 1;
     }
     for (std::size_t index = 0; index < seen.size(); ++index) {
       if (seen[index]) continue;
@@ -37,7 +37,9 @@ class StepOrder {
 
   const std::vector<std::string>& names() const { return names_; }
   /// Nothing for the reading of a set, which runs on no node.
-  std::optional<std::size_t> place_of(const AttemptRow& attempt) const { return places_[attempt.step]; }
+  std::optional<std::size_t> place_of(const store::AttemptRow& attempt) const {
+    return places_[attempt.step];
+  }
 
  private:
   std::vector<std::string> names_;
@@ -63,9 +65,9 @@ std::size_t edge_near(const TimelineLayout& layout, double seconds) {
 }
 
 /// By node. A sample holds the highest use since the one before.
-std::vector<std::vector<const NodeSample*>> samples_by_node(const RunHistory& run) {
-  std::vector<std::vector<const NodeSample*>> samples(run.nodes.size());
-  for (const NodeSample& sample : run.samples) samples[sample.load.node].push_back(&sample);
+std::vector<std::vector<const store::NodeSample*>> samples_by_node(const store::RunHistory& run) {
+  std::vector<std::vector<const store::NodeSample*>> samples(run.nodes.size());
+  for (const store::NodeSample& sample : run.samples) samples[sample.load.node].push_back(&sample);
   return samples;
 }
 
@@ -78,7 +80,7 @@ void add_run(std::vector<RowSeries>& rows, const TimelineLayout& layout, const R
     if (first >= end) continue;
     std::vector<double> used(layout.bins());
     std::size_t from = first;
-    for (const NodeSample* sample : samples[node]) {
+    for (const store::NodeSample* sample : samples[node]) {
       const std::size_t to = std::clamp(edge_near(layout, layout.place(run, sample->at)), from, end);
       for (std::size_t bin = std::min(from, end - 1); bin < std::min(std::max(to, from + 1), end); ++bin) {
         used[bin] = std::max(used[bin], in_mib(sample->load.used));
@@ -94,9 +96,9 @@ void add_run(std::vector<RowSeries>& rows, const TimelineLayout& layout, const R
   }
 }
 
-bool is_failure(Ending ending) {
-  return ending != Ending::none && ending != Ending::done && ending != Ending::interrupted &&
-         ending != Ending::lost;
+bool is_failure(protocol::Ending ending) {
+  return ending != protocol::Ending::none && ending != protocol::Ending::done &&
+         ending != protocol::Ending::interrupted && ending != protocol::Ending::lost;
 }
 
 std::vector<RowSeries> row_series(const Snapshot& snapshot, const TimelineLayout& layout,
@@ -106,7 +108,7 @@ std::vector<RowSeries> row_series(const Snapshot& snapshot, const TimelineLayout
     row.cpus_by_colour.assign(std::min(steps.names().size(), kColours), Bins(layout.bins()));
   }
   for (const RunFigures* run : layout.runs()) add_run(rows, layout, *run);
-  for (const AttemptRow& attempt : snapshot.history.attempts) {
+  for (const store::AttemptRow& attempt : snapshot.history.attempts) {
     const auto step = steps.place_of(attempt);
     if (!step) continue;
     RowSeries& row = rows[layout.row_of(attempt)];
@@ -125,11 +127,11 @@ std::optional<std::string> bars(const Snapshot& snapshot, const TimelineLayout& 
                                 const StepOrder& steps) {
   constexpr std::size_t kMostBars = 12'000;
   constexpr std::size_t kLongestTimeline = 1'200'000;
-  const History& history = snapshot.history;
+  const store::History& history = snapshot.history;
   if (history.attempts.size() > kMostBars) return std::nullopt;
   JsonWriter json;
   json.begin_array();
-  for (const AttemptRow& attempt : history.attempts) {
+  for (const store::AttemptRow& attempt : history.attempts) {
     const auto step = steps.place_of(attempt);
     if (!step) continue;
     const Span span = layout.span_of(attempt);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "figures.h"
-#include "json_writer.h"
-#include "timeline_layout.h"
+#include "packrun/base/json_writer.h"
+#include "view/figures.h"
+#include "view/timeline_layout.h"
 
 // The data of the page's charts over time. Each function writes one JSON value.
 namespace packrun::view {

@@ -1,4 +1,4 @@
-#include "timeline_layout.h"
+#include "view/timeline_layout.h"
 
 #include <algorithm>
 #include <map>
@@ -32,7 +32,7 @@ void TimelineLayout::assign_rows() {
   // Shorter names first, so that n2 comes before n10.
   std::map<std::pair<std::size_t, std::string_view>, std::size_t> row_by_name;
   for (const RunFigures* run : runs_) {
-    for (const NodeInfo& node : run->run->nodes) row_by_name[{node.name.size(), node.name}];
+    for (const protocol::NodeInfo& node : run->run->nodes) row_by_name[{node.name.size(), node.name}];
   }
   const std::size_t per_row = (row_by_name.size() + kMostNodeRows - 1) / kMostNodeRows;
   for (auto& [name, row] : row_by_name) {
@@ -42,7 +42,7 @@ void TimelineLayout::assign_rows() {
   }
   row_of_.resize(figures_.runs.size());
   for (const RunFigures* run : runs_) {
-    for (const NodeInfo& node : run->run->nodes) {
+    for (const protocol::NodeInfo& node : run->run->nodes) {
       row_of_[index_of_run(*run)].push_back(row_by_name.at({node.name.size(), node.name}));
     }
   }
@@ -73,7 +73,7 @@ Span TimelineLayout::span_of(const RunFigures& run, std::size_t node) const {
   return span;
 }
 
-Span TimelineLayout::span_of(const AttemptRow& attempt) const {
+Span TimelineLayout::span_of(const store::AttemptRow& attempt) const {
   const RunFigures& run = figures_.runs[attempt.run];
   return {place(run, attempt.began), place(run, attempt.began + elapsed_of(snapshot_, attempt))};
 }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "bins.h"
-#include "figures.h"
-#include "time_axis.h"
+#include "view/bins.h"
+#include "view/figures.h"
+#include "view/time_axis.h"
 
 namespace packrun::view {
 
@@ -34,13 +34,13 @@ class TimelineLayout {
   std::size_t bins() const { return bins_; }
 
   std::size_t row_of(const RunFigures& run, std::size_t node) const;
-  std::size_t row_of(const AttemptRow& attempt) const { return row_of_[attempt.run][attempt.node]; }
+  std::size_t row_of(const store::AttemptRow& attempt) const { return row_of_[attempt.run][attempt.node]; }
 
   Span span_of(const RunFigures& run) const;
   /// Until the node left, if it did.
   Span span_of(const RunFigures& run, std::size_t node) const;
   /// Within its run's, whatever its node's clock said.
-  Span span_of(const AttemptRow& attempt) const;
+  Span span_of(const store::AttemptRow& attempt) const;
   double place(const RunFigures& run, WallTime time) const;
 
   /// In bins, with a fraction.

@@ -28,7 +28,7 @@ class SecondScreen {
 };
 
 /// Overwrites the screen line by line, since clearing it first would flicker.
-std::string frame(const Lines& lines, const Terminal& terminal) {
+std::string frame(const StyledLines& lines, const Terminal& terminal) {
   std::string text = "\x1b[H";
   for (const auto& line : lines) {
     // In the last column, erasing the rest of the line would erase that column too.
@@ -44,7 +44,7 @@ void watch_status(Observer& observer, Duration interval) {
   std::optional<SecondScreen> screen;
   for (;;) {
     const Instant began = monotonic_now();
-    const Snapshot snapshot = observer.look();
+    const Snapshot snapshot = observer.snapshot();
     const Terminal terminal = detect_terminal(STDOUT_FILENO, environment);
     const bool over = !snapshot.history.runs.empty() && !snapshot.is_active();
     if (over || interrupted != 0) {

@@ -5,39 +5,40 @@
 #include <algorithm>
 #include <array>
 
-#include "explanation.h"
-#include "measures.h"
 #include "packrun/base/text.h"
 #include "packrun/view/logs.h"
+#include "view/explanation.h"
+#include "view/measures.h"
 
 namespace packrun::view {
 namespace {
 
-Style style_of(TaskState state) {
+Style style_of(store::TaskState state) {
   constexpr std::array styles{Style::plain, Style::busy, Style::good, Style::bad, Style::warning};
   return index_of(state) < styles.size() ? styles[index_of(state)] : Style::faint;
 }
 
-std::string ending_text(const Snapshot& snapshot, const AttemptRow& attempt) {
+std::string ending_text(const Snapshot& snapshot, const store::AttemptRow& attempt) {
   std::string text(name_of(ending_of(snapshot, attempt)));
   std::replace(text.begin(), text.end(), '_', ' ');
   const std::string_view reason = snapshot.history.text(attempt.reason);
   return reason.empty() ? text : fmt::format("{}: {}", text, reason);
 }
 
-void add_holders(Lines& lines, const Explanation& explanation, const Terminal& terminal) {
+void add_holders(StyledLines& lines, const Explanation& explanation, const Terminal& terminal) {
   std::size_t width = 0;
-  for (const auto& holder : explanation.holders) width = std::max(width, Line(holder.name()).width());
+  for (const auto& holder : explanation.holders) width = std::max(width, StyledLine(holder.name()).width());
   for (const auto& holder : explanation.holders) {
-    Line line =
-        Line("  " + holder.name()).pad_to(width + 4).add(name_of(holder.state), style_of(holder.state));
+    StyledLine line =
+        StyledLine("  " + holder.name()).pad_to(width + 4).add(name_of(holder.state), style_of(holder.state));
     wrap(lines, line.add("  "), holder.reason, terminal.columns);
   }
   const auto hidden = explanation.holder_count - std::ssize(explanation.holders);
   if (hidden > 0) lines.emplace_back(fmt::format("  and {} more", hidden), Style::faint);
 }
 
-void add_attempts(Lines& lines, const Snapshot& snapshot, const TaskView& task, const Terminal& terminal) {
+void add_attempts(StyledLines& lines, const Snapshot& snapshot, const TaskView& task,
+                  const Terminal& terminal) {
   constexpr std::size_t kColumns = 7;
   const auto attempts = attempts_of(snapshot.history, task);
   if (attempts.empty()) return;
@@ -52,13 +53,13 @@ void add_attempts(Lines& lines, const Snapshot& snapshot, const TaskView& task, 
   for (std::size_t row = 1; row < rows.size(); ++row) {
     for (std::size_t c = 0; c < kColumns; ++c) {
       if (!rows[row][c].empty())
-        widths[c] = std::max({widths[c], Line(rows[row][c]).width(), rows[0][c].size()});
+        widths[c] = std::max({widths[c], StyledLine(rows[row][c]).width(), rows[0][c].size()});
     }
   }
   lines.emplace_back();
   for (std::size_t row = 0; row < rows.size(); ++row) {
     const Style style = row == 0 ? Style::faint : Style::plain;
-    Line line("  ");
+    StyledLine line("  ");
     for (std::size_t c = 0; c < kColumns; ++c) {
       const std::size_t next = line.width() + widths[c] + 2;
       if (widths[c] > 0) line.add(rows[row][c], style).pad_to(next);
@@ -68,23 +69,24 @@ void add_attempts(Lines& lines, const Snapshot& snapshot, const TaskView& task, 
   }
 }
 
-void add_log(Lines& lines, const Snapshot& snapshot, const TaskView& task, const Terminal& terminal) {
+void add_log(StyledLines& lines, const Snapshot& snapshot, const TaskView& task, const Terminal& terminal) {
   constexpr std::size_t kLogLines = 10;
-  if (task.last == nullptr || task.last->ending == Ending::done) return;
+  if (task.last == nullptr || task.last->ending == protocol::Ending::done) return;
   const auto log = last_lines(snapshot, task, kLogLines);
   if (log.empty()) return;
   lines.emplace_back();
   for (const auto& line : log)
-    lines.push_back(Line(terminal.unicode ? "  │ " : "  | ", Style::faint).add(line));
+    lines.push_back(StyledLine(terminal.unicode ? "  │ " : "  | ", Style::faint).add(line));
   lines.emplace_back();
-  lines.push_back(Line("Next: ").add(snapshot.command("log", shell_quote(task.name())), Style::bold));
+  lines.push_back(StyledLine("Next: ").add(snapshot.command("log", shell_quote(task.name())), Style::bold));
 }
 
 }  // namespace
 
-Lines why_lines(const Snapshot& snapshot, const TaskView& task, const Terminal& terminal) {
+StyledLines why_lines(const Snapshot& snapshot, const TaskView& task, const Terminal& terminal) {
   const Explanation explanation = explain(snapshot, task);
-  Lines lines{Line(task.name(), Style::bold).add("  ").add(name_of(task.state), style_of(task.state))};
+  StyledLines lines{
+      StyledLine(task.name(), Style::bold).add("  ").add(name_of(task.state), style_of(task.state))};
   // Unwrapped where no person is looking, so that a script finds a reason in one piece.
   Terminal page = terminal;
   if (!terminal.interactive) page.columns = std::string::npos / 2;

@@ -1,16 +1,16 @@
-#include "bids.h"
+#include "workflow/bids.h"
 
 #include <fmt/core.h>
 
 #include <cerrno>
 #include <string_view>
 
-#include "folder.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
-#include "report.h"
+#include "packrun/base/folder.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::vector<std::string> folders_named(const std::string& folder, std::string_view prefix) {
@@ -43,4 +43,4 @@ std::vector<BidsUnit> list_bids(const std::string& root, bool sessions) {
 
 std::string bids_label(const std::string& name) { return name.substr(name.find('-') + 1); }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// A subject, or one of its sessions.
 struct BidsUnit {
@@ -20,4 +20,4 @@ std::vector<BidsUnit> list_bids(const std::string& root, bool sessions);
 /// `01` for `sub-01`, and nothing for nothing.
 std::string bids_label(const std::string& name);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

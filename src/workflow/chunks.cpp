@@ -1,15 +1,15 @@
-#include "chunks.h"
+#include "workflow/chunks.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "bounds.h"
-#include "odometer.h"
 #include "packrun/base/error.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/odometer.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 /// Numbers joined by a separator, of which the last ones can be replaced.
@@ -74,4 +74,4 @@ void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& v
   });
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

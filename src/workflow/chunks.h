@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 using Extents = std::vector<std::uint64_t>;
 
@@ -31,4 +31,4 @@ struct Chunk {
 /// With the last axis varying fastest. Chunks at the far edges may be smaller. Throws UserError.
 void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& visit);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

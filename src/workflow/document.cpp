@@ -1,4 +1,4 @@
-#include "document.h"
+#include "workflow/document.h"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <cctype>
 
-#include "bounds.h"
 #include "packrun/base/error.h"
 #include "packrun/base/text.h"
-#include "report.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 /// Just past the string whose opening quote is at `at`.
@@ -167,4 +167,4 @@ Hash hash_value(const Value& value, Hash seed) {
   return hash;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

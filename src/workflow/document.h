@@ -8,7 +8,7 @@
 
 #include "packrun/base/hash.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// A TOML value that remembers how it was written: its line, the order of its keys, and its digits.
 struct Value {
@@ -31,4 +31,4 @@ Value parse_document(std::string_view text, const std::string& file);
 /// Of the keys and values alone, so that comments and layout do not count.
 Hash hash_value(const Value& value, Hash seed = 0);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,14 +1,14 @@
-#include "entries.h"
+#include "workflow/entries.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
 
-#include "bounds.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::string described(const Value& value) {
@@ -190,4 +190,4 @@ int parse_count(std::string_view text, int least) {
                   fmt::format("give a whole number from {} to {}", least, bounds::kCount));
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "document.h"
-#include "keys.h"
 #include "packrun/base/environment.h"
 #include "packrun/base/units.h"
-#include "report.h"
+#include "workflow/document.h"
+#include "workflow/keys.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Reads one table's values by type. A wrong value is reported and then reads as absent, so that one
 /// pass finds every problem.
@@ -65,4 +65,4 @@ bool is_plain_name(std::string_view name);
 /// A whole number from `least` to bounds::kCount. Throws UserError.
 int parse_count(std::string_view text, int least);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

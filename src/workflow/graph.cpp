@@ -1,15 +1,15 @@
-#include "graph.h"
+#include "workflow/graph.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 
-#include "bounds.h"
-#include "order.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/order.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 using Links = std::vector<std::vector<std::size_t>>;
@@ -181,4 +181,4 @@ GraphTables read_graph(const Entries& top, Workflow& workflow) {
   return {std::move(sets.tables), std::move(steps.tables)};
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "entries.h"
 #include "packrun/workflow/workflow.h"
+#include "workflow/entries.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// The tables of the sets and steps, in the order of Workflow::sets and Workflow::steps.
 struct GraphTables {
@@ -27,4 +27,4 @@ std::vector<SetId> lineage(const Workflow& workflow, SetId set);
 std::vector<std::size_t> find_names(const Entries& entries, std::string_view key,
                                     const std::vector<std::string>& known, std::string_view noun);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

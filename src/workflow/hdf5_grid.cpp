@@ -4,12 +4,12 @@
 #include <array>
 #include <cerrno>
 
-#include "chunks.h"
 #include "packrun/base/error.h"
 #include "packrun/base/hdf5.h"
-#include "report.h"
+#include "workflow/chunks.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::vector<std::string> datasets_in(hid_t file) {
@@ -59,4 +59,4 @@ Grid read_hdf5_grid(const std::string& file, const std::string& dataset) {
   return grid;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,16 +1,16 @@
-#include "item_collector.h"
+#include "workflow/item_collector.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "bounds.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
 #include "packrun/workflow/load.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 NameFilter make_filter(const Selection& selection, const SourceValues& values) {
@@ -268,9 +268,9 @@ void append_item_variables(const Workflow& workflow, const ItemSet& set, std::ui
   set.items.append_variables(item, out);
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 std::vector<Item> read_deferred(const Workflow& workflow, SetId set_id, std::string_view parent_id,
                                 const Variables& parent_variables) {
@@ -293,4 +293,4 @@ std::vector<Item> read_deferred(const Workflow& workflow, SetId set_id, std::str
   return result;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

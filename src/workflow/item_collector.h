@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "name_filter.h"
-#include "report.h"
-#include "source_reader.h"
+#include "workflow/name_filter.h"
+#include "workflow/report.h"
+#include "workflow/source_reader.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Makes a set's items from its source: filters them, and checks their ids.
 class ItemCollector {
@@ -52,4 +52,4 @@ class ItemCollector {
 /// The item's id and further variables, after those of the items above it.
 void append_item_variables(const Workflow& workflow, const ItemSet& set, std::uint32_t item, Variables& out);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace packrun {
+namespace packrun::workflow {
 namespace {
 
 // In Items::values_ each value follows its name's number and its length, written seven bits to a byte.
@@ -68,4 +68,4 @@ void Items::append_variables(std::uint32_t item, Variables& out) const {
   }
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

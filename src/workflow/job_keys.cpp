@@ -1,16 +1,16 @@
-#include "job_keys.h"
+#include "workflow/job_keys.h"
 
 #include <fmt/core.h>
 
 #include <map>
 
-#include "bounds.h"
-#include "graph.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
 #include "packrun/workflow/load.h"
-#include "text_file.h"
+#include "workflow/graph.h"
+#include "workflow/text_file.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 JobSettings read_settings(const Entries& entries, Section section, const std::string& file) {
@@ -54,9 +54,9 @@ void read_jobs(const Entries& top, Workflow& workflow) {
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 JobSettings load_site(const std::string& file) {
   const Value document = parse_document(read_text(file, bounds::kWorkflowFile), file);
@@ -74,4 +74,4 @@ JobSettings load_site(const std::string& file) {
   return settings;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

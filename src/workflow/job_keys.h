@@ -1,11 +1,11 @@
 #pragma once
 
-#include "entries.h"
 #include "packrun/workflow/workflow.h"
+#include "workflow/entries.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Reads `[job]` and `[jobs.NAME]`. The workflow has its steps.
 void read_jobs(const Entries& top, Workflow& workflow);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

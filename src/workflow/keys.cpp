@@ -1,4 +1,4 @@
-#include "keys.h"
+#include "workflow/keys.h"
 
 #include <fmt/core.h>
 
@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "packrun/base/text.h"
-#include "report.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 using Pair = std::pair<std::string_view, std::string_view>;
@@ -75,4 +75,4 @@ std::string fix_for_unknown_key(const std::string& key, Section section) {
   return suggest(key, keys_of(section), "keys");
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

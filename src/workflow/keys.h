@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 enum class Section { top, items, chunks, step, job, named_job };
 
@@ -13,4 +13,4 @@ const std::vector<std::string>& keys_of(Section section);
 /// What to tell someone who wrote `key` where it is not known.
 std::string fix_for_unknown_key(const std::string& key, Section section);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

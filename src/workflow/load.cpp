@@ -5,22 +5,22 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "bounds.h"
-#include "folder.h"
-#include "graph.h"
-#include "item_collector.h"
-#include "job_keys.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
-#include "scope.h"
-#include "slips.h"
-#include "source.h"
-#include "step_keys.h"
-#include "task_counts.h"
-#include "text_file.h"
-#include "variable_checks.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/graph.h"
+#include "workflow/item_collector.h"
+#include "workflow/job_keys.h"
+#include "workflow/scope.h"
+#include "workflow/slips.h"
+#include "workflow/source.h"
+#include "workflow/step_keys.h"
+#include "workflow/task_counts.h"
+#include "workflow/text_file.h"
+#include "workflow/variable_checks.h"
 
-namespace packrun {
+namespace packrun::workflow {
 namespace {
 
 void apply_overrides(const Variables& overrides, Workflow& workflow, Diagnostics& diagnostics) {
@@ -192,4 +192,4 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
   return workflow;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

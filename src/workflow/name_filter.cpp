@@ -1,14 +1,14 @@
-#include "name_filter.h"
+#include "workflow/name_filter.h"
 
 #include <fmt/core.h>
 
-#include "bounds.h"
 #include "packrun/base/text.h"
-#include "records.h"
-#include "report.h"
-#include "text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/records.h"
+#include "workflow/report.h"
+#include "workflow/text_file.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::string_view without_comment(std::string_view line) {
@@ -64,4 +64,4 @@ std::vector<std::string> NameFilter::unmatched() const {
   return names;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

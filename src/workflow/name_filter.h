@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "packrun/base/names.h"
+#include "packrun/base/string_pool.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Ids and wildcards, which remember whether they have matched anything.
 class NameFilter {
@@ -20,9 +20,9 @@ class NameFilter {
   std::vector<std::string> unmatched() const;
 
  private:
-  Names names_;
+  StringPool names_;
   std::vector<std::uint32_t> wildcards_;
   std::vector<bool> matched_;
 };
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,17 +1,17 @@
-#include "needs.h"
+#include "workflow/needs.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "bounds.h"
-#include "item_collector.h"
-#include "odometer.h"
 #include "packrun/base/text.h"
-#include "scope.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/item_collector.h"
+#include "workflow/odometer.h"
+#include "workflow/scope.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::array kNeedKeys{"cpus",       "gpus",       "memory", "memory_hint",
@@ -23,7 +23,7 @@ Amount above_zero(Amount amount) {
   return amount;
 }
 
-void set_need(Needs& needs, std::string_view key, std::string_view text) {
+void set_need(DeclaredResources& needs, std::string_view key, std::string_view text) {
   if (key == "cpus") needs.cpus = parse_count(text, 1);
   if (key == "gpus") needs.gpus = parse_count(text, 0);
   if (key == "memory") needs.memory = above_zero(parse_size(text));
@@ -45,7 +45,7 @@ void try_on_items(const Entries& entries, const Workflow& workflow, const std::s
   if (capped_product(sizes, bounds::kTasks) > bounds::kTasks) return;
   std::size_t failures = 0;
   Variables variables;
-  Needs needs;
+  DeclaredResources needs;
   for_each_position(sizes, [&](const std::vector<std::uint64_t>& position) {
     variables.clear();
     for (std::size_t i = 0; i < sets.size(); ++i) {
@@ -73,7 +73,7 @@ void try_on_items(const Entries& entries, const Workflow& workflow, const std::s
   });
 }
 
-void check_together(const Entries& entries, const Needs& needs) {
+void check_together(const Entries& entries, const DeclaredResources& needs) {
   if (needs.memory && needs.max_memory && *needs.memory > *needs.max_memory) {
     entries.report().warn(entries.line("memory"),
                           fmt::format("{} reserves {}, but its `max_memory` stops it at {}", entries.title(),
@@ -101,26 +101,27 @@ void read_needs(const Entries& entries, const Workflow& workflow, Step& step) {
     }
     const Expanded value = expand(*text, workflow.environment);
     if (!sets.empty() || !value.unset.empty()) {
-      step.item_needs.emplace_back(key, *text);
+      step.item_resources.emplace_back(key, *text);
       try_on_items(entries, workflow, key, *text, sets);
       continue;
     }
     try {
-      set_need(step.needs, key, value.text);
+      set_need(step.resources, key, value.text);
     } catch (const UserError& error) {
       entries.report().adopt(error, entries.line(key), fmt::format("`{}` in {}", key, entries.title()));
     }
   }
-  check_together(entries, step.needs);
+  check_together(entries, step.resources);
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
-Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item_variables) {
-  Needs needs = step.needs;
-  for (const auto& [key, text] : step.item_needs) {
+DeclaredResources declared_resources(const Workflow& workflow, const Step& step,
+                                     const Variables& item_variables) {
+  DeclaredResources needs = step.resources;
+  for (const auto& [key, text] : step.item_resources) {
     try {
       const Expanded value = expand(text, workflow.environment, item_variables);
       if (value.unset.empty()) set_need(needs, key, value.text);
@@ -139,4 +140,4 @@ Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item
   return needs;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

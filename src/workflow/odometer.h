@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// The product of `sizes`, or `cap + 1` if it is more than `cap`, which must be below 2^31.
 inline std::uint64_t capped_product(const std::vector<std::uint64_t>& sizes, std::uint64_t cap) {
@@ -26,4 +26,4 @@ void for_each_position(const std::vector<std::uint64_t>& sizes, Visit visit) {
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,8 +1,8 @@
-#include "order.h"
+#include "workflow/order.h"
 
 #include <algorithm>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 Order dependency_order(const std::vector<std::vector<std::size_t>>& waits_for) {
   constexpr std::size_t kMostCycles = 20;
@@ -34,4 +34,4 @@ Order dependency_order(const std::vector<std::vector<std::size_t>>& waits_for) {
   return order;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

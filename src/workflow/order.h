@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 struct Order {
   /// Every node, in its given order except that it follows those that it waits for.
@@ -14,4 +14,4 @@ struct Order {
 
 Order dependency_order(const std::vector<std::vector<std::size_t>>& waits_for);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,4 +1,4 @@
-#include "path_pattern.h"
+#include "workflow/path_pattern.h"
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -9,13 +9,13 @@
 #include <optional>
 #include <tuple>
 
-#include "folder.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
-#include "report.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::string_view kId = "{id}";
@@ -149,4 +149,4 @@ std::string escape_wildcards(std::string_view text) {
   return pattern;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

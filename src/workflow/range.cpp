@@ -1,4 +1,4 @@
-#include "range.h"
+#include "workflow/range.h"
 
 #include <fmt/core.h>
 
@@ -8,12 +8,12 @@
 #include <optional>
 #include <string>
 
-#include "bounds.h"
 #include "packrun/base/error.h"
 #include "packrun/base/text.h"
-#include "report.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::size_t kMostDigits = 18;
@@ -81,4 +81,4 @@ void for_each_number(const std::vector<Span>& range, const std::function<void(st
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// One comma-separated part of a range: `7`, `1-100` or `0-99:5`.
 struct Span {
@@ -22,4 +22,4 @@ std::vector<Span> parse_range(std::string_view text);
 
 void for_each_number(const std::vector<Span>& range, const std::function<void(std::string_view)>& visit);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,12 +1,12 @@
-#include "records.h"
+#include "workflow/records.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "bounds.h"
-#include "text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/text_file.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 /// The place of the quote that closes the one at the start of `text`.
@@ -121,4 +121,4 @@ void for_each_listed(std::string_view text,
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// A row of delimited text. Its cells are unquoted and trimmed.
 struct Record {
@@ -43,4 +43,4 @@ class RecordReader {
 void for_each_listed(std::string_view text,
                      const std::function<void(std::string_view, std::uint32_t line)>& visit);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

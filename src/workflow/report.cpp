@@ -1,4 +1,4 @@
-#include "report.h"
+#include "workflow/report.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 #include "packrun/base/text.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::size_t kMostShown = 100;
@@ -61,4 +61,4 @@ std::string suggest(std::string_view word, const std::vector<std::string>& choic
   return fmt::format("the {} are: {}", plural, printable(join(listed, ", ")));
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -8,7 +8,7 @@
 
 #include "packrun/base/error.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Collects the problems of one file. After many, it says so once and drops the rest.
 class Report {
@@ -39,4 +39,4 @@ std::string shown(std::string_view text);
 /// "did you mean `memory`?", or else the choices, which `plural` names.
 std::string suggest(std::string_view word, const std::vector<std::string>& choices, std::string_view plural);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,14 +1,14 @@
-#include "scope.h"
+#include "workflow/scope.h"
 
 #include <algorithm>
 
-#include "graph.h"
-#include "source.h"
+#include "workflow/graph.h"
+#include "workflow/source.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
-bool command_mentions(const StepCommand& command, std::string_view name) {
+bool command_mentions(const protocol::StepCommand& command, std::string_view name) {
   std::vector<std::string_view> texts{command.run, command.setup, command.finally, command.workdir,
                                       command.log};
   texts.insert(texts.end(), command.inputs.begin(), command.inputs.end());
@@ -56,9 +56,9 @@ bool mentions(std::string_view text, std::string_view name) {
   return false;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 bool is_incidental(const Workflow& workflow, std::string_view variable) {
   for (const auto& set : workflow.sets) {
@@ -73,9 +73,9 @@ bool is_incidental(const Workflow& workflow, std::string_view variable) {
   bool is_resource = false;
   for (const auto& step : workflow.steps) {
     if (command_mentions(step.command, variable)) return false;
-    for (const auto& need : step.item_needs) is_resource |= mentions(need.second, variable);
+    for (const auto& need : step.item_resources) is_resource |= mentions(need.second, variable);
   }
   return is_resource;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

@@ -8,7 +8,7 @@
 
 #include "packrun/workflow/workflow.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// The item variables that tasks on some sets have.
 class ItemScope {
@@ -29,4 +29,4 @@ class ItemScope {
 /// Whether `text` holds `name` as a whole word.
 bool mentions(std::string_view text, std::string_view name);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

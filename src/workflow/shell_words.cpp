@@ -1,10 +1,10 @@
-#include "shell_words.h"
+#include "workflow/shell_words.h"
 
 #include <algorithm>
 
-#include "entries.h"
+#include "workflow/entries.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 bool is_comment(std::string_view line) {
@@ -40,4 +40,4 @@ ShellWords scan_shell(std::string_view script) {
   return found;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

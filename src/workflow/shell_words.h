@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Where the schedulers put an array element's index.
 inline constexpr std::array kArrayIndexes{"SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID",
@@ -19,4 +19,4 @@ struct ShellWords {
 /// A rough look, for warnings: it knows nothing of quotes, and passes over lines that are comments.
 ShellWords scan_shell(std::string_view script);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,4 +1,4 @@
-#include "slips.h"
+#include "workflow/slips.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,13 +7,13 @@
 #include <map>
 #include <set>
 
-#include "folder.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
-#include "path_pattern.h"
-#include "source.h"
+#include "workflow/path_pattern.h"
+#include "workflow/source.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 bool is_present(const Workflow& workflow, const std::string& path) {
@@ -143,4 +143,4 @@ void warn_of_slips(const Workflow& workflow, const Entries& top, const GraphTabl
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

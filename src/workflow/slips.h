@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph.h"
+#include "workflow/graph.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Warns of what is valid but is seldom meant: habits from the shell and from other runners. The workflow
 /// has no errors.
 void warn_of_slips(const Workflow& workflow, const Entries& top, const GraphTables& tables);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,4 +1,4 @@
-#include "source.h"
+#include "workflow/source.h"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "packrun/base/text.h"
-#include "table.h"
+#include "workflow/table.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::array<std::pair<std::string_view, SourceKind>, 7> kKinds{{{"glob", SourceKind::glob},
@@ -140,9 +140,9 @@ std::vector<std::string> built_in_variables(const ItemSet& set) {
   return names;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 std::vector<std::string> ItemSource::expanded_texts() const {
   std::vector<std::string> texts{text, dataset};
@@ -154,4 +154,4 @@ std::vector<std::string> ItemSource::expanded_texts() const {
   return texts;
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "chunks.h"
-#include "entries.h"
 #include "packrun/workflow/workflow.h"
+#include "workflow/chunks.h"
+#include "workflow/entries.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 enum class SourceKind { glob, table, list, range, lines, bids, chunks };
 
@@ -34,9 +34,9 @@ std::optional<ItemSource> parse_source(const Entries& entries);
 /// The variables that packrun itself gives the set's items, `$NAME` first.
 std::vector<std::string> built_in_variables(const ItemSet& set);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 /// An `[items.NAME]` table, with its values not yet expanded.
 struct ItemSource {
@@ -59,4 +59,4 @@ struct ItemSource {
   bool has_columns() const { return kind == SourceKind::table || (kind == SourceKind::bids && participants); }
 };
 
-}  // namespace packrun
+}  // namespace packrun::workflow

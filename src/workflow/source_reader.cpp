@@ -1,4 +1,4 @@
-#include "source_reader.h"
+#include "workflow/source_reader.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,15 +7,15 @@
 #include <numeric>
 #include <set>
 
-#include "bids.h"
-#include "bounds.h"
 #include "packrun/base/files.h"
-#include "path_pattern.h"
-#include "range.h"
-#include "records.h"
-#include "text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/bids.h"
+#include "workflow/path_pattern.h"
+#include "workflow/range.h"
+#include "workflow/records.h"
+#include "workflow/text_file.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 /// By subject. Some tables leave out the `sub-`.
@@ -205,4 +205,4 @@ void SourceReader::read_bids(const Visit& visit) {
       "check that the dataset is complete");
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

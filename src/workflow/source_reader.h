@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "source.h"
-#include "source_values.h"
-#include "table.h"
+#include "workflow/source.h"
+#include "workflow/source_values.h"
+#include "workflow/table.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// An item as its source gives it, before any filter.
 struct Candidate {
@@ -59,4 +59,4 @@ class SourceReader {
   std::multimap<std::string_view, std::size_t> rows_by_value_;
 };
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

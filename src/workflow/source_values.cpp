@@ -1,14 +1,14 @@
-#include "source_values.h"
+#include "workflow/source_values.h"
 
 #include <fmt/core.h>
 
-#include "folder.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
-#include "path_pattern.h"
+#include "workflow/path_pattern.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 std::string SourceValues::text(std::string_view written) const {
   return checked(expand(written, workflow_.environment, parent_));
@@ -46,4 +46,4 @@ std::string SourceValues::checked(Expanded expanded) const {
                         : "set it in [env], or export it before packrun starts; $$ is a dollar sign");
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -5,7 +5,7 @@
 
 #include "packrun/workflow/workflow.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Expands a source's values over `[env]` and the variables of its parent item. All of these throw
 /// UserError for an unset name.
@@ -26,4 +26,4 @@ class SourceValues {
   const Variables& parent_;
 };
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

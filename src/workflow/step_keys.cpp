@@ -1,4 +1,4 @@
-#include "step_keys.h"
+#include "workflow/step_keys.h"
 
 #include <fmt/core.h>
 
@@ -6,11 +6,11 @@
 #include <array>
 #include <csignal>
 
-#include "graph.h"
-#include "needs.h"
 #include "packrun/base/text.h"
+#include "workflow/graph.h"
+#include "workflow/needs.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::optional<int> read_signal(const Entries& entries) {
@@ -93,7 +93,7 @@ void read_step(const Entries& entries, const Workflow& workflow, Step& step) {
   }
   if (!entries.has("run"))
     entries.report().error(step.line, entries.title() + " has no `run`", "add run = 'COMMAND'");
-  StepCommand& command = step.command;
+  protocol::StepCommand& command = step.command;
   command.run = entries.text("run").value_or("");
   command.setup = entries.script("setup");
   command.finally = entries.script("finally");
@@ -114,4 +114,4 @@ void read_step(const Entries& entries, const Workflow& workflow, Step& step) {
   read_needs(entries, workflow, step);
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,19 +1,19 @@
-#include "table.h"
+#include "workflow/table.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <set>
 
-#include "bounds.h"
-#include "entries.h"
 #include "packrun/base/text.h"
-#include "records.h"
-#include "report.h"
-#include "table_layout.h"
-#include "text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/entries.h"
+#include "workflow/records.h"
+#include "workflow/report.h"
+#include "workflow/table_layout.h"
+#include "workflow/text_file.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 std::string_view separator_name(char separator) {
@@ -185,4 +185,4 @@ std::string column_key(std::string_view heading) {
   return key;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -8,7 +8,7 @@
 
 #include "packrun/base/error.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// A table as someone saved it, reduced to its named columns and its rows.
 class Table {
@@ -35,4 +35,4 @@ class Table {
 /// A heading as part of a variable's name: lower case, with `_` for other characters.
 std::string column_key(std::string_view heading);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

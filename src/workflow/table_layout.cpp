@@ -1,4 +1,4 @@
-#include "table_layout.h"
+#include "workflow/table_layout.h"
 
 #include <fmt/core.h>
 
@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "packrun/base/text.h"
-#include "records.h"
-#include "table.h"
+#include "workflow/records.h"
+#include "workflow/table.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 constexpr std::size_t kSampledRows = 200;
@@ -132,4 +132,4 @@ TableLayout find_layout(std::string_view text, const std::string& file, const st
   return {best->separator, best->header};
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

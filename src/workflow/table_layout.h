@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "report.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 struct TableLayout {
   char separator = '\t';
@@ -18,4 +18,4 @@ struct TableLayout {
 TableLayout find_layout(std::string_view text, const std::string& file, const std::string& id_key,
                         Report& report);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,15 +1,15 @@
-#include "task_counts.h"
+#include "workflow/task_counts.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "bounds.h"
-#include "odometer.h"
-#include "packrun/base/names.h"
+#include "packrun/base/string_pool.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/odometer.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 bool commas_vary(const Items& items) {
@@ -33,7 +33,7 @@ void check_names(const Workflow& workflow, const Step& step, const std::vector<s
   if (capped_product(sizes, kMostCompared) > kMostCompared) {
     return entries.error("each", "joins ids that hold commas, so two tasks might share a name", kFix);
   }
-  Names names;
+  StringPool names;
   std::vector<std::string> ids(sizes.size());
   for_each_position(sizes, [&](const std::vector<std::uint64_t>& position) {
     for (std::size_t i = 0; i < ids.size(); ++i) {
@@ -70,4 +70,4 @@ void check_tasks(const Workflow& workflow, const GraphTables& tables) {
   }
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "graph.h"
+#include "workflow/graph.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Checks that the tasks known so far are within the limit, and that no two would share a name.
 void check_tasks(const Workflow& workflow, const GraphTables& tables);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,4 +1,4 @@
-#include "text_file.h"
+#include "workflow/text_file.h"
 
 #include <fmt/core.h>
 #include <iconv.h>
@@ -10,13 +10,13 @@
 #include <cstdint>
 #include <memory>
 
-#include "folder.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
-#include "report.h"
+#include "workflow/report.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 using namespace std::string_view_literals;
@@ -178,4 +178,4 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

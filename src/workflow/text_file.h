@@ -5,7 +5,7 @@
 
 #include "packrun/base/units.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// The bytes of a regular file. Throws a UserError that names no place, so the caller can add its own.
 std::string read_bytes(const std::string& path, Bytes limit);
@@ -24,4 +24,4 @@ std::string_view trim_blanks(std::string_view text);
 /// Takes the first line, without its line end, off `text`.
 std::string_view take_line(std::string_view& text);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -1,4 +1,4 @@
-#include "variable_checks.h"
+#include "workflow/variable_checks.h"
 
 #include <fmt/core.h>
 
@@ -7,14 +7,14 @@
 #include <map>
 #include <set>
 
-#include "bounds.h"
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
 #include "packrun/workflow/load.h"
-#include "scope.h"
-#include "shell_words.h"
-#include "source.h"
+#include "workflow/scope.h"
+#include "workflow/shell_words.h"
+#include "workflow/source.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 namespace {
 
 /// What to do about `name`, if it looks meant as an item variable that the step lacks.
@@ -139,7 +139,7 @@ class UnsetNames {
 
   void check(const Step& step) {
     const ItemScope scope(workflow_, step.each);
-    const StepCommand& command = step.command;
+    const protocol::StepCommand& command = step.command;
     std::set<std::string> settled;  // Set by the step's `env`, or reported already.
     const auto check_text = [&](const char* key, const std::string& text) {
       for (const auto& name : names_in(text)) {
@@ -158,7 +158,7 @@ class UnsetNames {
     for (const auto& path : command.inputs) check_text("inputs", path);
     for (const auto& path : command.outputs) check_text("outputs", path);
     // Resources are settled before any `setup` has run.
-    for (const auto& [key, text] : step.item_needs) {
+    for (const auto& [key, text] : step.item_resources) {
       for (const auto& name : names_in(text)) {
         if (!workflow_.environment.contains(name) && !scope.provider(name))
           add(name, scope, {"steps", step.name(), key}, severity_);
@@ -250,12 +250,12 @@ void check_item_variables(const Workflow& workflow, const Step& step, const Entr
   check_path(workflow, step, scope, entries, "log", step.command.log);
 }
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow
 
-namespace packrun {
+namespace packrun::workflow {
 
 Diagnostics find_unset_names(const Workflow& workflow, const Environment& environment, Severity severity) {
   return UnsetNames(workflow, environment, severity).find();
 }
 
-}  // namespace packrun
+}  // namespace packrun::workflow

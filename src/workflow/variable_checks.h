@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph.h"
+#include "workflow/graph.h"
 
-namespace packrun::inline loader {
+namespace packrun::workflow {
 
 /// Refuses sets whose variables would clash with others.
 void check_set_names(const Workflow& workflow, Report& report);
@@ -10,4 +10,4 @@ void check_set_names(const Workflow& workflow, Report& report);
 /// Warns of commands and paths that seem meant to differ from item to item and would not.
 void check_item_variables(const Workflow& workflow, const Step& step, const Entries& entries);
 
-}  // namespace packrun::inline loader
+}  // namespace packrun::workflow

@@ -4,7 +4,7 @@
 #include "packrun/base/error.h"
 #include "packrun/base/hash.h"
 #include "packrun/base/log.h"
-#include "packrun/base/names.h"
+#include "packrun/base/string_pool.h"
 #include "support/catch.h"
 
 namespace packrun {
@@ -115,7 +115,7 @@ TEST_CASE("hashes have the values that state folders hold") {
 
 TEST_CASE("names keep their numbers as the table grows") {
   constexpr std::uint32_t kCount = 5000;
-  Names names;
+  StringPool names;
   CHECK_FALSE(names.find(""));
   for (std::uint32_t number = 0; number < kCount; ++number) names.add(std::to_string(number));
   CHECK(names.add("") == std::pair(kCount, true));

@@ -19,7 +19,7 @@ inline std::string read_capture(const std::string& name) {
 }
 
 /// `n1 8 3200M 0; n2 2 800M 0`: CPUs, memory and GPUs, with `?` for what is not known.
-inline std::string shares_of(const packrun::Allocation& allocation) {
+inline std::string shares_of(const packrun::batch::Allocation& allocation) {
   std::vector<std::string> shares;
   for (const auto& grant : allocation.nodes) {
     shares.push_back(packrun::join({grant.node, grant.cpus ? std::to_string(*grant.cpus) : "?",

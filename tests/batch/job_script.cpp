@@ -3,7 +3,7 @@
 #include "packrun/base/text.h"
 #include "support/catch.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 using namespace std::chrono_literals;
@@ -154,4 +154,4 @@ TEST_CASE("names and paths stay text") {
 }
 
 }  // namespace
-}  // namespace packrun
+}  // namespace packrun::batch

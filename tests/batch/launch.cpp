@@ -6,7 +6,7 @@
 #include "packrun/base/text.h"
 #include "support/catch.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 Allocation two_node_job(const std::string& scheduler) {
@@ -124,4 +124,4 @@ TEST_CASE("PBS's programs are given the shell that a launcher expects of ssh") {
 }
 
 }  // namespace
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -2,7 +2,7 @@
 #include "packrun/batch/pbs_output.h"
 #include "support/fake_commands.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 using namespace std::chrono_literals;
@@ -137,4 +137,4 @@ TEST_CASE("the scheduler is told by its variables, else by its commands") {
 }
 
 }  // namespace
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -1,11 +1,11 @@
 #include "captures.h"
-#include "packrun/batch/command.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/batch/host_list.h"
 #include "packrun/batch/sbatch_variables.h"
 #include "packrun/batch/slurm_output.h"
 #include "support/fake_commands.h"
 
-namespace packrun {
+namespace packrun::batch {
 namespace {
 
 using namespace std::chrono_literals;
@@ -189,4 +189,4 @@ TEST_CASE("a command that hangs is killed, and one that is missing is named") {
 }
 
 }  // namespace
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -8,5 +8,5 @@ else()
   # Compiled all the same, so that it keeps up with the code.
   add_library(fuzz_workflow OBJECT workflow_parsers.cpp)
 endif()
-target_include_directories(fuzz_workflow PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_workflow PRIVATE packrun_workflow)
+target_include_directories(fuzz_workflow PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fuzz_workflow PRIVATE packrun_import)

@@ -10,11 +10,11 @@
 #include <string>
 #include <string_view>
 
-#include "../../src/workflow/document.h"
-#include "../../src/workflow/range.h"
-#include "packrun/workflow/import.h"
+#include "packrun/import/import.h"
 #include "packrun/workflow/load.h"
 #include "support/temp_dir.h"
+#include "workflow/document.h"
+#include "workflow/range.h"
 
 using namespace packrun;
 
@@ -22,8 +22,9 @@ namespace {
 
 void load_text(const TempDir& folder, std::string text) {
   Diagnostics warnings;
-  const Workflow workflow = load_workflow(folder / "w.toml", {.text = std::move(text)}, warnings);
-  find_unset_names(workflow, {}, Severity::error);
+  const workflow::Workflow workflow =
+      workflow::load_workflow(folder / "w.toml", {.text = std::move(text)}, warnings);
+  workflow::find_unset_names(workflow, {}, Severity::error);
 }
 
 void load_source(const TempDir& folder, const std::string& keys, std::string_view content) {
@@ -32,9 +33,9 @@ void load_source(const TempDir& folder, const std::string& keys, std::string_vie
 }
 
 void import_text(const TempDir& folder, std::string_view content) {
-  const Imported imported = import_workflow(folder.write("input", content), "");
+  const import::Imported imported = import::import_workflow(folder.write("input", content), "");
   try {
-    parse_document(imported.workflow, "imported");
+    workflow::parse_document(imported.workflow, "imported");
   } catch (const UserError& error) {
     broken(std::string("import prints TOML: ") + error.what());
   }
@@ -59,7 +60,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   try {
     if (data[0] == 't') load_source(folder, "table = 'input'", text);
     if (data[0] == 'l') load_source(folder, "lines = 'input'\nexclude_file = 'input'", text);
-    if (data[0] == 'r') parse_range(text);
+    if (data[0] == 'r') workflow::parse_range(text);
     if (data[0] == 'i') import_text(folder, text);
     if (data[0] == 'w' && !is_slow(text)) load_text(folder, std::string(text));
   } catch (const UserError&) {

@@ -6,11 +6,12 @@
 
 #include "node/placement.h"
 #include "packrun/base/text.h"
-#include "packrun/schedule/guard.h"
+#include "packrun/node/guard.h"
 #include "rig.h"
 #include "support/catch.h"
 
 using namespace packrun;
+using namespace packrun::node;
 
 namespace {
 
@@ -47,11 +48,11 @@ struct FakeMachine {
     root.write("sys/fs/cgroup/" + file, value + "\n");
   }
   void set(const std::string& file, Bytes value) const { set(file, std::to_string(value.count())); }
-  NodeInfo info() const { return detect_capacity(query).info; }
+  protocol::NodeInfo info() const { return detect_capacity(query).info; }
 
   std::string device_ids() const {
     std::vector<std::string> ids;
-    for (const Device& device : info().devices) ids.push_back(device.id);
+    for (const protocol::Device& device : info().devices) ids.push_back(device.id);
     return join(ids, ",");
   }
 
@@ -67,12 +68,12 @@ struct FakeMachine {
 
 TEST_CASE("with no job and no cgroup a node has its RAM and its affinity mask") {
   const FakeMachine machine;
-  const NodeInfo info = machine.info();
+  const protocol::NodeInfo info = machine.info();
   CHECK(info.name == "n1");
   CHECK(info.cpus == 8);
   CHECK(info.cpus_source == "affinity mask");
   CHECK(info.memory_limit == gib(64));
-  CHECK(info.memory == gib(64) - guard::reserve(gib(64)));
+  CHECK(info.memory == gib(64) - protocol::memory_reserve(gib(64)));
   CHECK(info.memory_source == "RAM");
   CHECK(info.devices.empty());
 }

@@ -8,17 +8,18 @@
 #include "node/diagnosis.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
-#include "packrun/schedule/guard.h"
+#include "packrun/node/guard.h"
 #include "rig.h"
 #include "support/catch.h"
 
 using namespace packrun;
+using namespace packrun::node;
 using namespace std::chrono_literals;
 
 namespace {
 
 /// A step that runs Python lines. Sizes are in MiB.
-StepCommand& python_step(Rig& rig, const std::string& lines) {
+protocol::StepCommand& python_step(Rig& rig, const std::string& lines) {
   const std::string name = fmt::format("step{}.py", rig.plan.steps.size());
   rig.folder.write(name, R"(
 import mmap, os, sys, threading, time
@@ -185,7 +186,7 @@ TEST_CASE("a task may outgrow its budget while there is room, and then keeps oth
   Rig rig(capacity_with(limit));
   python_step(rig, fmt::format("held = take({}); say('grown'); wait()", (own.count() >> 20) + 100));
   rig.step("echo > began; until [ -e go ]; do sleep 0.01; done");
-  const Bytes rest = limit - guard::reserve(limit) - mib(64) - own;
+  const Bytes rest = limit - protocol::memory_reserve(limit) - mib(64) - own;
   const auto running = with_budget(rig.task(1), rest), queued = rig.behind(running, "y"),
              grower = rig.task(0);
   rig.start(running);
@@ -200,15 +201,15 @@ TEST_CASE("a task may outgrow its budget while there is room, and then keeps oth
   rig.start(small);
   rig.await_return(small);
   rig.folder.write("go", "");
-  CHECK(rig.end_of(grower).ending == Ending::done);
-  CHECK(rig.end_of(running).ending == Ending::done);
+  CHECK(rig.end_of(grower).ending == protocol::Ending::done);
+  CHECK(rig.end_of(running).ending == protocol::Ending::done);
 }
 
 TEST_CASE("when the node nears its limit the task that is over budget is stopped, and no other") {
   const Bytes limit = own_size() + mib(400);
   Rig rig(capacity_with(limit));
   python_step(rig, "held = take(100); say('holding'); wait()");
-  StepCommand& step = python_step(rig, "fork(2, lambda n: (climb(1000), wait())); say('went-on')");
+  protocol::StepCommand& step = python_step(rig, "fork(2, lambda n: (climb(1000), wait())); say('went-on')");
   step.finally = "echo > tidied";
   const auto modest = with_budget(rig.task(0), mib(150)), greedy = rig.task(1),
              queued = rig.behind(greedy, "y");
@@ -218,7 +219,7 @@ TEST_CASE("when the node nears its limit the task that is over budget is stopped
   rig.start(queued);
 
   const auto ended = rig.end_of(greedy);
-  CHECK(ended.ending == Ending::memory_stop);
+  CHECK(ended.ending == protocol::Ending::memory_stop);
   CHECK_FALSE(ended.alone);
   CHECK(ended.peak > mib(200));
   CHECK(contains(ended.reason, "over its budget of 64M"));
@@ -226,14 +227,14 @@ TEST_CASE("when the node nears its limit the task that is over budget is stopped
   CHECK_FALSE(rig.exists("went-on"));
   rig.await_return(queued);
   rig.folder.write("go", "");
-  CHECK(rig.end_of(modest).ending == Ending::done);
+  CHECK(rig.end_of(modest).ending == protocol::Ending::done);
 }
 
 TEST_CASE("a task that fills the node by itself is stopped as alone, persistent or not") {
   Rig rig(capacity_with(own_size() + mib(200)));
   python_step(rig, "held = climb(2000); wait()").persistent = GENERATE(false, true);
   const auto ended = rig.run();
-  CHECK(ended.ending == Ending::memory_stop);
+  CHECK(ended.ending == protocol::Ending::memory_stop);
   CHECK(ended.alone);
 }
 
@@ -243,7 +244,7 @@ TEST_CASE("a task that passes max_memory fails, however briefly it does") {
   auto start = rig.task();
   start.max_memory = mib(80);
   const auto ended = rig.run(start);
-  CHECK(ended.ending == Ending::over_max_memory);
+  CHECK(ended.ending == protocol::Ending::over_max_memory);
   CHECK(contains(ended.reason, "past its max_memory of 80M"));
 }
 
@@ -261,9 +262,9 @@ TEST_CASE("the job's cgroup counts what no process holds, but not its cache") {
   steady_peak(rig);
   CHECK(rig.all<report::Ended>().empty());
 
-  kernel.set_use(guard::level(gib(4)) + kib(4), {});
+  kernel.set_use(guard::kill_threshold(gib(4)) + kib(4), {});
   const auto ended = rig.end_of(younger);
-  CHECK(ended.ending == Ending::crowded_out);
+  CHECK(ended.ending == protocol::Ending::crowded_out);
   CHECK(contains(ended.reason, "belonged to no task"));
 }
 
@@ -296,7 +297,7 @@ TEST_CASE("SIGKILL is a memory stop only if the kernel counted an OOM kill meanw
   Rig rig(kernel.capacity());
   rig.step("echo > $item; until [ -e go ]; do sleep 0.01; done; [ $item != bug ] || exit 1; kill -9 $$");
   rig.folder.write("go", "");
-  CHECK(rig.run(rig.task(0, "outside")).ending == Ending::failed);
+  CHECK(rig.run(rig.task(0, "outside")).ending == protocol::Ending::failed);
 
   std::filesystem::remove(rig.folder / "go");
   const auto victim = rig.task(0, "victim"), bug = rig.task(0, "bug");
@@ -306,15 +307,15 @@ TEST_CASE("SIGKILL is a memory stop only if the kernel counted an OOM kill meanw
   }
   kernel.set_oom_kills(6);
   rig.folder.write("go", "");
-  CHECK(rig.end_of(victim).ending == Ending::memory_stop);
+  CHECK(rig.end_of(victim).ending == protocol::Ending::memory_stop);
   CHECK(contains(rig.end_of(victim).reason, "killed by the kernel"));
-  CHECK(rig.end_of(bug).ending == Ending::failed);
+  CHECK(rig.end_of(bug).ending == protocol::Ending::failed);
 }
 
 TEST_CASE("a failed allocation is known by the end of the log") {
   const auto ending = [](const std::string& log) {
     const auto complaint = node::find_memory_complaint(log);
-    return complaint ? complaint->ending : Ending::failed;
+    return complaint ? complaint->ending : protocol::Ending::failed;
   };
   for (const char* log :
        {"Traceback:\n  File x\nMemoryError\n",
@@ -323,7 +324,7 @@ TEST_CASE("a failed allocation is known by the end of the log") {
         "Error: cannot allocate vector of size 7.5 Gb\nExecution halted\n",
         "java.lang.OutOfMemoryError: Java heap space\n\tat a\n\tat b\n\tat c\n\tat d\n"}) {
     CAPTURE(log);
-    CHECK(ending(log) == Ending::allocation_failed);
+    CHECK(ending(log) == protocol::Ending::allocation_failed);
   }
   for (const char* log :
        {"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB\n",
@@ -331,17 +332,18 @@ TEST_CASE("a failed allocation is known by the end of the log") {
         "cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 107,374,182,400 bytes\n",
         "CUDARuntimeError: cudaErrorMemoryAllocation: out of memory\n"}) {
     CAPTURE(log);
-    CHECK(ending(log) == Ending::gpu_memory_failed);
+    CHECK(ending(log) == protocol::Ending::gpu_memory_failed);
   }
-  CHECK(ending("MemoryError, so going on in pieces\npiece 1\npiece 2\nKeyError: 'age'\n") == Ending::failed);
-  CHECK(ending("") == Ending::failed);
+  CHECK(ending("MemoryError, so going on in pieces\npiece 1\npiece 2\nKeyError: 'age'\n") ==
+        protocol::Ending::failed);
+  CHECK(ending("") == protocol::Ending::failed);
 
   Rig rig;
   python_step(rig, "bytearray(1 << 60)").finally = "seq 10";
   rig.step("echo MemoryError");
-  CHECK(rig.run().ending == Ending::allocation_failed);
+  CHECK(rig.run().ending == protocol::Ending::allocation_failed);
   CHECK(rig.await<report::Ended>().reason == "exit status 1: MemoryError");
-  CHECK(rig.run(rig.task(1)).ending == Ending::done);
+  CHECK(rig.run(rig.task(1)).ending == protocol::Ending::done);
 }
 
 TEST_CASE("a task's peak device memory is that of its own processes") {

@@ -11,6 +11,7 @@
 #include "support/catch.h"
 
 using namespace packrun;
+using namespace packrun::node;
 using namespace std::chrono_literals;
 
 namespace {
@@ -32,7 +33,7 @@ TEST_CASE("a slot runs its attempts in order, and their ends are confirmed later
   for (const auto& start : {first, second, third}) rig.start(start);
 
   const auto ended = rig.end_of(third);
-  CHECK(ended.ending == Ending::done);
+  CHECK(ended.ending == protocol::Ending::done);
   CHECK(ended.exit_code == 0);
   CHECK(ended.reason.empty());
   CHECK(ended.peak > Bytes{});
@@ -57,14 +58,14 @@ TEST_CASE("a failure says how the command ended") {
   const auto missing = rig.task(2);
   CHECK(rig.run(missing).reason == "exit status 127 (command not found)");
   CHECK(contains(rig.log_of(missing), "no-such-program: command not found"));
-  CHECK(rig.run(rig.task(3)).ending == Ending::failed);
-  CHECK(rig.run(rig.task(4)).ending == Ending::failed);
+  CHECK(rig.run(rig.task(3)).ending == protocol::Ending::failed);
+  CHECK(rig.run(rig.task(4)).ending == protocol::Ending::failed);
 }
 
 TEST_CASE("no process outlives its task, however it forked") {
   Rig rig;
   rig.step(kStubbornFamily);
-  CHECK(rig.run().ending == Ending::done);
+  CHECK(rig.run().ending == protocol::Ending::done);
   CHECK_FALSE(process_runs(rig.await_line("hidden")));
   CHECK_FALSE(process_runs(rig.await_line("child")));
 }
@@ -75,7 +76,8 @@ TEST_CASE("when the rank is killed its keepers kill the tasks, run finally and r
   if (rank == 0) {
     Rig rig;
     rig.plan.folder = folder.path();
-    StepCommand& step = rig.step(fmt::format("echo {} > rig; {} wait", rig.folder.path(), kStubbornFamily));
+    protocol::StepCommand& step =
+        rig.step(fmt::format("echo {} > rig; {} wait", rig.folder.path(), kStubbornFamily));
     step.finally = "echo $PACKRUN_SCRATCH > tidied";
     step.scratch = true;
     rig.run();
@@ -102,10 +104,10 @@ TEST_CASE("a killed keeper fails only the attempt in hand, and leaves nothing be
   rig.start(queued);
   kill(std::stoi(rig.await_line("keeper")), SIGKILL);
 
-  CHECK(rig.end_of(first).ending == Ending::failed);
+  CHECK(rig.end_of(first).ending == protocol::Ending::failed);
   CHECK_FALSE(process_runs(rig.await_line("hidden")));
   rig.await_return(queued);
-  CHECK(rig.run(rig.task(1)).ending == Ending::done);
+  CHECK(rig.run(rig.task(1)).ending == protocol::Ending::done);
   rig.finish();
   CHECK(std::filesystem::is_empty(rig.folder / "scratch"));
 }
@@ -120,7 +122,7 @@ TEST_CASE("Revoke returns what has not begun and leaves the running attempt alon
   rig.node.handle(order::Revoke{first.slot});
   rig.await_return(queued);
   rig.folder.write("go", "");
-  CHECK(rig.end_of(first).ending == Ending::done);
+  CHECK(rig.end_of(first).ending == protocol::Ending::done);
   CHECK(rig.all<report::Began>().size() == 1);
 }
 
@@ -135,7 +137,7 @@ TEST_CASE("a stopped task gets its signal and its grace, and is not done even if
   rig.start(start);
   rig.await_line("began");
   rig.node.handle(order::Stop{start.slot, 10min});
-  CHECK(rig.end_of(start).ending == Ending::interrupted);
+  CHECK(rig.end_of(start).ending == protocol::Ending::interrupted);
   if (!contains(run, "cat")) CHECK(rig.exists("saved"));
   CHECK_FALSE(rig.exists("went-on"));
 }
@@ -159,8 +161,8 @@ TEST_CASE("a task that passes its timeout is stopped, and the slot goes on") {
   auto slow = rig.task();
   slow.timeout = 200ms;
   rig.start(slow);
-  CHECK(rig.run(rig.behind(slow, "quick")).ending == Ending::done);
-  CHECK(rig.end_of(slow).ending == Ending::timed_out);
+  CHECK(rig.run(rig.behind(slow, "quick")).ending == protocol::Ending::done);
+  CHECK(rig.end_of(slow).ending == protocol::Ending::timed_out);
   CHECK(rig.end_of(slow).reason == "timed out after 200ms");
 }
 
@@ -176,7 +178,7 @@ TEST_CASE("a keeper survives a stop signal and reports it once, and nothing more
   kill(keeper, SIGUSR1);
   rig.await_return(queued);
   rig.folder.write("go", "");
-  CHECK(rig.end_of(first).ending == Ending::interrupted);
+  CHECK(rig.end_of(first).ending == protocol::Ending::interrupted);
 
   const auto late = rig.task();
   rig.start(late);
@@ -201,7 +203,7 @@ TEST_CASE("keepers kill their tasks when the lease runs out, even if the rank is
   }
   CHECK_FALSE(process_runs(pid));
   rig.renews = false;
-  CHECK(rig.end_of(start).ending == Ending::lost);
+  CHECK(rig.end_of(start).ending == protocol::Ending::lost);
   rig.node.handle(order::Renew{.heard = Duration{}});  // It was held up on its way.
   const auto refused = rig.task(1);
   rig.start(refused);
@@ -209,7 +211,7 @@ TEST_CASE("keepers kill their tasks when the lease runs out, even if the rank is
 
   rig.renews = true;
   rig.node.handle(order::Renew{});
-  CHECK(rig.run(rig.task(1)).ending == Ending::done);
+  CHECK(rig.run(rig.task(1)).ending == protocol::Ending::done);
 }
 
 TEST_CASE("Finish kills what is left") {
@@ -219,21 +221,21 @@ TEST_CASE("Finish kills what is left") {
   rig.await_line("keeper");
   rig.finish();
   CHECK_FALSE(process_runs(rig.await_line("hidden")));
-  CHECK(rig.await<report::Ended>().ending == Ending::interrupted);
+  CHECK(rig.await<report::Ended>().ending == protocol::Ending::interrupted);
 }
 
 TEST_CASE("finally runs after every attempt, and its failure fails a good one") {
   Rig rig;
   rig.step("[ $item != slow ] || sleep 600; [ $item != bad ]").finally =
       "echo $item $PACKRUN_EXIT_CODE >> finals; [ $item != untidy ]";
-  CHECK(rig.run(rig.task(0, "good")).ending == Ending::done);
+  CHECK(rig.run(rig.task(0, "good")).ending == protocol::Ending::done);
   CHECK(rig.run(rig.task(0, "bad")).reason == "exit status 1");
   CHECK(rig.run(rig.task(0, "untidy")).reason == "`finally` failed: exit status 1");
   const auto slow = rig.task(0, "slow");
   rig.start(slow);
   rig.until([&] { return rig.all<report::Began>().size() == 4; });
   rig.node.handle(order::Stop{slow.slot, 0s});
-  CHECK(rig.end_of(slow).ending == Ending::interrupted);
+  CHECK(rig.end_of(slow).ending == protocol::Ending::interrupted);
   CHECK(rig.read("finals").starts_with("good 0\nbad 1\nuntidy 0\nslow 1"));
 }
 

@@ -4,13 +4,14 @@
 #include "support/catch.h"
 
 using namespace packrun;
+using namespace packrun::node;
 using namespace std::chrono_literals;
 
 namespace {
 
 /// Does with each task what its item says.
-StepCommand& add_server(Rig& rig) {
-  StepCommand& step = rig.step(R"sh(
+protocol::StepCommand& add_server(Rig& rig) {
+  protocol::StepCommand& step = rig.step(R"sh(
     echo $$ >> pids; echo "${item-no item} $FIXED" > environment
     while read -r task; do
       echo "$task" > request
@@ -46,11 +47,11 @@ TEST_CASE("one persistent process serves a slot's tasks, each with its own resul
   const auto first = rig.task(0, "one"), refused = rig.behind(first, "refuse");
   auto third = rig.behind(first, "three");
   third.variables.emplace_back("text", "a \"b\"\n" + std::string(100000, 'x'));
-  CHECK(rig.run(first).ending == Ending::done);
+  CHECK(rig.run(first).ending == protocol::Ending::done);
   rig.start(refused);
-  CHECK(rig.run(third).ending == Ending::done);
+  CHECK(rig.run(third).ending == protocol::Ending::done);
 
-  CHECK(rig.end_of(refused).ending == Ending::failed);
+  CHECK(rig.end_of(refused).ending == protocol::Ending::failed);
   CHECK(rig.end_of(refused).reason == "no such subject");
   CHECK(rig.log_of(refused) == "working on refuse\n");
   CHECK(rig.log_of(third) == "working on three\n");
@@ -81,11 +82,11 @@ TEST_CASE("whatever a persistent process does wrong, only the task in hand fails
   if (fault.first == "hang") bad.timeout = 200ms;
   for (const auto& start : {good, bad, next}) rig.start(start);
 
-  CHECK(rig.end_of(next).ending == Ending::done);
-  CHECK(rig.end_of(good).ending == Ending::done);
+  CHECK(rig.end_of(next).ending == protocol::Ending::done);
+  CHECK(rig.end_of(good).ending == protocol::Ending::done);
   const auto ended = rig.end_of(bad);
   CAPTURE(fault.first, ended.reason);
-  CHECK(ended.ending == (fault.first == "hang" ? Ending::timed_out : Ending::failed));
+  CHECK(ended.ending == (fault.first == "hang" ? protocol::Ending::timed_out : protocol::Ending::failed));
   CHECK(contains(ended.reason, fault.second));
   CHECK(processes_started(rig) == 2);
   CHECK_FALSE(process_runs(rig.await_line("pids")));
@@ -96,8 +97,8 @@ TEST_CASE("a persistent process may leave between two tasks") {
   add_server(rig);
   const auto last = rig.task(0, "last");
   rig.start(last);
-  CHECK(rig.run(rig.behind(last, "next")).ending == Ending::done);
-  CHECK(rig.end_of(last).ending == Ending::done);
+  CHECK(rig.run(rig.behind(last, "next")).ending == protocol::Ending::done);
+  CHECK(rig.end_of(last).ending == protocol::Ending::done);
   CHECK(processes_started(rig) == 2);
 }
 
@@ -116,7 +117,7 @@ TEST_CASE("a persistent task can be stopped, and its slot retired") {
   rig.node.handle(order::Stop{start.slot, 2s});
   rig.node.handle(order::Retire{start.slot});
   rig.await<report::Retired>();
-  CHECK(rig.end_of(start).ending == Ending::interrupted);
+  CHECK(rig.end_of(start).ending == protocol::Ending::interrupted);
   rig.node.handle(order::Retire{SlotId{999}});
   rig.until([&] { return rig.all<report::Retired>().size() == 2; });
 }
@@ -129,6 +130,6 @@ TEST_CASE("a persistent command's answer can tell of a full device") {
   auto start = rig.task(0, "greedy");
   start.reservation.devices = {0};
   const auto ended = rig.run(start);
-  CHECK(ended.ending == Ending::gpu_memory_failed);
+  CHECK(ended.ending == protocol::Ending::gpu_memory_failed);
   CHECK(ended.reason == "CUDA error: out of memory");
 }

@@ -8,6 +8,7 @@
 #include "packrun/base/files.h"
 
 using namespace packrun;
+using namespace packrun::node;
 using namespace std::chrono_literals;
 
 Capacity capacity_with(Bytes memory) {
@@ -22,9 +23,9 @@ Rig::Rig(Capacity capacity)
            .lease = 10min},
       node(source, std::move(capacity)) {}
 
-StepCommand& Rig::step(std::string run) {
+protocol::StepCommand& Rig::step(std::string run) {
   const std::string name(1, static_cast<char>('a' + plan.steps.size()));
-  return plan.steps.emplace_back(StepCommand{.name = name, .run = std::move(run)});
+  return plan.steps.emplace_back(protocol::StepCommand{.name = name, .run = std::move(run)});
 }
 
 report::Ready Rig::prepare() {
@@ -111,7 +112,7 @@ bool Rig::exists(const std::string& file) const {
 }
 
 std::string Rig::log_of(const order::Start& start) const {
-  return read("state/" + log_path(plan.steps[index_of(start.attempt.task.step)].name, start.item));
+  return read("state/" + protocol::log_path(plan.steps[index_of(start.attempt.task.step)].name, start.item));
 }
 
 bool process_runs(const std::string& pid) {

@@ -5,19 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "packrun/node/node.h"
+#include "packrun/node/node_agent.h"
 #include "support/temp_dir.h"
 
 /// Two CPUs and this much memory, as with `--node-memory`.
-packrun::Capacity capacity_with(packrun::Bytes memory);
+packrun::node::Capacity capacity_with(packrun::Bytes memory);
 
 /// A real Node with real keepers, and the test as its master.
 class Rig {
  public:
-  explicit Rig(packrun::Capacity capacity = capacity_with(packrun::gib(4)));
+  explicit Rig(packrun::node::Capacity capacity = capacity_with(packrun::gib(4)));
 
   /// Adds a step, named `a`, `b` and so on. Steps come before the first start().
-  packrun::StepCommand& step(std::string run);
+  packrun::protocol::StepCommand& step(std::string run);
   /// Sends Prepare and waits for the answer. start() does so if the test has not.
   packrun::report::Ready prepare();
 
@@ -59,9 +59,9 @@ class Rig {
   TempDir folder;
   packrun::order::Prepare plan;
   bool renews = true;
-  std::vector<packrun::Report> reports;
-  packrun::KeeperSource source;
-  packrun::Node node;
+  std::vector<packrun::protocol::Report> reports;
+  packrun::node::ForkServer source;
+  packrun::node::NodeAgent node;
 
  private:
   bool prepared_ = false;

@@ -14,6 +14,7 @@
 #include "support/catch.h"
 
 using namespace packrun;
+using namespace packrun::node;
 using namespace std::chrono_literals;
 
 namespace {
@@ -30,7 +31,7 @@ Environment printed_environment(Rig& rig, const order::Start& start) {
   return environment;
 }
 
-std::string at_place(const Rig& rig, const LogPlace& place) {
+std::string at_place(const Rig& rig, const protocol::LogLocation& place) {
   return rig.read("state/" + place.path).substr(place.offset, place.length);
 }
 
@@ -132,8 +133,8 @@ TEST_CASE("each setup runs once, and tasks inherit what it leaves") {
 
   const auto first = rig.task(0, "1"), second = rig.task(0, "2"), plain = rig.task(1);
   rig.start(first);
-  CHECK(rig.run(second).ending == Ending::done);
-  CHECK(rig.end_of(first).ending == Ending::done);
+  CHECK(rig.run(second).ending == protocol::Ending::done);
+  CHECK(rig.end_of(first).ending == protocol::Ending::done);
   CHECK(rig.log_of(first).starts_with("hello a two\nlines/bin 0027 321 /mine"));
   CHECK_FALSE(contains(rig.log_of(first), "/mine:/mine"));
   CHECK(rig.read("top") == "mine:" + current_environment().at("PATH") + "\n");
@@ -155,7 +156,7 @@ TEST_CASE("a failed setup says what it printed") {
     rig.step("true").setup = lines;
     rig.step("true");
     CHECK(rig.run().reason == "the `setup` of `a` failed: exit status 1: no module foo");
-    CHECK(rig.run(rig.task(1)).ending == Ending::done);
+    CHECK(rig.run(rig.task(1)).ending == protocol::Ending::done);
   }
 }
 
@@ -216,7 +217,7 @@ TEST_CASE("a simple command is the keeper's own child, and a script with no firs
 
 TEST_CASE("paths start at the workflow's folder, even with workdir") {
   Rig rig;
-  StepCommand& step = rig.step("pwd; [ $item = lazy ] || cat ../../in.txt > ../../out/deep/$item");
+  protocol::StepCommand& step = rig.step("pwd; [ $item = lazy ] || cat ../../in.txt > ../../out/deep/$item");
   step.workdir = "work/$item";
   step.inputs = {"in.txt"};
   step.outputs = {"out/deep/$item"};
@@ -224,16 +225,16 @@ TEST_CASE("paths start at the workflow's folder, even with workdir") {
   rig.folder.write("in.txt", "12345");
 
   const auto ended = rig.run();
-  CHECK(ended.ending == Ending::done);
-  CHECK(ended.inputs == print_inputs({rig.folder / "in.txt"}, {}, ReadContents::yes));
-  CHECK(ended.log.kind == LogPlace::Kind::file);
+  CHECK(ended.ending == protocol::Ending::done);
+  CHECK(ended.inputs == fingerprint_inputs({rig.folder / "in.txt"}, {}, ReadContents::yes));
+  CHECK(ended.log.kind == protocol::LogLocation::Kind::file);
   CHECK(rig.read(ended.log.path) == rig.folder / "work/x\n");
   CHECK(rig.run(rig.task(0, "lazy")).reason == "its output out/deep/lazy is missing");
 }
 
 TEST_CASE("what an unfinished attempt changed is set aside before the next") {
   Rig rig;
-  StepCommand& step = rig.step(
+  protocol::StepCommand& step = rig.step(
       "ls out > seen; [ -e out/new ] || echo $PACKRUN_ATTEMPT > out/new; echo x >> out/changed;"
       "[ $PACKRUN_ATTEMPT != 1 ]");
   step.outputs = {"out/new", "out/changed", "out/untouched"};
@@ -241,8 +242,8 @@ TEST_CASE("what an unfinished attempt changed is set aside before the next") {
   rig.folder.write("out/changed", "old\n");
   rig.folder.write("out/untouched", "old\n");
   const auto first = rig.task(), second = rig.again(first);
-  CHECK(rig.run(first).ending == Ending::failed);
-  CHECK(rig.run(second).ending == Ending::done);
+  CHECK(rig.run(first).ending == protocol::Ending::failed);
+  CHECK(rig.run(second).ending == protocol::Ending::done);
   CHECK(rig.read("seen") ==
         (resumable ? "changed\nnew\nuntouched\n" : "changed.partial\nnew.partial\nuntouched\n"));
 
@@ -260,20 +261,21 @@ TEST_CASE("the outputs of a task that exits 0 on a stop signal are set aside by 
   next.step("[ -e out ] || echo whole > out").outputs = {"out"};
   stopped.run();
   stopped.finish();
-  CHECK(next.run().ending == Ending::done);
+  CHECK(next.run().ending == protocol::Ending::done);
   CHECK(stopped.read("out") == "whole\n");
   CHECK(stopped.read("out.partial") == "half\n");
 }
 
 TEST_CASE("scratch is private, outlasts finally, and goes even when read-only") {
   Rig rig;
-  StepCommand& step = rig.step(R"(cd "$PACKRUN_SCRATCH"; stat -c %a . ..; mkdir -p a/b; echo kept > a/b/f
+  protocol::StepCommand& step =
+      rig.step(R"(cd "$PACKRUN_SCRATCH"; stat -c %a . ..; mkdir -p a/b; echo kept > a/b/f
                                   ln -s "$OLDPWD/precious" link; chmod -R a-w .; chmod 0 a/b)");
   step.scratch = true;
   step.finally = "ls $PACKRUN_SCRATCH";
   rig.folder.write("precious/file", "");
   const auto start = rig.task();
-  CHECK(rig.run(start).ending == Ending::done);
+  CHECK(rig.run(start).ending == protocol::Ending::done);
   CHECK(rig.log_of(start) == "700\n700\na\nlink\n");
   rig.finish();
   CHECK(std::filesystem::is_empty(rig.folder / "scratch"));
@@ -283,11 +285,11 @@ TEST_CASE("scratch is private, outlasts finally, and goes even when read-only") 
 TEST_CASE("a log exists only if its task printed, and an earlier attempt's is kept beside it") {
   Rig rig;
   rig.step("[ $item = silent ] || { echo out $PACKRUN_ATTEMPT; echo err >&2; }");
-  CHECK(rig.run(rig.task(0, "silent")).log.kind == LogPlace::Kind::silent);
+  CHECK(rig.run(rig.task(0, "silent")).log.kind == protocol::LogLocation::Kind::silent);
   CHECK_FALSE(rig.exists("state"));
 
   const auto first = rig.task(), second = rig.again(first);
-  CHECK(rig.run(first).log.kind == LogPlace::Kind::standard);
+  CHECK(rig.run(first).log.kind == protocol::LogLocation::Kind::standard);
   rig.run(second);
   auto resumed = rig.again(second);
   resumed.variables.emplace_back("PACKRUN_RESUME", "1");
@@ -299,7 +301,7 @@ TEST_CASE("a log exists only if its task printed, and an earlier attempt's is ke
 TEST_CASE("a log that cannot be written is reported, and the task goes on") {
   Rig rig;
   rig.step("head -c 1000000 /dev/zero").log = "/dev/full";
-  CHECK(rig.run().ending == Ending::done);
+  CHECK(rig.run().ending == protocol::Ending::done);
   CHECK(rig.await<report::Notice>().text == "cannot write the log /dev/full: No space left on device");
 }
 

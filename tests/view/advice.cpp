@@ -83,7 +83,7 @@ TEST_CASE("a job that ran out of time is told how long all of the work needs") {
 TEST_CASE("a step that was stopped for memory is given more than it was seen to hold") {
   Story story({{.name = "mesh", .memory = gib(1)}});
   story.start();
-  story.attempt({.step = "mesh", .ending = Ending::memory_stop, .peak = gib(6)});
+  story.attempt({.step = "mesh", .ending = protocol::Ending::memory_stop, .peak = gib(6)});
   story.end(2s, ExitStatus::failed);
   const std::string text = advice_text(story);
   CAPTURE(text);
@@ -117,7 +117,7 @@ TEST_CASE("the advised node is of a kind that was seen, with more time if that m
 TEST_CASE("tasks that have not ended are as busy as their nodes were seen to be") {
   Story story({{.name = "serial"}});
   story.start({.job = "41"});
-  story.attempt({.step = "serial", .ending = Ending::none, .cpus = 4});
+  story.attempt({.step = "serial", .ending = protocol::Ending::none, .cpus = 4});
   story.pulse(30min, {.loads = {{.busy_cpus = 0.5}}});
   story.pulse(1h, {.loads = {{.busy_cpus = 1.5}}});
   CHECK(contains(advice_text(story), "kept 1.0 busy on average; tasks reserved 4.0"));
@@ -140,7 +140,7 @@ TEST_CASE("each shape of job is advised from its own steps") {
 }
 
 TEST_CASE("what is advised covers what was seen, and reads back as it is printed") {
-  const StepRecord record{.name = "work"};
+  const store::StepRecord record{.name = "work"};
   for (double scale = 1; scale < 1e9; scale *= 1.37) {
     CAPTURE(scale);
     StepFigures step{.step = {&record}, .done = {nullptr}, .busy_cpus = 1};

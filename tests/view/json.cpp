@@ -41,18 +41,18 @@ std::vector<std::string> names_in(const Json& table) {
 void tell_of_three_tasks(Story& story) {
   story.start({.job = "41", .nodes = {node("n1", 4, gib(8), 2)}});
   story.mark("fit", {"007", "7", "NA", "gone"});
-  story.mark("fit", {"gone"}, TaskState::dropped);
+  story.mark("fit", {"gone"}, store::TaskState::dropped);
   story.attempt({.step = "fit", .item = "007", .elapsed = 1500ms, .gpus = "0,1", .gpu_peak = gib(3)});
-  story.attempt({.step = "fit", .item = "7", .ending = Ending::failed, .reason = "exit status 1"});
+  story.attempt({.step = "fit", .item = "7", .ending = protocol::Ending::failed, .reason = "exit status 1"});
 }
 
 }  // namespace
 
 TEST_CASE("status --json counts the tasks of the workflow as it is now") {
-  Story story({{.name = "items.piece", .reads_items = true}, {.name = "fit"}});
+  Story story({{.name = "items.piece", .is_expansion = true}, {.name = "fit"}});
   tell_of_three_tasks(story);
   story.mark("items.piece", {""});
-  story.mark("a_step_that_was_removed", {"x"}, TaskState::done);
+  story.mark("a_step_that_was_removed", {"x"}, store::TaskState::done);
   const Json status = Json::parse(status_json(story.look()));
   CHECK(status["counts"] == Json{{"done", 1}, {"failed", 1}, {"running", 0}, {"pending", 1}, {"blocked", 0}});
   CHECK(status["state"] == "running");
@@ -106,8 +106,11 @@ TEST_CASE("names, reasons and logs stay text in JSON, CSV and the page") {
   const std::string as_unicode = hostile.substr(0, hostile.size() - 1) + "\uFFFD";
   Story story({{.name = "fit"}});
   story.start({.job = hostile, .nodes = {node(hostile, 1, gib(1))}, .shape = hostile});
-  story.attempt(
-      {.step = "fit", .item = hostile, .ending = Ending::failed, .reason = hostile, .log = hostile});
+  story.attempt({.step = "fit",
+                 .item = hostile,
+                 .ending = protocol::Ending::failed,
+                 .reason = hostile,
+                 .log = hostile});
   const Snapshot snapshot = story.look();
 
   for (const std::string& text :
@@ -134,7 +137,8 @@ TEST_CASE("the timeline has a row for each node across jobs, and leaves out the 
   story.start({.job = "42", .at = 1h});  // It found nothing to do.
   story.end(1h + 1s);
   story.start({.job = "43", .nodes = {node("n2", 2, gib(6))}, .at = 24h});
-  story.attempt({.step = "fit", .item = "b", .at = 24h + 20s, .elapsed = 30s, .ending = Ending::failed});
+  story.attempt(
+      {.step = "fit", .item = "b", .at = 24h + 20s, .elapsed = 30s, .ending = protocol::Ending::failed});
   story.end(24h + 100s);
 
   const Json timeline = page_data(story)["timeline"];
@@ -213,7 +217,8 @@ TEST_CASE("a report on a large run is small, and keeps the tasks that matter", "
   }
   story.attempt({.step = "fit", .item = "largest", .peak = gib(9)});
   story.attempt({.step = "fit", .item = "longest", .elapsed = 30min});
-  story.attempt({.step = "fit", .item = "failed", .ending = Ending::failed, .reason = "Segmentation fault"});
+  story.attempt(
+      {.step = "fit", .item = "failed", .ending = protocol::Ending::failed, .reason = "Segmentation fault"});
   story.end(1h);
   const Snapshot snapshot = story.look();
   const std::string text = report_data(snapshot);

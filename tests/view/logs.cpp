@@ -19,7 +19,9 @@ std::string read_more(LogReader& reader, Story& story) {
   return found ? text : "(no log)";
 }
 
-record::Launch launch_with(LogPlace log) { return {.generation = 1, .number = 1, .log = std::move(log)}; }
+record::AttemptStart launch_with(protocol::LogLocation log) {
+  return {.generation = 1, .number = 1, .log = std::move(log)};
+}
 
 }  // namespace
 
@@ -30,13 +32,13 @@ TEST_CASE("a reader passes on what is new, and starts again with a new attempt's
   LogReader reader;
   CHECK(read_more(reader, story) == "(no log)");
 
-  story.attempt({.step = "work", .ending = Ending::none, .log = "one\n"});
+  story.attempt({.step = "work", .ending = protocol::Ending::none, .log = "one\n"});
   CHECK(read_more(reader, story) == "one\n");
   story.folder().write("logs/work.log", "one\ntwo\n");
   CHECK(read_more(reader, story) == "two\n");
   CHECK(read_more(reader, story).empty());
 
-  story.attempt({.step = "work", .ending = Ending::none, .log = "another and longer\n"});
+  story.attempt({.step = "work", .ending = protocol::Ending::none, .log = "another and longer\n"});
   CHECK(read_more(reader, story) == "another and longer\n");
 }
 
@@ -44,9 +46,9 @@ TEST_CASE("a packed log is only its own part of the file") {
   Story story({{.name = "work"}});
   story.start();
   story.folder().write("pack", "before|mine|after");
-  story.write(record::Ended{.launch = launch_with({LogPlace::Kind::packed, "pack", 7, 4}),
-                            .ending = Ending::done,
-                            .state = TaskState::done});
+  story.write(record::Ended{.start = launch_with({protocol::LogLocation::Kind::packed, "pack", 7, 4}),
+                            .ending = protocol::Ending::done,
+                            .state = store::TaskState::done});
   LogReader reader;
   CHECK(read_more(reader, story) == "mine");
 }
@@ -54,7 +56,7 @@ TEST_CASE("a packed log is only its own part of the file") {
 TEST_CASE("a log that is a pipe or has gone holds nobody up") {
   Story story({{.name = "work"}});
   story.start();
-  story.write(record::Began{launch_with({LogPlace::Kind::file, "pipe"})});
+  story.write(record::Began{launch_with({protocol::LogLocation::Kind::file, "pipe"})});
   LogReader reader;
   CHECK(read_more(reader, story) == "(no log)");
   REQUIRE(mkfifo((story.folder() / "pipe").c_str(), 0600) == 0);

@@ -16,7 +16,7 @@ using namespace packrun::view::testing;
 
 namespace {
 
-std::vector<StepRecord> two_steps() {
+std::vector<store::StepRecord> two_steps() {
   return {{.name = "segment", .each = {"subject"}}, {.name = "summary", .after = {"segment"}}};
 }
 
@@ -28,19 +28,21 @@ void run_halfway(Story& story, const RunSettings& settings) {
   for (const auto& item : numbered("sub-", 4)) story.attempt({.step = "segment", .item = item});
   story.attempt({.step = "segment",
                  .item = "sub-5",
-                 .ending = Ending::failed,
+                 .ending = protocol::Ending::failed,
                  .reason = "exit status 1",
                  .log = "reading\n\nno such file\n"});
   for (const char* item : {"sub-6", "sub-7"})
-    story.attempt({.step = "segment", .item = item, .ending = Ending::none});
-  story.pulse(10min, {.time_left = 50min,
-                      .eta = 7min,
-                      .loads = {{.node = 0, .used = gib(2), .reserved = {2, gib(6), 1}, .busy_cpus = 1.0}},
-                      .waits = {{.step = 0, .wait = Wait::memory, .detail = "needs 3G"}}});
+    story.attempt({.step = "segment", .item = item, .ending = protocol::Ending::none});
+  story.pulse(10min,
+              {.time_left = 50min,
+               .eta = 7min,
+               .loads = {{.node = 0, .used = gib(2), .reserved = {2, gib(6), 1}, .busy_cpus = 1.0}},
+               .pending = {{.step = 0, .reason = graph::PendingReason::memory, .detail = "needs 3G"}}});
 }
 
 void fail(Story& story, const std::string& item, const std::string& reason, const std::string& log) {
-  story.attempt({.step = "segment", .item = item, .ending = Ending::failed, .reason = reason, .log = log});
+  story.attempt(
+      {.step = "segment", .item = item, .ending = protocol::Ending::failed, .reason = reason, .log = log});
 }
 
 std::size_t widest(const std::string& text) {
@@ -55,7 +57,8 @@ TEST_CASE("status shows steps, jobs, nodes, failures and what to type, at one gl
   Story story(two_steps());
   run_halfway(story, {.job = "41", .nodes = {node("n1", 4, gib(8), 2)}});
   Snapshot snapshot = story.look(10min + 30s);
-  snapshot.queue.jobs = {{.id = "42", .shape = "default", .state = QueueState::queued, .reason = "Priority"}};
+  snapshot.queue.jobs = {
+      {.id = "42", .shape = "default", .state = batch::QueueState::queued, .reason = "Priority"}};
 
   CHECK(status_text(snapshot) == R"(study  running  4/11 done (36%)  1 failed  ETA 6m30s
 
@@ -94,7 +97,7 @@ TEST_CASE("the next command follows how the workflow stands") {
   CHECK(contains(status_text(story.look()), "packrun run study.toml  # start"));
 
   story.start();
-  story.mark("summary", {""}, TaskState::blocked);
+  story.mark("summary", {""}, store::TaskState::blocked);
   fail(story, "a b", "exit status 1", "");
   story.end(1min, ExitStatus::failed);
   CHECK(contains(status_text(story.look()), "packrun why study.toml 'segment/a b'"));
@@ -116,7 +119,8 @@ TEST_CASE("failures are grouped by cause, whatever item and numbers their words 
   fail(story, "alice", "exit status 1", "no file alice.nii\n");
   fail(story, "sub-5", "exit status 1", "diverged at 0.25\n");
   fail(story, "sub-6", "exit status 1", "diverged at 17\n");
-  story.attempt({.step = "segment", .item = "sub-7", .ending = Ending::timed_out, .reason = "passed 1h"});
+  story.attempt(
+      {.step = "segment", .item = "sub-7", .ending = protocol::Ending::timed_out, .reason = "passed 1h"});
   story.end(1h, ExitStatus::failed);
 
   CHECK(contains(status_text(story.look()), R"(
@@ -140,18 +144,18 @@ TEST_CASE("last lines that all differ are taken for output, not for causes") {
 TEST_CASE("one failure and one task left show in a bar of thousands") {
   Story story(two_steps());
   story.start();
-  story.mark("segment", numbered("", 5000), TaskState::done);
+  story.mark("segment", numbered("", 5000), store::TaskState::done);
   story.mark("segment", {"left"});
   fail(story, "bad", "exit status 1", "");
   CHECK(contains(status_text(story.look()), "##################x.  5000/5002"));
 }
 
 TEST_CASE("the watched screen fits the terminal, however much there is to show") {
-  std::vector<StepRecord> steps;
+  std::vector<store::StepRecord> steps;
   for (const auto& name : numbered("a_step_with_a_very_long_name_", 30)) steps.push_back({.name = name});
   Story story(steps);
   RunSettings settings{.job = "123456789.a-long-server-name"};
-  record::Pulse pulse;
+  record::Heartbeat pulse;
   for (const auto& name : numbered("compute-node-in-rack-", 300)) {
     pulse.loads.push_back(
         {static_cast<std::uint32_t>(settings.nodes.size()), gib(400), {128, gib(500), 4}, 127.5});
@@ -162,7 +166,7 @@ TEST_CASE("the watched screen fits the terminal, however much there is to show")
   for (const auto& step : steps) {
     story.attempt({.step = step.name,
                    .item = "被験者" + std::string(90, 'x'),
-                   .ending = Ending::failed,
+                   .ending = protocol::Ending::failed,
                    .reason = "exit status 1",
                    .log = std::string(500, 'y') + "\nz\n"});
   }
@@ -214,7 +218,7 @@ TEST_CASE("an observer tells a live run from a dead one") {
   const auto is_live = [&](const RunSettings& settings) {
     story.start(settings);
     story.flush();
-    return static_cast<bool>(Observer(story.folder().path(), "", false).look().live.back());
+    return static_cast<bool>(Observer(story.folder().path(), "", false).snapshot().live.back());
   };
   ProcessId reused = own_process_id();
   ++reused.start_ticks;
@@ -229,14 +233,14 @@ TEST_CASE("an observer tells a live run from a dead one") {
 TEST_CASE("an observer follows a journal as it grows, and forgets a state folder that is removed") {
   Story story(two_steps());
   Observer observer(story.folder().path(), "", false);
-  CHECK_FALSE(observer.look().is_active());
+  CHECK_FALSE(observer.snapshot().is_active());
   story.start({.process = own_process_id()});
   story.flush();
-  CHECK(observer.look().is_active());
+  CHECK(observer.snapshot().is_active());
   story.end(1s);
   story.flush();
-  CHECK_FALSE(observer.look().is_active());
+  CHECK_FALSE(observer.snapshot().is_active());
 
   std::filesystem::remove_all(story.folder().path());
-  CHECK(observer.look().history.runs.empty());
+  CHECK(observer.snapshot().history.runs.empty());
 }

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "packrun/base/text.h"
-#include "packrun/state/store.h"
+#include "packrun/store/state_folder.h"
 #include "packrun/view/status.h"
 
 namespace packrun::view::testing {
 
-NodeInfo node(std::string name, int cpus, Bytes memory, int gpus) {
-  NodeInfo info{.name = std::move(name), .cpus = cpus, .memory_limit = memory, .memory = memory - mib(200)};
+protocol::NodeInfo node(std::string name, int cpus, Bytes memory, int gpus) {
+  protocol::NodeInfo info{
+      .name = std::move(name), .cpus = cpus, .memory_limit = memory, .memory = memory - mib(200)};
   for (int gpu = 0; gpu < gpus; ++gpu) info.devices.push_back({.id = std::to_string(gpu), .memory = gib(80)});
   return info;
 }
@@ -20,11 +21,12 @@ std::vector<std::string> numbered(const std::string& prefix, int count) {
   return names;
 }
 
-Story::Story(std::vector<StepRecord> steps, Variables per) : steps_(std::move(steps)), per_(std::move(per)) {}
+Story::Story(std::vector<store::StepRecord> steps, Variables per)
+    : steps_(std::move(steps)), per_(std::move(per)) {}
 
 void Story::start(RunSettings settings) {
   const RunId id{journals_.size() + 1};
-  journals_.push_back(std::make_unique<JournalWriter>(*disk_, id));
+  journals_.push_back(std::make_unique<store::JournalWriter>(*disk_, id));
   write(record::RunStarted{.run = id,
                            .owner = {.process = settings.process, .job = settings.job},
                            .generation = generation(),
@@ -37,43 +39,44 @@ void Story::start(RunSettings settings) {
                            .per = per_,
                            .steps = steps_});
   if (settings.nodes.empty()) settings.nodes.push_back(node("n1", 4, gib(8)));
-  for (const NodeInfo& info : settings.nodes) write(record::NodeJoined{info});
+  for (const protocol::NodeInfo& info : settings.nodes) write(record::NodeJoined{info});
   write(record::Planned{});
 }
 
-void Story::mark(const std::string& step, std::vector<std::string> items, TaskState state,
+void Story::mark(const std::string& step, std::vector<std::string> items, store::TaskState state,
                  std::string reason) {
   write(record::Marked{generation(), step, std::move(items), state, std::move(reason)});
 }
 
 void Story::attempt(const Attempt& attempt, bool retried) {
   const auto step = std::find_if(steps_.begin(), steps_.end(),
-                                 [&](const StepRecord& each) { return each.name == attempt.step; });
-  record::Launch launch{.generation = generation(),
-                        .step = static_cast<std::uint32_t>(step - steps_.begin()),
-                        .item = attempt.item,
-                        .number = ++attempts_[task_name(attempt.step, attempt.item)],
-                        .node = attempt.node,
-                        .cpus = attempt.cpus,
-                        .budget = attempt.budget,
-                        .gpus = attempt.gpus,
-                        .gpu_budget = attempt.gpu_budget,
-                        .at = time(attempt.at)};
+                                 [&](const store::StepRecord& each) { return each.name == attempt.step; });
+  record::AttemptStart launch{.generation = generation(),
+                              .step = static_cast<std::uint32_t>(step - steps_.begin()),
+                              .item = attempt.item,
+                              .number = ++attempts_[task_name(attempt.step, attempt.item)],
+                              .node = attempt.node,
+                              .cpus = attempt.cpus,
+                              .budget = attempt.budget,
+                              .gpus = attempt.gpus,
+                              .gpu_budget = attempt.gpu_budget,
+                              .at = time(attempt.at)};
   if (!attempt.log.empty()) {
-    launch.log.kind = LogPlace::Kind::standard;
-    folder_.write(log_path(attempt.step, attempt.item), attempt.log);
+    launch.log.kind = protocol::LogLocation::Kind::standard;
+    folder_.write(protocol::log_path(attempt.step, attempt.item), attempt.log);
   }
-  if (attempt.ending == Ending::none) return write(record::Began{launch});
-  const bool done = attempt.ending == Ending::done;
-  const bool failed = !retried && (attempt.ending == Ending::failed || attempt.ending == Ending::timed_out);
-  write(record::Ended{.launch = launch,
+  if (attempt.ending == protocol::Ending::none) return write(record::Began{launch});
+  const bool done = attempt.ending == protocol::Ending::done;
+  const bool failed = !retried && (attempt.ending == protocol::Ending::failed ||
+                                   attempt.ending == protocol::Ending::timed_out);
+  write(record::Ended{.start = launch,
                       .ending = attempt.ending,
-                      .state = done     ? TaskState::done
-                               : failed ? TaskState::failed
-                                        : TaskState::pending,
-                      .exit_code = done                               ? 0
-                                   : attempt.ending == Ending::failed ? 1
-                                                                      : -1,
+                      .state = done     ? store::TaskState::done
+                               : failed ? store::TaskState::failed
+                                        : store::TaskState::pending,
+                      .exit_code = done                                         ? 0
+                                   : attempt.ending == protocol::Ending::failed ? 1
+                                                                                : -1,
                       .reason = attempt.reason,
                       .elapsed = attempt.elapsed,
                       .cpu_time = from_seconds(to_seconds(attempt.elapsed) * attempt.busy_cpus),
@@ -81,7 +84,7 @@ void Story::attempt(const Attempt& attempt, bool retried) {
                       .gpu_peak = attempt.gpu_peak});
 }
 
-void Story::pulse(Duration at, record::Pulse pulse) {
+void Story::pulse(Duration at, record::Heartbeat pulse) {
   pulse.at = time(at);
   write(pulse);
 }
@@ -96,10 +99,11 @@ void Story::flush() {
 
 Snapshot Story::look(Duration now, bool died) {
   flush();
-  update_history(*disk_, history_);
+  store::replay_journals(*disk_, history_);
   Snapshot snapshot{
       .history = history_, .state_folder = folder_.path(), .arguments = "study.toml", .now = time(now)};
-  for (const RunHistory& run : history_.runs) snapshot.live.push_back(!run.ended && !run.found_dead && !died);
+  for (const store::RunHistory& run : history_.runs)
+    snapshot.live.push_back(!run.ended && !run.found_dead && !died);
   return snapshot;
 }
 

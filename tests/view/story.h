@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "packrun/state/journal.h"
+#include "packrun/base/terminal.h"
+#include "packrun/store/journal.h"
 #include "packrun/view/snapshot.h"
-#include "packrun/view/terminal.h"
 #include "support/temp_dir.h"
 
 namespace packrun::view::testing {
@@ -24,7 +24,7 @@ struct Attempt {
   std::string item;
   Duration at{};
   Duration elapsed = 1s;
-  Ending ending = Ending::done;  ///< With `none`, it is still running.
+  protocol::Ending ending = protocol::Ending::done;  ///< With `none`, it is still running.
   std::string reason;
   std::uint32_t node = 0;
   std::int32_t cpus = 1;
@@ -39,7 +39,7 @@ struct Attempt {
 
 struct RunSettings {
   std::string job;
-  std::vector<NodeInfo> nodes;  ///< If empty, one of 4 CPUs and 8G.
+  std::vector<protocol::NodeInfo> nodes;  ///< If empty, one of 4 CPUs and 8G.
   Duration at{};
   std::optional<Duration> time_limit;
   std::string shape;
@@ -47,23 +47,23 @@ struct RunSettings {
   ProcessId process;
 };
 
-NodeInfo node(std::string name, int cpus, Bytes memory, int gpus = 0);
+protocol::NodeInfo node(std::string name, int cpus, Bytes memory, int gpus = 0);
 /// `prefix1` to `prefixN`.
 std::vector<std::string> numbered(const std::string& prefix, int count);
 
 /// Writes real journals and logs in a state folder, as a series of runs would. Records go to the latest.
 class Story {
  public:
-  explicit Story(std::vector<StepRecord> steps, Variables per = {});
+  explicit Story(std::vector<store::StepRecord> steps, Variables per = {});
 
   void start(RunSettings settings = {});
-  void mark(const std::string& step, std::vector<std::string> items, TaskState state = TaskState::pending,
-            std::string reason = {});
+  void mark(const std::string& step, std::vector<std::string> items,
+            store::TaskState state = store::TaskState::pending, std::string reason = {});
   /// The task is failed after a failure of its own, unless `retried`.
   void attempt(const Attempt& attempt, bool retried = false);
-  void pulse(Duration at, record::Pulse pulse = {});
+  void pulse(Duration at, record::Heartbeat pulse = {});
   void end(Duration at, ExitStatus status = ExitStatus::ok, std::string reason = {});
-  void write(const Record& record) { journals_.back()->append(record); }
+  void write(const store::Record& record) { journals_.back()->append(record); }
   void flush();
 
   /// Runs that have not ended are live, or else `died`. Makes earlier snapshots invalid.
@@ -72,16 +72,16 @@ class Story {
   WallTime time(Duration since_start) const { return start_ + since_start; }
 
  private:
-  Generation generation() const { return static_cast<Generation>(journals_.size()); }
+  store::Generation generation() const { return static_cast<store::Generation>(journals_.size()); }
 
   TempDir folder_;
-  std::unique_ptr<Disk> disk_ = real_disk(folder_.path());
+  std::unique_ptr<store::Disk> disk_ = store::real_disk(folder_.path());
   WallTime start_ = wall_now();
-  std::vector<StepRecord> steps_;
+  std::vector<store::StepRecord> steps_;
   Variables per_;
-  std::vector<std::unique_ptr<JournalWriter>> journals_;
+  std::vector<std::unique_ptr<store::JournalWriter>> journals_;
   std::map<std::string, std::uint32_t> attempts_;
-  History history_;
+  store::History history_;
 };
 
 /// What `status` prints.

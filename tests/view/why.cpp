@@ -47,13 +47,13 @@ TEST_CASE("why lists each attempt's node, budget, peak and ending, and the end o
   story.attempt({.step = "denoise",
                  .item = "a",
                  .elapsed = 90s,
-                 .ending = Ending::memory_stop,
+                 .ending = protocol::Ending::memory_stop,
                  .reason = "passed its budget",
                  .peak = gib(3)});
   story.attempt({.step = "denoise",
                  .item = "a",
                  .elapsed = 5min,
-                 .ending = Ending::failed,
+                 .ending = protocol::Ending::failed,
                  .reason = "exit status 1",
                  .node = 1,
                  .budget = gib(6),
@@ -78,7 +78,7 @@ TEST_CASE("a task waits for its own subject, and a gather for all that are unfin
   story.start();
   for (const char* step : {"denoise", "segment"}) story.mark(step, {"a", "b", "c"});
   story.mark("summary", {""});
-  story.mark("segment", {"c"}, TaskState::done);
+  story.mark("segment", {"c"}, store::TaskState::done);
   const Snapshot snapshot = story.look();
   CHECK(holders(snapshot, "segment/b") == Tasks{"denoise/b"});
   CHECK(holders(snapshot, "summary") == Tasks{"segment/a", "segment/b"});
@@ -86,14 +86,15 @@ TEST_CASE("a task waits for its own subject, and a gather for all that are unfin
 }
 
 TEST_CASE("a ready task says what the live run lacks") {
-  const auto [wait, words] = GENERATE(table<Wait, std::string>({{Wait::memory, "memory"},
-                                                                {Wait::gpu, "a GPU"},
-                                                                {Wait::counter, "a counter"},
-                                                                {Wait::time, "a job with more time left"}}));
+  const auto [wait, words] = GENERATE(
+      table<graph::PendingReason, std::string>({{graph::PendingReason::memory, "memory"},
+                                                {graph::PendingReason::gpu, "a GPU"},
+                                                {graph::PendingReason::counter, "a counter"},
+                                                {graph::PendingReason::time, "a job with more time left"}}));
   Story story = pipeline();
   story.start();
   story.mark("denoise", {"a"});
-  story.pulse(1s, {.waits = {{.step = 0, .wait = wait, .detail = "the figures"}}});
+  story.pulse(1s, {.pending = {{.step = 0, .reason = wait, .detail = "the figures"}}});
   CHECK(contains(why(story.look(), "denoise/a"), "It is ready, and waits for " + words + ": the figures."));
   CHECK(contains(why(story.look(1h, true), "denoise/a"), "No run is active"));
 
@@ -106,10 +107,11 @@ TEST_CASE(
     "a blocked task names the failure at the root, which a step with `when = ended` does not wait for") {
   Story story = pipeline();
   story.start();
-  story.attempt({.step = "denoise", .item = "a", .ending = Ending::failed, .reason = "exit status 1"});
-  story.mark("segment", {"a"}, TaskState::blocked);
+  story.attempt(
+      {.step = "denoise", .item = "a", .ending = protocol::Ending::failed, .reason = "exit status 1"});
+  story.mark("segment", {"a"}, store::TaskState::blocked);
   story.mark("segment", {"b"});
-  story.mark("summary", {""}, TaskState::blocked);
+  story.mark("summary", {""}, store::TaskState::blocked);
   story.mark("tidy", {""});
   CHECK(holders(story.look(), "summary") == Tasks{"denoise/a"});
   CHECK(holders(story.look(), "tidy") == Tasks{"segment/b"});
@@ -121,10 +123,10 @@ TEST_CASE("why says what made a done task run again, before and after it has") {
   story.attempt({.step = "denoise", .item = "a"});
   story.end(1min);
   story.start({.at = 2min});
-  story.mark("denoise", {"a"}, TaskState::pending, "its command changed");
+  story.mark("denoise", {"a"}, store::TaskState::pending, "its command changed");
   CHECK(contains(why(story.look(), "denoise/a"), "It must run again: its command changed."));
 
-  story.attempt({.step = "denoise", .item = "a", .ending = Ending::failed}, true);
+  story.attempt({.step = "denoise", .item = "a", .ending = protocol::Ending::failed}, true);
   story.attempt({.step = "denoise", .item = "a"});
   CHECK(contains(why(story.look(), "denoise/a"), "It ran again: its command changed."));
 }
@@ -158,7 +160,7 @@ TEST_CASE("a task whose parents are not listed yet waits for what their set wait
                {.name = "align", .each = {"piece"}, .after = {"split", "items.piece"}},
                {.name = "merge", .each = {"sample"}, .after = {"align", "items.piece"}},
                {.name = "summary", .after = {"align", "items.piece"}},
-               {.name = "items.piece", .reads_items = true, .each = {"sample"}, .after = {"split"}}},
+               {.name = "items.piece", .is_expansion = true, .each = {"sample"}, .after = {"split"}}},
               {{"piece", "sample"}});
   story.start();
   for (const char* step : {"split", "merge"}) story.mark(step, {"a", "b"});
@@ -186,11 +188,11 @@ TEST_CASE("names, reasons and logs stay text in why") {
   story.start({.job = hostile, .nodes = {node(hostile, 1, gib(1))}});
   story.attempt({.step = "denoise",
                  .item = hostile,
-                 .ending = Ending::failed,
+                 .ending = protocol::Ending::failed,
                  .reason = hostile,
                  .gpus = hostile,
                  .log = hostile});
-  story.mark("segment", {hostile}, TaskState::blocked, hostile);
+  story.mark("segment", {hostile}, store::TaskState::blocked, hostile);
   CHECK(is_harmless(why(story.look(), "denoise/" + hostile)));
   CHECK(is_harmless(why(story.look(), "segment/" + hostile)));
 }

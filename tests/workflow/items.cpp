@@ -1,7 +1,8 @@
 #include "packrun/base/hdf5.h"
-#include "project.h"
+#include "support/project.h"
 
 using namespace packrun;
+using namespace packrun::workflow;
 
 namespace {
 

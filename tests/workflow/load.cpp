@@ -1,11 +1,12 @@
 #include <csignal>
 
-#include "../../src/workflow/keys.h"
 #include "packrun/base/files.h"
 #include "packrun/workflow/templates.h"
-#include "project.h"
+#include "support/project.h"
+#include "workflow/keys.h"
 
 using namespace packrun;
+using namespace packrun::workflow;
 using namespace std::chrono_literals;
 
 TEST_CASE("a workflow of one command has the stated defaults") {
@@ -16,8 +17,8 @@ TEST_CASE("a workflow of one command has the stated defaults") {
   CHECK_FALSE(workflow.max_failures);
   CHECK_FALSE(workflow.packed_logs);
   const Step& step = workflow.steps.at(0);
-  CHECK((step.needs.cpus == 1 && step.needs.gpus == 0 && step.retries == 0));
-  CHECK_FALSE((step.needs.memory || step.needs.time || step.needs.timeout || step.when_ended));
+  CHECK((step.resources.cpus == 1 && step.resources.gpus == 0 && step.retries == 0));
+  CHECK_FALSE((step.resources.memory || step.resources.time || step.resources.timeout || step.when_ended));
   CHECK_FALSE((step.command.scratch || step.command.resumable || step.command.persistent));
   CHECK(step.command.stop_signal == SIGTERM);
   CHECK(project.warnings.empty());
@@ -88,18 +89,19 @@ TEST_CASE("every key reaches the workflow") {
 
   const Step& first = workflow.steps.at(0);
   CHECK(first.name() == "first");
-  CHECK((first.needs.memory_hint == mib(512) && first.needs.gpu_memory == gib(2) && first.needs.gpus == 1));
+  CHECK((first.resources.memory_hint == mib(512) && first.resources.gpu_memory == gib(2) &&
+         first.resources.gpus == 1));
   CHECK((first.uses.at(0).limit == 0 && first.uses.at(0).count == 1));
 
   const Step& last = workflow.steps.at(1);
   CHECK(last.each == std::vector{SetId{0}});
   CHECK(last.after == std::vector{StepId{0}});
   CHECK((last.when_ended && last.retries == 2 && last.stagger == 2s && last.memory_line == 23));
-  CHECK((last.needs.cpus == 3 && last.needs.gpus == 2));
-  CHECK((last.needs.memory == mib(1536) && last.needs.max_memory == gib(10)));
-  CHECK((last.needs.time == 90min && last.needs.timeout == 2h));
+  CHECK((last.resources.cpus == 3 && last.resources.gpus == 2));
+  CHECK((last.resources.memory == mib(1536) && last.resources.max_memory == gib(10)));
+  CHECK((last.resources.time == 90min && last.resources.timeout == 2h));
   CHECK((last.uses.at(0).limit == 1 && last.uses.at(0).count == 2));
-  const StepCommand& command = last.command;
+  const protocol::StepCommand& command = last.command;
   CHECK(Strings{command.run, command.finally, command.setup, command.workdir, command.log} ==
         Strings{"awk '{print $1}'", "tidy", "source env", "w", "$s.log"});
   CHECK(command.inputs == Strings{"in/$s"});
@@ -295,8 +297,8 @@ TEST_CASE("resources come from columns, and a bad cell is found before anything 
       "'$s_cores'";
   project.write("t.csv", "id,gb,cores,age\na,2,1,30\nb,0.5,4.0,40\n");
   const Workflow workflow = project.load(text);
-  const Needs needs =
-      needs_of(workflow, workflow.steps.at(0), Project::variables_of(workflow.sets.at(0).items, 1));
+  const DeclaredResources needs =
+      declared_resources(workflow, workflow.steps.at(0), Project::variables_of(workflow.sets.at(0).items, 1));
   CHECK((needs.memory == mib(512) && needs.cpus == 4));
   CHECK(is_incidental(workflow, "s_gb"));
   CHECK_FALSE(is_incidental(workflow, "s_age"));

@@ -1,9 +1,10 @@
 #include <random>
 
 #include "packrun/base/text.h"
-#include "project.h"
+#include "support/project.h"
 
 using namespace packrun;
+using namespace packrun::workflow;
 
 namespace {
 

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <type_traits>
 
 #include "packrun/base/fields.h"
@@ -14,6 +15,9 @@ enum class StepId : std::uint32_t {};  ///< An index into Workflow::steps.
 enum class NodeId : std::uint32_t {};  ///< A node of this run; the master's is 0.
 enum class SlotId : std::uint32_t {};  ///< A reservation on a node. Never reused within a run.
 enum class RunId : std::uint64_t {};   ///< Random, so that runs need not agree on it.
+
+/// Sixteen hexadecimal digits.
+std::string to_string(RunId run);
 
 /// A task within one run. Across runs a task is known by its name.
 struct TaskId {

@@ -68,6 +68,14 @@ struct Resources {
   int gpus = 0;
 
   bool operator==(const Resources&) const = default;
+  friend constexpr Resources operator+(const Resources& a, const Resources& b) {
+    return {a.cpus + b.cpus, a.memory + b.memory, a.gpus + b.gpus};
+  }
+  friend constexpr Resources operator-(const Resources& a, const Resources& b) {
+    return {a.cpus - b.cpus, a.memory - b.memory, a.gpus - b.gpus};
+  }
+  constexpr Resources& operator+=(const Resources& other) { return *this = *this + other; }
+  constexpr Resources& operator-=(const Resources& other) { return *this = *this - other; }
   constexpr bool fits_in(const Resources& room) const {
     return cpus <= room.cpus && memory <= room.memory && gpus <= room.gpus;
   }

@@ -9,7 +9,7 @@
 #include "packrun/base/grant.h"
 #include "packrun/base/units.h"
 
-namespace packrun {
+namespace packrun::batch {
 
 /// The batch job that this process is in.
 struct Allocation {
@@ -38,4 +38,4 @@ std::optional<Duration> query_time_left(const Allocation& allocation);
 /// True only if the scheduler says that this start of the job is over. False if it does not answer.
 bool job_is_over(const std::string& scheduler, const std::string& job, std::uint32_t restarts);
 
-}  // namespace packrun
+}  // namespace packrun::batch

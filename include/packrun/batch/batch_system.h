@@ -10,7 +10,7 @@
 #include "packrun/base/environment.h"
 #include "packrun/batch/allocation.h"
 
-namespace packrun {
+namespace packrun::batch {
 
 enum class QueueState : std::uint8_t {
   queued,
@@ -19,6 +19,10 @@ enum class QueueState : std::uint8_t {
   gone,
   unknown,  ///< The scheduler did not answer.
 };
+
+using packrun::to_string;
+/// `queued`, `running`, `leaving`, `gone` or `unknown`.
+std::string to_string(QueueState state);
 
 /// What ended a job, as far as its chain cares.
 enum class JobEnd : std::uint8_t { other, cancelled, preempted };
@@ -94,4 +98,4 @@ std::optional<std::string> installed_scheduler(const Environment& environment);
 /// Without what the enclosing job and its launcher set, which would leak into a job submitted from it.
 Environment outside_the_job(Environment environment);
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -5,7 +5,7 @@
 #include <vector>
 
 // The compact lists that schedulers print. Each function returns an empty list for malformed text.
-namespace packrun {
+namespace packrun::batch {
 
 /// `host[001,003-004],rack[1-2]n[1-2],login`
 std::vector<std::string> expand_hosts(std::string_view text);
@@ -20,4 +20,4 @@ std::vector<std::string_view> split_outside_brackets(std::string_view text, char
 /// Whether the names are equal, or one is the other with more of its domain.
 bool same_host(std::string_view a, std::string_view b);
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -10,7 +10,7 @@
 #include "packrun/base/units.h"
 
 // Job scripts for Slurm, PBS and Torque.
-namespace packrun {
+namespace packrun::batch {
 
 enum class MemoryAsk : std::uint8_t { omit, size, all };
 
@@ -51,4 +51,4 @@ void check_omissions(const std::string& scheduler, const std::vector<std::string
 /// Throws UserError if `text` has a newline or another control character. `what` begins the message.
 void check_one_line(std::string_view what, std::string_view text);
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -8,7 +8,7 @@
 #include "packrun/batch/allocation.h"
 
 // Starting one MPI rank on each node of a job, and telling when somebody else has.
-namespace packrun {
+namespace packrun::batch {
 
 /// Intel MPI, MVAPICH and Cray MPICH count as MPICH.
 enum class MpiFamily { open_mpi, mpich };
@@ -66,4 +66,4 @@ constexpr const char* kRemoteShellVariable = "PACKRUN_LAUNCH_SHELL";
 std::vector<std::string> remote_shell_command(const std::string& remote_shell,
                                               const std::vector<std::string>& host_and_words);
 
-}  // namespace packrun
+}  // namespace packrun::batch

@@ -8,7 +8,7 @@
 #include "packrun/batch/batch_system.h"
 
 // Reads what the commands and files of PBS Pro, OpenPBS and Torque hold.
-namespace packrun::pbs {
+namespace packrun::batch::pbs {
 
 /// One job of `qstat -f`.
 struct Job {
@@ -35,4 +35,4 @@ struct Sources {
 Allocation allocation_from(const std::string& scheduler, const Environment& environment,
                            const Sources& sources, WallTime now);
 
-}  // namespace packrun::pbs
+}  // namespace packrun::batch::pbs

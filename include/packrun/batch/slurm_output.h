@@ -8,7 +8,7 @@
 #include "packrun/batch/batch_system.h"
 
 // Reads what Slurm's commands print.
-namespace packrun::slurm {
+namespace packrun::batch::slurm {
 
 /// One job of `scontrol show job -d`.
 struct Job {
@@ -36,4 +36,4 @@ std::vector<std::string> options_like(const Job& job);
 constexpr std::string_view kQueueFormat = "%F|%T|%r|%o";
 std::vector<QueueEntry> parse_queue(std::string_view text);
 
-}  // namespace packrun::slurm
+}  // namespace packrun::batch::slurm

@@ -18,9 +18,9 @@ std::vector<Option> capacity_options();
 /// Absolute: `--state`, else the folder beside WF.
 std::string state_folder(const Arguments& arguments);
 Variables overrides(const Arguments& arguments);
-StatedCapacity stated_capacity(const Arguments& arguments);
+node::StatedCapacity stated_capacity(const Arguments& arguments);
 /// Loads WF with `--set`, and prints its warnings.
-Workflow load(const Arguments& arguments, std::optional<std::string> text = std::nullopt);
+workflow::Workflow load(const Arguments& arguments, std::optional<std::string> text = std::nullopt);
 
 // An option's value, if it was given. A bad one throws a UserError that names the option.
 std::optional<int> count_value(const Arguments& arguments, const std::string& name, int least);

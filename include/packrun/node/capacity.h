@@ -7,13 +7,11 @@
 
 #include "packrun/base/environment.h"
 #include "packrun/base/grant.h"
-#include "packrun/schedule/messages.h"
+#include "packrun/protocol/messages.h"
 
-namespace packrun {
+namespace packrun::node {
 
-namespace node {
 class Nvml;
-}
 
 /// `--node-cpus`, `--node-memory` and `--node-gpus`: stated in place of what is detected.
 struct StatedCapacity {
@@ -44,26 +42,26 @@ struct CapacityQuery {
   Environment environment = current_environment();
 };
 
-struct CpuPlace {
+struct CpuLocation {
   int id = 0;
   int core = 0;
   int numa = 0;
 };
 
 struct Capacity {
-  NodeInfo info;
+  protocol::NodeInfo info;
   std::vector<int> cpu_ids;  ///< Where tasks may run.
   bool sums_rss = false;
   /// The memory limit covers all the job's processes on this node, and not just packrun's.
   bool limit_is_the_jobs = false;
   std::string root = "/";
   /// For pinning tasks. Empty unless the job has `cpu_ids` to itself.
-  std::vector<CpuPlace> places;
+  std::vector<CpuLocation> places;
   std::vector<std::vector<int>> near_device;  ///< The CPUs near each device, where known.
-  std::shared_ptr<node::Nvml> nvml;           ///< Null without devices or a driver.
+  std::shared_ptr<Nvml> nvml;                 ///< Null without devices or a driver.
 };
 
 /// This node's true share: the least of the grant, the cgroup limits and the machine.
 Capacity detect_capacity(const CapacityQuery& query);
 
-}  // namespace packrun
+}  // namespace packrun::node

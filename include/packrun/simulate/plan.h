@@ -33,15 +33,16 @@ enum class Bottleneck : std::uint8_t {
 
 struct Prediction {
   Shape shape;
-  Outcome outcome;
+  SimResult outcome;
   Bottleneck limit = Bottleneck::dependencies;
-  Work reserved;  ///< Fractions of what the jobs have, over their whole length.
-  Work used;      ///< Likewise.
+  ResourceSeconds reserved;  ///< Fractions of what the jobs have, over their whole length.
+  ResourceSeconds used;      ///< Likewise.
   std::int64_t unfinished = 0;
   std::vector<std::string> problems;  ///< Why some tasks stay unfinished.
 };
 
-Prediction predict(Graph& graph, Model& model, Script& script, const Shape& shape);
+Prediction predict(graph::TaskGraph& graph, scheduler::UsageEstimator& model, Workload& script,
+                   const Shape& shape);
 
 struct Recommendation {
   /// The smallest job that finishes nearly as soon, with a time limit that it fits in.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "packrun/simulate/figures.h"
+#include "packrun/simulate/recorded_workload.h"
 
 namespace packrun::simulate {
 
@@ -12,7 +12,7 @@ namespace packrun::simulate {
 struct Plan {
   Prediction prediction;
   std::string shape_source;  ///< Where the job's figures came from.
-  std::vector<StepFigures> steps;
+  std::vector<StepStats> steps;
   std::optional<Recommendation> advice;
   std::vector<std::string> notes;
 };

@@ -3,15 +3,15 @@
 #include <string>
 #include <vector>
 
-#include "packrun/state/history.h"
+#include "packrun/store/history.h"
 
-namespace packrun {
+namespace packrun::view {
 
 /// The few lines that end a run: what was asked for against what was used, and what to ask for next time.
 /// Safe for a terminal. Empty when there is nothing worth saying.
-std::vector<std::string> advice_lines(const History& history);
+std::vector<std::string> advice_lines(const store::History& history);
 
 /// The largest few groups of failures, each with the end of one log. Safe for a terminal.
-std::vector<std::string> failure_lines(const History& history, const std::string& state_folder);
+std::vector<std::string> failure_lines(const store::History& history, const std::string& state_folder);
 
-}  // namespace packrun
+}  // namespace packrun::view

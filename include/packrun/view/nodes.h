@@ -4,23 +4,23 @@
 #include <string>
 #include <vector>
 
-#include "packrun/schedule/messages.h"
+#include "packrun/base/terminal.h"
+#include "packrun/protocol/messages.h"
 #include "packrun/view/snapshot.h"
-#include "packrun/view/terminal.h"
 
 // What `packrun nodes` prints.
 namespace packrun::view {
 
 struct JobNode {
   std::string job;  ///< Empty outside a job.
-  NodeInfo info;
+  protocol::NodeInfo info;
   std::optional<record::NodeLoad> load;  ///< The latest, where a run is at work on it.
 };
 
 /// The nodes that live runs still have.
 std::vector<JobNode> live_nodes(const Snapshot& snapshot);
 
-Lines node_lines(const std::vector<JobNode>& nodes);
+StyledLines node_lines(const std::vector<JobNode>& nodes);
 std::string nodes_json(const std::vector<JobNode>& nodes);
 
 /// How a command went on one node.

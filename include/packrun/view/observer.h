@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "packrun/state/disk.h"
+#include "packrun/store/disk.h"
 #include "packrun/view/snapshot.h"
 
 namespace packrun::view {
@@ -19,24 +19,24 @@ class Observer {
   Observer(std::string state_folder, std::string arguments, bool list_queue);
 
   /// Reads what is new. Makes earlier snapshots invalid.
-  Snapshot look();
+  Snapshot snapshot();
 
  private:
   void read_state();
-  bool is_live(const RunHistory& run, WallTime now);
+  bool is_live(const store::RunHistory& run, WallTime now);
   std::vector<bool> live_runs(WallTime now);
-  SubmittedJobs jobs_to_come(const std::vector<bool>& live) const;
+  submit::SubmittedJobs jobs_to_come(const std::vector<bool>& live) const;
 
   std::string state_folder_;
   std::string arguments_;
   bool list_queue_;
-  std::unique_ptr<Disk> disk_;
-  std::optional<History> history_;
+  std::unique_ptr<store::Disk> disk_;
+  std::optional<store::History> history_;
   std::vector<RunId> journals_;
   std::optional<Instant> next_query_;
   std::size_t runs_over_ = 0;
   std::map<RunId, bool> job_over_;
-  SubmittedJobs queue_;
+  submit::SubmittedJobs queue_;
 };
 
 }  // namespace packrun::view

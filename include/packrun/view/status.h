@@ -2,14 +2,14 @@
 
 #include <string>
 
+#include "packrun/base/terminal.h"
 #include "packrun/view/observer.h"
 #include "packrun/view/snapshot.h"
-#include "packrun/view/terminal.h"
 
 namespace packrun::view {
 
 /// With `fit_screen`, details are left out until it fits the terminal's rows.
-Lines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen = false);
+StyledLines status_lines(const Snapshot& snapshot, const Terminal& terminal, bool fit_screen = false);
 std::string status_json(const Snapshot& snapshot);
 
 /// Shows the status on standard output, again and again, until nothing is left running or queued, or

@@ -8,7 +8,7 @@
 
 #include "packrun/base/environment.h"
 
-namespace packrun {
+namespace packrun::workflow {
 
 /// The items of one set, in order. Compact, since a set may hold ten million.
 class Items {
@@ -38,4 +38,4 @@ class Items {
   std::vector<std::uint64_t> value_ends_;  // Empty while no item has a variable.
 };
 
-}  // namespace packrun
+}  // namespace packrun::workflow

@@ -7,7 +7,7 @@
 #include "packrun/base/error.h"
 #include "packrun/workflow/workflow.h"
 
-namespace packrun {
+namespace packrun::workflow {
 
 struct LoadOptions {
   Variables overrides;  ///< From `--set`.
@@ -40,4 +40,4 @@ std::vector<Item> read_deferred(const Workflow& workflow, SetId set, std::string
 /// The `[job]` table of a site file. Throws UserError.
 JobSettings load_site(const std::string& file);
 
-}  // namespace packrun
+}  // namespace packrun::workflow

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun {
+namespace packrun::workflow {
 
 struct Template {
   std::string_view name;
@@ -13,4 +13,4 @@ struct Template {
 /// The files of workflows/, which are built into the program so that any copy of it has them.
 const std::vector<Template>& templates();
 
-}  // namespace packrun
+}  // namespace packrun::workflow

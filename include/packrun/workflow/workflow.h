@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,9 +11,10 @@
 #include "packrun/base/ids.h"
 #include "packrun/base/job_settings.h"
 #include "packrun/base/units.h"
+#include "packrun/protocol/step_command.h"
 #include "packrun/workflow/items.h"
 
-namespace packrun {
+namespace packrun::workflow {
 
 /// Where a set's items come from, with its filters. Only the workflow part looks inside.
 struct ItemSource;
@@ -31,29 +31,8 @@ struct ItemSet {
   Hash source_text = 0;  ///< Of its table as written.
 };
 
-/// What a node needs in order to run a step's tasks. Values are as written, not yet expanded.
-struct StepCommand {
-  std::string name;
-  std::string run;
-  std::string setup;
-  std::string finally;
-  Variables env;
-  std::string workdir;
-  std::string log;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  bool scratch = false;
-  bool resumable = false;
-  bool persistent = false;
-  int stop_signal = SIGTERM;
-  std::optional<Duration> stop_grace;
-
-  PACKRUN_FIELDS(name, run, setup, finally, env, workdir, log, inputs, outputs, scratch, resumable,
-                 persistent, stop_signal, stop_grace)
-};
-
 /// What one task asks for.
-struct Needs {
+struct DeclaredResources {
   int cpus = 1;
   int gpus = 0;  ///< At least 1 where `gpu_memory` is set.
   std::optional<Bytes> memory;
@@ -70,7 +49,7 @@ struct CounterUse {
 };
 
 struct Step {
-  StepCommand command;
+  protocol::StepCommand command;
   std::uint32_t line = 0;
   /// No two of these are related through `per`.
   std::vector<SetId> each;
@@ -78,9 +57,9 @@ struct Step {
   std::vector<StepId> after;
   bool when_ended = false;
   /// The resource values that are the same for all its tasks.
-  Needs needs;
+  DeclaredResources resources;
   /// The others, as key and unexpanded text: {"memory", "$subject_mem"}. See needs_of().
-  Variables item_needs;
+  Variables item_resources;
   std::uint32_t memory_line = 0;  ///< Of `memory`, else of the step.
   int retries = 0;
   std::vector<CounterUse> uses;
@@ -125,10 +104,11 @@ struct Workflow {
 
 /// What the task with these item variables asks for. Throws UserError, which loading has ruled out
 /// for all but deferred items.
-Needs needs_of(const Workflow& workflow, const Step& step, const Variables& item_variables);
+DeclaredResources declared_resources(const Workflow& workflow, const Step& step,
+                                     const Variables& item_variables);
 
 /// Whether a change to this item variable leaves done tasks done: it is a `$NAME_path`, tells only of
 /// an item's place in its set, or appears in resource values and nowhere else.
 bool is_incidental(const Workflow& workflow, std::string_view variable);
 
-}  // namespace packrun
+}  // namespace packrun::workflow

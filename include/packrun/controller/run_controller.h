@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/async_runner.h"
+#include "packrun/graph/backlog.h"
+#include "packrun/graph/job_scope.h"
+#include "packrun/resume/dry_run.h"
+#include "packrun/store/disk.h"
+#include "packrun/store/records.h"
+
+namespace packrun::controller {
+
+/// All that a RunController knows of the world besides its Disk, so that a simulator can stand in for it.
+class RunIo : public EventLoop {
+ public:
+  virtual WallTime wall() = 0;
+  virtual void send(NodeId node, protocol::Order order) = 0;
+  /// The node is given up for dead.
+  virtual void abandon(NodeId node) = 0;
+  /// Whether this owner's run is provably over. Called within an errand.
+  virtual bool is_gone(const store::RunOwner& owner) = 0;
+};
+
+struct RunSettings {
+  RunId run{};
+  store::RunOwner owner;
+  std::string version;
+  std::vector<protocol::NodeInfo> nodes;
+  resume::Selection selection;
+  Variables overrides;
+  std::string shape;
+  std::string submission;
+  graph::JobScope scope;
+  std::string scratch_dir;
+  Duration lease = std::chrono::seconds{60};
+  std::optional<Duration> time_limit;
+  std::optional<Duration> time_left;
+  std::optional<Duration> kill_wait;  ///< Between the scheduler's SIGTERM and its SIGKILL.
+};
+
+/// The tasks of all jobs. Only those of this job count as running.
+struct RunProgress : graph::TaskCounts {
+  std::optional<Duration> eta;
+};
+
+struct RunResult {
+  ExitStatus status = ExitStatus::ok;
+  std::string reason;  ///< Why it stopped early.
+  bool left_to_others = false;
+  std::int64_t attempts = 0;  ///< In this run.
+};
+
+/// One run from start to end: enters the state folder, resumes, drives the scheduler, keeps the journal
+/// and the leases, and shares the work with other jobs. It does not write checkpoint.h5.
+class RunController {
+ public:
+  /// Sends each node its Prepare.
+  RunController(const workflow::Workflow& workflow, store::Disk& disk, RunIo& surroundings,
+                RunSettings settings);
+  ~RunController();
+
+  void handle(NodeId node, protocol::Report&& report);
+  /// Call after each batch of reports or errands. Returns the longest wait before the next call. Throws
+  /// UserError, before any task has started, if the run may not go ahead.
+  Duration advance();
+  /// Set once the run is over and its journal is closed. The caller then sends each node Finish.
+  const std::optional<RunResult>& result() const;
+
+  /// The job's limit was changed.
+  void set_time_left(Duration left);
+  /// Start nothing more, and leave when the running tasks have ended.
+  void drain();
+
+  /// Whether it has entered the state folder and knows what there is to do. The rest need that.
+  bool is_open() const;
+  RunProgress progress();
+  graph::Backlog backlog();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace packrun::controller

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/base/string_pool.h"
+#include "packrun/workflow/load.h"
+#include "packrun/workflow/workflow.h"
+
+namespace packrun::graph {
+
+/// A step, or the reading of a deferred set. Readings are numbered after the workflow's steps, and have
+/// tasks so that they can be waited for, claimed and fail like any other.
+struct GraphStep {
+  std::string name;
+  std::vector<SetId> each;
+  std::vector<SetId> sets;  ///< `each` and the sets above them, parents first.
+  std::vector<StepId> after;
+  std::optional<SetId> expands;
+  bool when_ended = false;
+  bool grows = false;  ///< It is over a deferred set.
+};
+
+/// Consecutive tasks of one stage.
+struct TaskRange {
+  StepId step{};
+  std::uint32_t begin = 0;
+  std::uint32_t end = 0;
+};
+
+/// Which tasks there are, and what each is called. A task costs nothing until it is asked about.
+class TaskCatalog {
+ public:
+  explicit TaskCatalog(const workflow::Workflow& workflow);
+
+  const workflow::Workflow& workflow() const { return *workflow_; }
+  const std::vector<GraphStep>& steps() const { return steps_; }
+  const GraphStep& step(StepId step) const { return steps_[index_of(step)]; }
+  /// Every stage, each after those that it waits for.
+  const std::vector<StepId>& order() const { return order_; }
+  /// The stage that reads a deferred set.
+  StepId expansion_of(SetId set) const { return expansions_[index_of(set)].value(); }
+  std::uint32_t size(StepId step) const { return sizes_[index_of(step)]; }
+  /// All tasks so far, in order().
+  std::vector<TaskRange> ranges() const;
+
+  /// The task's item in one of its stage's `sets`.
+  std::uint32_t item_in(TaskId task, SetId set) const;
+  std::string item(TaskId task) const;
+  std::string name(TaskId task) const;
+  Variables variables(TaskId task) const;
+  workflow::DeclaredResources declared_resources(TaskId task) const;
+
+  std::optional<StepId> find_step(std::string_view name) const;
+  /// The first call for a stage builds an index of its items.
+  std::optional<TaskId> find(StepId step, std::string_view item);
+
+  /// Adds what a reading found, and returns the new tasks in order(). Throws UserError, with nothing
+  /// added, if they would be too many.
+  std::vector<TaskRange> add_items(TaskId reading, const std::vector<workflow::Item>& items);
+
+ private:
+  const workflow::Items& items(SetId set) const;
+  std::uint32_t coordinate(TaskId task, std::size_t position) const;
+  void add_step(GraphStep stage);
+  void extend_product(StepId step, SetId set, std::uint32_t first_new);
+
+  const workflow::Workflow* workflow_;
+  std::vector<GraphStep> steps_;
+  std::vector<StepId> order_;
+  std::vector<std::uint32_t> sizes_;
+  std::vector<std::optional<StepId>> expansions_;  // By set.
+  std::vector<workflow::Items> deferred_items_;    // By set.
+  // By stage. Only a product that grows needs its tasks' items written down.
+  std::vector<std::vector<std::uint32_t>> coordinates_;
+  std::vector<StringPool> indexes_;
+};
+
+/// Something for each task, for stages that may grow.
+template <class Value>
+class PerTask {
+ public:
+  Value& operator[](TaskId task) { return values_[index_of(task.step)][task.index]; }
+  const Value& operator[](TaskId task) const { return values_[index_of(task.step)][task.index]; }
+  void cover(const TaskRange& span) {
+    if (values_.size() <= index_of(span.step)) values_.resize(index_of(span.step) + 1);
+    auto& values = values_[index_of(span.step)];
+    if (values.size() < span.end) values.resize(span.end);
+  }
+
+ private:
+  std::vector<std::vector<Value>> values_;
+};
+
+struct TaskIdHash {
+  std::size_t operator()(TaskId task) const noexcept { return index_of(task.step) << 32U | task.index; }
+};
+
+}  // namespace packrun::graph

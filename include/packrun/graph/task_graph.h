@@ -1,0 +1,166 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "packrun/base/hash.h"
+#include "packrun/graph/task_catalog.h"
+
+namespace packrun::graph {
+
+enum class TaskPhase : std::uint8_t {
+  unseen,  ///< Not introduced yet.
+  waiting,
+  ready,
+  running,      ///< From its Start until its ending is settled.
+  provisional,  ///< It exited 0 and released its dependents, but may yet prove interrupted.
+  done,
+  failed,
+  blocked,
+};
+
+/// How sure the results are that a task builds on.
+enum class ParentState : std::uint8_t { missing, provisional, committed };
+
+/// Tells one result of a task from any other. State folders hold sums of these.
+Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
+                  std::uint32_t number);
+
+/// A result from an earlier run, which stands if the task's parents turn out to be the same.
+struct PriorResult {
+  Hash parents = 0;
+  Hash stamp = 0;
+};
+
+/// Which tasks wait for which. Tasks that agree on the sets two stages share form a group with a
+/// counter, so a gather costs no more than a chain.
+class TaskGraph {
+ public:
+  /// What followed from the calls since it was last cleared.
+  struct Changes {
+    std::vector<TaskId> ready;
+    std::vector<TaskId> blocked;
+    std::vector<TaskId> restored;           ///< Done by their Prior, after they had to wait.
+    std::vector<TaskId> parents_committed;  ///< Under way, and a group of their parents is now firm.
+    std::vector<TaskId> parents_revoked;    ///< Under way, and a parent's result was undone.
+  };
+
+  /// All tasks start unseen. With `choosy`, only those passed to want() are ever ready to run.
+  explicit TaskGraph(const workflow::Workflow& workflow, bool choosy = false);
+
+  TaskCatalog& catalog() { return catalog_; }
+  const TaskCatalog& catalog() const { return catalog_; }
+  Changes& changes() { return changes_; }
+
+  TaskPhase phase(TaskId task) const { return tasks_[task].phase; }
+  bool is_selected(TaskId task) const { return tasks_[task].selected; }
+  /// Of the wanted tasks.
+  std::int64_t count(StepId step, TaskPhase progress) const;
+  ParentState parent_state(TaskId task) const;
+  /// The sum of the stamps of its parents that succeeded.
+  Hash parents_stamp(TaskId task) const;
+  bool has_dependents(TaskId task) const;
+
+  /// Parents must be introduced before their dependents.
+  void introduce(TaskId task, const std::optional<PriorResult>& prior = std::nullopt);
+  void introduce_all();
+  /// Wants the task and all that it waits for.
+  void select(TaskId task);
+  /// Whether a wanted task waits for this one.
+  bool is_needed(TaskId task) const;
+
+  void start(TaskId task);
+  /// A running task is to be tried again.
+  void requeue(TaskId task);
+  void succeed(TaskId task, Hash stamp);
+  void commit(TaskId task);
+  /// Takes back succeed(). The task is running again, until put_back().
+  void undo(TaskId task, Hash stamp);
+  /// succeed() and commit() at once, from any unfinished state. False if the task had already ended.
+  bool finish(TaskId task, Hash stamp);
+  bool fail(TaskId task);
+
+  /// Adds the tasks that a reading brings, unseen. Introduce them, then finish() the reading.
+  std::vector<TaskRange> expand(TaskId reading, const std::vector<workflow::Item>& items);
+
+  /// Whether the stage's tasks wait for a step over a set that they lack.
+  bool gathers(StepId step) const;
+  /// Changes with the result of gathered().
+  Hash gathered_key(TaskId task) const;
+  /// The tasks of such steps that succeeded, in item order.
+  std::vector<TaskId> gathered(TaskId task) const;
+
+  /// Visits neighbours, each group of them once in its life.
+  class Walk {
+   public:
+    explicit Walk(const TaskGraph& graph);
+    /// For a reading, these include what the tasks that it brings will wait for.
+    void parents(TaskId task, const std::function<void(TaskId)>& visit);
+    void dependents(TaskId task, const std::function<void(TaskId)>& visit);
+
+   private:
+    const TaskGraph* graph_;
+    std::vector<std::vector<bool>> up_, down_;
+  };
+
+ private:
+  static constexpr std::uint32_t kEnd = UINT32_MAX;
+
+  struct Task {
+    TaskPhase phase = TaskPhase::unseen;
+    bool selected = false;
+  };
+  struct Group {
+    Hash stamps = 0;
+    std::uint32_t remaining = 0;
+    std::uint32_t provisional = 0;
+    std::uint32_t first_parent = kEnd;
+    std::uint32_t first_child = kEnd;
+    bool failed = false;
+    bool selected = false;
+  };
+  struct Edge {
+    StepId from{};
+    StepId to{};
+    std::vector<SetId> shared;
+    bool gathers = false;
+    // Where several sets are shared: the groups' numbers, and each task's.
+    StringPool keys;
+    std::vector<std::uint32_t> parent_groups, child_groups;
+    std::vector<Group> groups;
+    std::vector<std::uint32_t> next_parent, next_child;
+  };
+  struct Links {
+    std::vector<std::uint32_t> in, out;
+    std::vector<std::uint32_t> foreseen_in, foreseen_out;  // Hold nothing up; only for Walk.
+  };
+
+  void add_edge(StepId from, StepId to, bool foreseen);
+  void link(const std::vector<TaskRange>& spans);
+  std::string key(const Edge& edge, TaskId task) const;
+  std::uint32_t group_number(const Edge& edge, TaskId task) const;
+  Group& make_group(Edge& edge, TaskId task);
+  Group& group(Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
+  const Group& group(const Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
+  void set(TaskId task, TaskPhase progress);
+  TaskPhase phase_from_parents(TaskId task) const;
+  void review(TaskId task);
+  void conclude(TaskId task, TaskPhase progress, Hash stamp);
+  void review_children(const Edge& edge, const Group& group);
+
+  TaskCatalog catalog_;
+  bool only_selected_;
+  PerTask<Task> tasks_;
+  std::vector<std::array<std::int64_t, 8>> counts_;
+  std::vector<Edge> edges_;
+  std::vector<Links> links_;
+  std::unordered_map<TaskId, PriorResult, TaskIdHash> priors_;
+  Changes changes_;
+};
+
+}  // namespace packrun::graph

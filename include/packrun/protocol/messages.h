@@ -1,0 +1,285 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/base/fields.h"
+#include "packrun/base/hash.h"
+#include "packrun/base/ids.h"
+#include "packrun/base/input_fingerprint.h"
+#include "packrun/base/units.h"
+#include "packrun/protocol/step_command.h"
+
+// What the master and a node say to each other. Each direction is delivered in order.
+namespace packrun::protocol {
+
+/// How an attempt ended. State folders hold these numbers.
+enum class Ending : std::uint8_t {
+  none = 0,               ///< It has not ended, or its run died first.
+  done = 1,               ///< Exit 0, outputs present and synced, and never told to stop.
+  failed = 2,             ///< A failure of its own: exit status, signal, missing output, failed start.
+  timed_out = 3,          ///< Passed `timeout`.
+  over_max_memory = 4,    ///< Passed `max_memory`.
+  memory_stop = 5,        ///< Stopped by the guard while over budget or alone, or by the kernel.
+  crowded_out = 6,        ///< Stopped by the guard while within budget.
+  allocation_failed = 7,  ///< Failed, and its log ends in `MemoryError` or the like.
+  gpu_memory_failed = 8,  ///< Failed, and its log ends in CUDA's out-of-memory error.
+  interrupted = 9,        ///< The run was stopping.
+  lost = 10,              ///< Its node or its run fell silent, or its lease ran out.
+};
+
+/// Where an attempt's output is.
+struct LogLocation {
+  enum class Kind : std::uint8_t {
+    silent = 0,    ///< It printed nothing.
+    standard = 1,  ///< At log_path().
+    file = 2,      ///< The whole of `path`: the step has `log`.
+    packed = 3,    ///< `length` bytes at `offset` of `path`.
+  };
+  Kind kind = Kind::silent;
+  std::string path;  ///< Relative to the state folder, unless absolute.
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+
+  PACKRUN_FIELDS(kind, path, offset, length)
+};
+
+/// `logs/STEP/ITEM.log`, or `logs/STEP.log` with no item. Relative to the state folder.
+std::string log_path(std::string_view step, std::string_view item);
+
+struct Device {
+  std::string id;  ///< An opaque entry for CUDA_VISIBLE_DEVICES.
+  std::string name;
+  std::string uuid;
+  Bytes memory;  ///< Zero if unknown.
+
+  PACKRUN_FIELDS(id, name, uuid, memory)
+};
+
+/// What a node has for this job, and how that is known.
+struct NodeInfo {
+  std::string name;
+  int cpus = 0;
+  Bytes memory_limit;  ///< For everything, packrun included.
+  Bytes memory;        ///< For tasks: the limit less the reserve.
+  std::vector<Device> devices;
+  std::string cpus_source;
+  std::string memory_source;
+  std::string gpus_source;
+
+  Resources resources() const { return {cpus, memory, static_cast<int>(devices.size())}; }
+  PACKRUN_FIELDS(name, cpus, memory_limit, memory, devices, cpus_source, memory_source, gpus_source)
+};
+
+/// One attempt. A task's attempts are numbered from 1 across all runs.
+struct AttemptId {
+  TaskId task;
+  std::uint32_t number = 0;
+
+  auto operator<=>(const AttemptId&) const = default;
+  PACKRUN_FIELDS(task, number)
+};
+
+/// What a slot holds of its node. Fixed for the slot's life.
+struct Reservation {
+  int cpus = 1;
+  Bytes memory;
+  std::vector<std::uint32_t> devices;  ///< Indexes into NodeInfo::devices.
+  Bytes gpu_memory;                    ///< Zero if it has its devices to itself.
+
+  bool operator==(const Reservation&) const = default;
+  PACKRUN_FIELDS(cpus, memory, devices, gpu_memory)
+};
+
+namespace order {
+
+/// Comes first. The node clears leftovers, runs `setup`, and answers Ready.
+struct Prepare {
+  RunId run{};
+  std::string folder;        ///< The workflow's; absolute.
+  std::string state_folder;  ///< Absolute.
+  std::string setup;
+  Variables env;
+  std::vector<StepCommand> steps;  ///< By StepId.
+  bool packed_logs = false;
+  std::string scratch_dir;  ///< Unexpanded; empty for the default.
+  /// Tasks are killed once this long has passed with no Renew.
+  Duration lease{};
+  std::vector<RunId> dead_runs;  ///< Whose processes and scratch folders to clear first.
+
+  PACKRUN_FIELDS(run, folder, state_folder, setup, env, steps, packed_logs, scratch_dir, lease, dead_runs)
+};
+
+/// A slot runs its attempts one at a time, in order, with no round trip. They are all of one step.
+/// Each is answered by Began and then Ended, or by Returned alone.
+struct Start {
+  SlotId slot{};
+  Reservation reservation;
+  AttemptId attempt;
+  std::string item;
+  Variables variables;  ///< The item's, and PACKRUN_DONE and PACKRUN_RESUME where they apply.
+  std::optional<Duration> timeout;
+  std::optional<Bytes> max_memory;
+
+  PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory)
+};
+
+/// Return the slot's attempts that have not begun.
+struct Revoke {
+  SlotId slot{};
+  PACKRUN_FIELDS(slot)
+};
+
+/// Return the slot's attempts that have not begun, and stop the running one: its step's stop_signal
+/// now, SIGKILL after `grace`. It ends as interrupted. A second Stop may shorten the grace.
+struct Stop {
+  SlotId slot{};
+  Duration grace{};
+  PACKRUN_FIELDS(slot, grace)
+};
+
+/// End the idle process of a persistent step's slot. Always answered by Retired, once it is reaped.
+/// Other slots need no closing.
+struct Retire {
+  SlotId slot{};
+  PACKRUN_FIELDS(slot)
+};
+
+struct Renew {
+  std::vector<RunId> dead_runs;  ///< Newly found dead; clear their leftovers before any later Start.
+  /// The `clock` of the latest Usage heard.
+  std::optional<Duration> heard;
+
+  /// Whether it may revive a lease that has run out. One that was long on its way may come from before the
+  /// node was given up, and so may the Starts behind it.
+  bool is_fresh(Instant now, Duration lease) const {
+    return !heard || now.time_since_epoch() - *heard <= lease;
+  }
+  PACKRUN_FIELDS(dead_runs, heard)
+};
+
+/// Kill whatever is left, and answer Finished.
+struct Finish {
+  PACKRUN_NO_FIELDS
+};
+
+}  // namespace order
+
+using Order = std::variant<order::Prepare, order::Start, order::Revoke, order::Stop, order::Retire,
+                           order::Renew, order::Finish>;
+
+namespace report {
+
+struct Ready {
+  std::string error;        ///< Why the node cannot work, with the end of what `setup` printed.
+  Environment environment;  ///< What `setup` left, before `[env]` is expanded over it.
+  PACKRUN_FIELDS(error, environment)
+};
+
+struct Began {
+  SlotId slot{};
+  AttemptId attempt;
+  WallTime at;
+  LogLocation log;  ///< Where its output will be, if it prints any.
+  PACKRUN_FIELDS(slot, attempt, at, log)
+};
+
+/// Sent once every process of the attempt is reaped and its `finally` has run. Provisional until a
+/// Confirmed covers it.
+struct Ended {
+  SlotId slot{};
+  AttemptId attempt;
+  Ending ending = Ending::none;
+  std::int32_t exit_code = -1;  ///< 128 plus the signal if one killed it; -1 if there is none.
+  std::string reason;           ///< One line for the user; empty when done.
+  Duration elapsed{};
+  Duration cpu_time{};
+  Bytes peak;
+  Bytes gpu_peak;      ///< Zero if unknown.
+  bool alone = false;  ///< For memory_stop: nothing else held memory on the node.
+  InputFingerprint inputs;
+  LogLocation log;
+
+  PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, inputs,
+                 log)
+};
+
+/// No stop signal came within 250 ms of the first `count` Ended that this node ever sent, and their outputs
+/// are synced.
+struct Confirmed {
+  /// One of them that seemed done, but whose outputs could not be synced.
+  struct Unsaved {
+    std::uint64_t number = 0;  ///< From 1.
+    std::string reason;
+    PACKRUN_FIELDS(number, reason)
+  };
+
+  std::uint64_t count = 0;
+  std::vector<Unsaved> unsaved;  ///< In order.
+  PACKRUN_FIELDS(count, unsaved)
+};
+
+/// Not begun: revoked, or the node had no room, in which case a Usage that shows so came first.
+struct Returned {
+  SlotId slot{};
+  AttemptId attempt;
+  PACKRUN_FIELDS(slot, attempt)
+};
+
+struct Retired {
+  SlotId slot{};
+  PACKRUN_FIELDS(slot)
+};
+
+struct SlotUsage {
+  SlotId slot{};
+  Bytes peak;  ///< Of its running attempt, so far.
+  PACKRUN_FIELDS(slot, peak)
+};
+
+/// Sent about once a second as a heartbeat, and sooner when `excess` changes much.
+struct Usage {
+  Bytes used;  ///< By everything of this job, as its enforcer counts.
+  /// What admission must count beyond the budgets: running tasks' use above them, and memory that
+  /// belongs to no task and exceeds the reserve.
+  Bytes excess;
+  double busy_cpus = 0;
+  std::vector<SlotUsage> slots;
+  Duration clock{};  ///< The node's own, which only it can make sense of.
+  PACKRUN_FIELDS(used, excess, busy_cpus, slots, clock)
+};
+
+/// The rank or a keeper got SIGTERM, SIGINT or SIGUSR1. The node begins nothing more and returns what
+/// is queued. Every Ended that it has not confirmed, or sends later, counts as interrupted.
+struct Signalled {
+  std::int32_t signal = 0;
+  PACKRUN_FIELDS(signal)
+};
+
+/// Something for the job's log.
+struct Notice {
+  std::string text;
+  PACKRUN_FIELDS(text)
+};
+
+struct Finished {
+  PACKRUN_NO_FIELDS
+};
+
+}  // namespace report
+
+using Report =
+    std::variant<report::Ready, report::Began, report::Ended, report::Confirmed, report::Returned,
+                 report::Retired, report::Usage, report::Signalled, report::Notice, report::Finished>;
+
+}  // namespace packrun::protocol
+
+namespace packrun {
+namespace order = protocol::order;
+namespace report = protocol::report;
+}  // namespace packrun

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/graph/backlog.h"
+#include "packrun/store/history.h"
+#include "packrun/workflow/workflow.h"
+
+namespace packrun::resume {
+
+/// Which tasks a run is to take up. Each entry is a PATTERN.
+struct Selection {
+  std::vector<std::string> only;
+  std::vector<std::string> rerun;
+  std::vector<std::string> keep;  ///< An empty pattern matches every task.
+  bool leave_failed = false;      ///< As an automatic resubmission does.
+};
+
+/// Done tasks of one step that would run again for one reason.
+struct RerunGroup {
+  std::string step;
+  std::string reason;
+  bool text_changed = false;  ///< The reason is an edit of the workflow or of `--set`.
+  std::int64_t count = 0;
+  std::string example;  ///< One task's name.
+};
+
+/// What a run would find to do.
+struct DryRun {
+  graph::Backlog backlog;
+  std::vector<RerunGroup> reruns;
+};
+
+/// Applies the rules for what runs again, and writes nothing. Throws UserError for a pattern that
+/// matches nothing. `visit_pending` gets the name of each task that would run.
+DryRun dry_run(const workflow::Workflow& workflow, const store::History& history, const Selection& selection,
+               const std::function<void(std::string_view)>& visit_pending = {});
+
+using packrun::to_string;
+/// A sentence that is safe for a terminal.
+std::string to_string(const RerunGroup& redo);
+
+}  // namespace packrun::resume

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "packrun/base/error.h"
+#include "packrun/graph/task_catalog.h"
+
+namespace packrun::resume {
+
+/// The PATTERNs given to one flag. An empty one matches every task.
+class Patterns {
+ public:
+  Patterns(std::string flag, std::vector<std::string> patterns);
+
+  bool empty() const { return patterns_.empty(); }
+  bool match(const graph::TaskCatalog& catalog, TaskId task);
+  /// Whether a task that this reading brings could match.
+  bool may_match_after(const graph::TaskCatalog& catalog, TaskId reading);
+  /// Adds an error for each that has matched nothing.
+  void report_unused(const graph::TaskCatalog& catalog, Diagnostics& problems) const;
+
+ private:
+  std::string flag_;
+  std::vector<std::string> patterns_;
+  std::vector<bool> used_;
+};
+
+}  // namespace packrun::resume

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "packrun/protocol/messages.h"
+
+namespace packrun::scheduler {
+
+/// What an attempt showed, in this run or an earlier one.
+struct Observation {
+  protocol::Ending ending = protocol::Ending::none;  ///< `none` while it runs: the figures are those so far.
+  Bytes input;
+  Bytes budget;
+  Bytes peak;
+  Duration elapsed{};
+  std::optional<Bytes> declared;  ///< The task's `memory`.
+  std::optional<Bytes> hint;      ///< Its `memory_hint`.
+};
+
+struct Budget {
+  Bytes memory;
+  /// Too little is known yet, so give it at least its CPUs' share of the node that it lands on.
+  bool share = false;
+  bool guess =
+      false;  ///< It is the hint, which no finished task of about this input has yet put to the test.
+};
+
+/// Learns each step's memory and duration. Every call takes constant time.
+class UsageEstimator {
+ public:
+  explicit UsageEstimator(std::size_t steps);
+  UsageEstimator(const UsageEstimator& other);
+  UsageEstimator(UsageEstimator&&) noexcept;
+  UsageEstimator& operator=(UsageEstimator&&) noexcept;
+  ~UsageEstimator();
+
+  void observe(StepId step, const Observation& seen);
+
+  /// For a task's first attempt. The scheduler caps it at `max_memory` and at the largest node.
+  Budget budget(StepId step, const workflow::DeclaredResources& needs, Bytes input) const;
+  /// For the attempt after one that was stopped for memory. Always more than its budget.
+  Bytes raised(StepId step, const Observation& stopped) const;
+  /// Whether the step's tasks now get more than they declare, since they kept exceeding it.
+  bool outgrew_declared(StepId step) const;
+
+  /// What a task with this much input is expected to take, once one has finished.
+  std::optional<Duration> duration(StepId step, Bytes input) const;
+  std::optional<Duration> mean_duration(StepId step) const;
+
+  /// Changes whenever an answer for the step may have.
+  std::uint64_t version(StepId step) const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace packrun::scheduler

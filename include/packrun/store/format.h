@@ -1,0 +1,41 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+// What the journals and the checkpoint have in common. See docs/state-format.md.
+namespace packrun::store {
+
+constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::size_t kFileHeaderSize = 16;
+
+/// Eight bytes of `magic`, the format version, and a checksum of both. The same in every version.
+std::string file_header(std::string_view magic, std::uint64_t seed);
+/// Whether `bytes` start with such a header. Throws UserError if it is of a newer format.
+bool has_file_header(std::string_view bytes, std::string_view magic, std::uint64_t seed,
+                     const std::string& file);
+/// Throws UserError if `version` is newer than ours.
+void refuse_newer_format(std::uint32_t version, const std::string& file);
+
+/// The low half of hash_text().
+std::uint32_t short_checksum(std::string_view bytes, std::uint64_t seed = 0);
+
+static_assert(std::endian::native == std::endian::little, "state folders are little-endian");
+
+template <class Number>
+Number number_at(std::string_view bytes, std::size_t offset) {
+  Number number{};
+  std::memcpy(&number, bytes.data() + offset, sizeof number);
+  return number;
+}
+
+template <class Number>
+void put_number(std::string& bytes, std::size_t offset, Number number) {
+  if (bytes.size() < offset + sizeof number) bytes.resize(offset + sizeof number);
+  std::memcpy(bytes.data() + offset, &number, sizeof number);
+}
+
+}  // namespace packrun::store

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/base/string_pool.h"
+#include "packrun/store/records.h"
+
+namespace packrun::store {
+
+/// In place of an index that points at nothing.
+constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
+
+/// A string of History::texts. Zero is the empty string.
+enum class TextId : std::uint32_t {};
+
+struct AttemptRow {
+  std::uint32_t step = 0;          ///< Into History::steps.
+  std::uint32_t task = 0;          ///< Into that step's tasks.
+  std::uint32_t previous = kNone;  ///< The task's attempt before, by generation and number.
+  std::uint32_t run = 0;           ///< Into History::runs.
+  std::uint32_t node = 0;          ///< Into that run's nodes.
+  Generation generation = 0;
+  std::uint32_t number = 0;
+  std::int32_t cpus = 0;
+  std::int32_t exit_code = -1;
+  TextId gpus{};
+  TextId reason{};  ///< Why it did not succeed.
+  TextId cause{};   ///< Why a task that had been done ran again.
+  TextId log_path{};
+  protocol::Ending ending = protocol::Ending::none;
+  protocol::LogLocation::Kind log_kind = protocol::LogLocation::Kind::silent;
+  WallTime began;
+  Duration elapsed{};
+  Duration cpu_time{};
+  Bytes budget;
+  Bytes peak;
+  Bytes gpu_budget;
+  Bytes gpu_peak;
+  std::uint64_t log_offset = 0;
+  std::uint64_t log_length = 0;
+  TaskFingerprint fingerprint;
+};
+
+struct TaskRow {
+  Generation generation = 0;   ///< Of the record that set `state`.
+  std::uint32_t last = kNone;  ///< Its latest attempt, in History::attempts.
+  TextId reason{};             ///< Why it is failed, blocked or pending again.
+  /// `running` only says that its last attempt has no end on record; its run may have died.
+  TaskState state = TaskState::pending;
+  bool forced = false;
+  std::uint32_t run = 0;        ///< Whose record set `state`.
+  std::uint32_t number = 0;     ///< The highest attempt number that this run gave it in `generation`.
+  std::uint32_t cause = kNone;  ///< Its latest, in History::causes.
+};
+
+/// A reason for which a task was marked pending. Kept since the attempt that it caused may be in a journal
+/// that is read later.
+struct CauseRow {
+  std::uint32_t previous = kNone;  ///< The task's cause before.
+  std::uint32_t run = 0;
+  Generation generation = 0;
+  std::uint32_t number = 0;  ///< Of the attempt of that run and generation that it follows, if any.
+  TextId text{};
+
+  PACKRUN_FIELDS(previous, run, generation, number, text)
+};
+
+struct KeptRow {
+  std::uint32_t run = 0;  ///< Whose definition it counts as having had.
+  Generation generation = 0;
+  std::uint32_t number = 0;  ///< Void once the task has a later attempt.
+  TaskFingerprint fingerprint;
+
+  PACKRUN_FIELDS(run, generation, number, fingerprint)
+};
+
+struct StepHistory {
+  std::string name;
+  StringPool items;                       ///< In the order first seen.
+  std::vector<TaskRow> tasks;             ///< By the item's number.
+  std::map<std::uint32_t, KeptRow> kept;  ///< Likewise.
+};
+
+struct NodeSample {
+  WallTime at;
+  record::NodeLoad load;
+
+  PACKRUN_FIELDS(at, load)
+};
+
+struct RunHistory {
+  record::RunStarted started;
+  std::vector<protocol::NodeInfo> nodes;
+  std::vector<record::NodeLeft> nodes_left;
+  std::vector<NodeSample> samples;             ///< Thinned to a bounded number, keeping the peaks.
+  std::optional<record::Heartbeat> heartbeat;  ///< The latest, with the latest load of every node.
+  std::optional<record::RunEnded> ended;
+  bool planned = false;
+  bool found_dead = false;
+  std::uint64_t journal_read = 0;   ///< How many bytes of its journal are folded in.
+  std::set<std::uint32_t> unended;  ///< Its attempts that have begun and not ended.
+
+  PACKRUN_FIELDS(started, nodes, nodes_left, samples, heartbeat, ended, planned, found_dead, journal_read,
+                 unended)
+};
+
+/// The fold of all journals: what checkpoint.h5 holds. Whatever the order in which the journals are
+/// folded, the tasks end in the same states with the same attempts.
+struct History {
+  std::vector<RunHistory> runs;  ///< In the order first seen; `started.generation` orders them.
+  std::vector<StepHistory> steps;
+  std::deque<AttemptRow> attempts;
+  std::vector<CauseRow> causes;
+  std::set<RunId> dead_unseen;  ///< Runs that were found dead, whose journals have not shown here yet.
+  /// By set and parent.
+  std::map<std::pair<std::string, std::string>, record::ItemsRead> items_read;
+  StringPool texts;
+  Generation generation = 0;  ///< The highest seen.
+  Diagnostics damage;         ///< What could not be read, by file.
+
+  std::string_view text(TextId id) const {
+    return id == TextId{} ? std::string_view{} : texts[static_cast<std::uint32_t>(id)];
+  }
+  const StepHistory* find_step(std::string_view name) const;
+  const RunHistory* find_run(RunId id) const;
+  /// The planned run of the highest generation, whose steps are the workflow's as last seen.
+  const RunHistory* latest_run() const;
+};
+
+}  // namespace packrun::store

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "packrun/store/disk.h"
+#include "packrun/store/records.h"
+
+namespace packrun::store {
+
+/// One run's append-only file of checksummed records. One thread may append while another flushes.
+class JournalWriter {
+ public:
+  /// The file is made by the first flush.
+  JournalWriter(Disk& disk, RunId run);
+  ~JournalWriter();
+
+  /// Only buffers.
+  void append(const Record& record);
+  /// Writes and syncs what is buffered; any thread may call. Returns the file's length. Throws
+  /// SaveError, and after that every time, since nothing may follow a torn write.
+  std::uint64_t flush();
+  /// Flushes and closes.
+  void close();
+  std::size_t buffered() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The runs that have a journal.
+std::vector<RunId> list_journals(Disk& disk);
+
+/// Visits the whole records from `offset` on, which is 0 or a value returned earlier, and returns where
+/// they end. A torn tail is left for next time. Damage before the tail is added to `damage` and skipped.
+/// Throws UserError if the journal has a newer format.
+std::uint64_t read_journal(Disk& disk, RunId run, std::uint64_t offset,
+                           const std::function<void(Record&&)>& visit, Diagnostics& damage);
+
+}  // namespace packrun::store

@@ -1,0 +1,245 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "packrun/base/error.h"
+#include "packrun/base/process_id.h"
+#include "packrun/graph/backlog.h"
+#include "packrun/protocol/messages.h"
+#include "packrun/workflow/load.h"
+
+// What a run writes in its journal. The order of fields and of variants is the file format.
+namespace packrun::store {
+
+/// Orders records about one task across runs. It rises with every claim; see claims.h.
+using Generation = std::uint32_t;
+
+enum class TaskState : std::uint8_t {
+  pending = 0,
+  running = 1,
+  done = 2,
+  failed = 3,
+  blocked = 4,  ///< By the failure of a task that it waits for.
+  dropped = 5,  ///< No longer in the workflow. Counted nowhere, but its attempts are kept.
+};
+
+/// Who runs a run.
+struct RunOwner {
+  ProcessId process;
+  std::string scheduler;  ///< `slurm`, `pbs` or `torque`; empty outside a job.
+  std::string job;
+  std::uint32_t restarts = 0;
+
+  PACKRUN_FIELDS(process, scheduler, job, restarts)
+};
+
+/// A step as one run knew it.
+struct StepRecord {
+  /// `items.NAME` for the reading of a deferred set, which is a task only so that it can be waited
+  /// for and can fail. Views show such a task only if it failed.
+  std::string name;
+  bool is_expansion = false;
+  std::string run;
+  std::string setup;
+  Variables env;
+  std::vector<std::string> variables;  ///< The item variables that Fingerprint::variables covers.
+  std::vector<std::string> each;       ///< Names of sets.
+  std::vector<std::string> after;      ///< Names of steps.
+  bool when_ended = false;
+  std::int32_t cpus = 1;
+  std::int32_t gpus = 0;
+  std::optional<Bytes> memory;  ///< As declared, if the same for all its tasks.
+  std::optional<Duration> time;
+  bool resumable = false;
+
+  PACKRUN_FIELDS(name, is_expansion, run, setup, env, variables, each, after, when_ended, cpus, gpus, memory,
+                 time, resumable)
+};
+
+/// What a result was made from. A done task stays done while this still holds.
+struct TaskFingerprint {
+  Hash variables = 0;
+  Hash parents = 0;  ///< The sum of the stamps of the done tasks that it waited for.
+  InputFingerprint inputs;
+
+  PACKRUN_FIELDS(variables, parents, inputs)
+};
+
+namespace record {
+
+/// Always first. Below, a `step` is an index into `steps`, and a `node` counts NodeJoined records.
+struct RunStarted {
+  RunId run{};
+  RunOwner owner;
+  Generation generation = 0;
+  WallTime at;
+  std::string version;
+  std::string workflow_name;
+  std::string workflow_file;  ///< Absolute.
+  std::string shape;          ///< The NAME of `[jobs.NAME]`, if any.
+  std::string submission;     ///< The same for all jobs of one `submit`; empty otherwise.
+  Duration lease{};           ///< A run whose journal stands still for twice this long is dead.
+  std::optional<Duration> time_limit;
+  std::string setup;
+  Variables env;
+  Variables per;  ///< Each set that has `per`, and the name of that parent set.
+  std::vector<StepRecord> steps;
+  Variables overrides;  ///< From `--set`. They are in `env` too.
+
+  PACKRUN_FIELDS(run, owner, generation, at, version, workflow_name, workflow_file, shape, submission, lease,
+                 time_limit, setup, env, per, steps, overrides)
+};
+
+struct NodeJoined {
+  protocol::NodeInfo info;
+  PACKRUN_FIELDS(info)
+};
+
+/// Sets the state of tasks outside any attempt: lists new ones, and marks stale, blocked, unfit and
+/// dropped ones. Names its step, which may be one that the workflow has lost.
+struct Marked {
+  Generation generation = 0;
+  std::string step;
+  std::vector<std::string> items;
+  TaskState state = TaskState::pending;
+  /// Why it is pending again, blocked or failed. A pending task's reason is also kept as the `cause`
+  /// of its next attempt.
+  std::string reason;
+  bool forced = false;  ///< By `--rerun`. Holds until its next attempt begins, or its next Marked.
+
+  PACKRUN_FIELDS(generation, step, items, state, reason, forced)
+};
+
+/// `--keep`: the task is done, as if the attempt with this number had had this run's definition.
+struct Kept {
+  Generation generation = 0;
+  std::uint32_t step = 0;
+  std::string item;
+  std::uint32_t number = 0;
+  TaskFingerprint fingerprint;
+
+  PACKRUN_FIELDS(generation, step, item, number, fingerprint)
+};
+
+/// All of the run's opening Marked and Kept records are written, so others may join it.
+struct Planned {
+  PACKRUN_NO_FIELDS
+};
+
+/// What is known of an attempt when it begins.
+struct AttemptStart {
+  Generation generation = 0;
+  std::uint32_t step = 0;
+  std::string item;
+  std::uint32_t number = 0;
+  std::uint32_t node = 0;
+  std::int32_t cpus = 0;
+  Bytes budget;
+  std::string gpus;  ///< Device ids, comma-separated.
+  Bytes gpu_budget;
+  WallTime at;
+  protocol::LogLocation log;
+  TaskFingerprint fingerprint;  ///< Its `inputs` are filled in only at the end.
+
+  PACKRUN_FIELDS(generation, step, item, number, node, cpus, budget, gpus, gpu_budget, at, log, fingerprint)
+};
+
+/// Left out for an attempt that ends within moments, so Ended stands alone.
+struct Began {
+  AttemptStart start;
+  PACKRUN_FIELDS(start)
+};
+
+struct Ended {
+  AttemptStart start;
+  protocol::Ending ending = protocol::Ending::none;
+  TaskState state = TaskState::pending;  ///< The task's, from now on.
+  std::int32_t exit_code = -1;
+  std::string reason;
+  Duration elapsed{};
+  Duration cpu_time{};
+  Bytes peak;
+  Bytes gpu_peak;
+
+  PACKRUN_FIELDS(start, ending, state, exit_code, reason, elapsed, cpu_time, peak, gpu_peak)
+};
+
+/// The items that a deferred set had for one parent. Replaces any of an older generation.
+struct ItemsRead {
+  Generation generation = 0;
+  std::string set;
+  std::string parent;
+  Hash source_text = 0;
+  Hash parents = 0;  ///< As in Fingerprint, for the tasks that the reading waited for.
+  std::vector<workflow::Item> items;
+
+  PACKRUN_FIELDS(generation, set, parent, source_text, parents, items)
+};
+
+struct NodeLoad {
+  std::uint32_t node = 0;
+  Bytes used;  ///< The most since the previous pulse.
+  Resources reserved;
+  double busy_cpus = 0;
+
+  PACKRUN_FIELDS(node, used, reserved, busy_cpus)
+};
+
+struct PendingStep {
+  std::uint32_t step = 0;
+  graph::PendingReason reason = graph::PendingReason::none;
+  std::string detail;  ///< `needs 6G; the most free on any node is 2G`
+
+  PACKRUN_FIELDS(step, reason, detail)
+};
+
+/// Written every second at first, and later every few. It shows that the run is alive. `loads` is
+/// filled in less often the more nodes there are.
+struct Heartbeat {
+  WallTime at;
+  std::optional<Duration> time_left;
+  std::optional<Duration> eta;
+  std::vector<NodeLoad> loads;
+  std::vector<PendingStep> pending;
+
+  PACKRUN_FIELDS(at, time_left, eta, loads, pending)
+};
+
+/// The node was lost or set aside.
+struct NodeLeft {
+  std::uint32_t node = 0;
+  WallTime at;
+  std::string reason;
+
+  PACKRUN_FIELDS(node, at, reason)
+};
+
+/// Another run is dead. Its attempts that never ended are lost, and their tasks pending.
+struct RunFoundDead {
+  RunId run{};
+  PACKRUN_FIELDS(run)
+};
+
+struct RunEnded {
+  WallTime at;
+  ExitStatus status = ExitStatus::ok;
+  std::string reason;  ///< Why it stopped early.
+
+  PACKRUN_FIELDS(at, status, reason)
+};
+
+}  // namespace record
+
+using Record = std::variant<record::RunStarted, record::NodeJoined, record::Marked, record::Kept,
+                            record::Planned, record::Began, record::Ended, record::ItemsRead,
+                            record::Heartbeat, record::NodeLeft, record::RunFoundDead, record::RunEnded>;
+
+}  // namespace packrun::store
+
+namespace packrun {
+namespace record = store::record;
+}  // namespace packrun

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "packrun/store/disk.h"
+#include "packrun/store/history.h"
+
+namespace packrun::store {
+
+/// `spine.packrun` for `spine.toml`.
+std::string default_state_folder(const std::string& workflow_file);
+
+/// The checkpoint plus the journals' tails. Writes nothing and takes no lock. Empty if the folder is
+/// missing. A damaged checkpoint is reported in `damage` and rebuilt from the journals. Throws UserError
+/// if anything has a newer format.
+History load_history(Disk& disk);
+
+/// Folds in what the journals have gained. Needs no checkpoint, so it also works on a stand-in disk.
+void replay_journals(Disk& disk, History& history);
+
+/// Replaces checkpoint.h5 with the fold of itself and the journals' tails, in memory that grows with
+/// the number of tasks but holds few attempts. Any thread may call. Throws SaveError.
+void compact_checkpoint(Disk& disk);
+
+/// Whether checkpoint.h5 is intact, and lacks nothing but whole runs that changed no task. Much quicker
+/// than a fold.
+bool checkpoint_has_every_task(Disk& disk);
+
+}  // namespace packrun::store

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <ostream>
+#include <string>
+
+#include "packrun/resume/dry_run.h"
+#include "packrun/submit/scaling.h"
+#include "packrun/submit/shapes.h"
+
+// What `script`, `submit`, `scale` and `cancel` do, on the login node. Each throws UserError for bad input.
+namespace packrun::submit {
+
+/// What the user typed.
+struct SubmitOptions {
+  std::string file;
+  std::string state_folder;
+  bool state_is_stated = false;
+  Variables overrides;
+  resume::Selection selection;
+  std::string shape;  ///< `--job`
+  JobSettings flags;
+  JobSettings site;
+  Environment environment;
+  std::string program;  ///< packrun, as jobs are to call it.
+};
+
+/// Results go to `out`, and remarks to `err`.
+struct Streams {
+  std::ostream& out;
+  std::ostream& err;
+};
+
+struct ScaleTarget {
+  scaling::Totals fixed;
+  bool adapt = false;
+  scaling::Totals least;
+  scaling::Totals most;
+};
+
+void print_job_script(const SubmitOptions& order, Streams streams);
+ExitStatus submit_workflow(const SubmitOptions& order, Streams streams);
+ExitStatus scale_workflow(const SubmitOptions& order, const ScaleTarget& target, Streams streams);
+ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment, Streams streams);
+
+}  // namespace packrun::submit

@@ -1,0 +1,153 @@
+#include "packrun/base/subprocess.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "packrun/base/error.h"
+#include "packrun/base/files.h"
+#include "packrun/base/owned.h"
+#include "packrun/base/text.h"
+
+namespace packrun {
+namespace {
+
+/// Collects one of the child's output streams.
+struct Capture {
+  Fd reader;
+  Fd writer;
+  std::string text;
+
+  bool open() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+    reader = Fd(ends[0]);
+    writer = Fd(ends[1]);
+    return fcntl(reader.get(), F_SETFL, O_NONBLOCK) == 0;
+  }
+
+  /// Takes what has arrived, up to a pipe's largest capacity.
+  void drain() {
+    std::array<char, 16384> buffer;
+    for (int reads = 0; reader && reads < 64; ++reads) {
+      const ssize_t count = read(reader.get(), buffer.data(), buffer.size());
+      if (count < 0) return;
+      if (count == 0) reader = Fd();
+      text.append(buffer.data(), static_cast<std::size_t>(count));
+    }
+  }
+};
+
+std::vector<char*> pointers(std::vector<std::string>& texts) {
+  std::vector<char*> list;
+  list.reserve(texts.size() + 1);
+  for (auto& text : texts) list.push_back(text.data());
+  list.push_back(nullptr);
+  return list;
+}
+
+/// Returns an errno value.
+int spawn(pid_t& pid, std::vector<std::string> command, const Environment& environment, int output,
+          int errors) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+#ifdef __GLIBC_PREREQ
+#if __GLIBC_PREREQ(2, 34)
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#endif
+#endif
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  // A group of its own, so that a timeout also ends whatever a site's wrapper script started.
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+
+  std::vector<std::string> entries;
+  entries.reserve(environment.size());
+  for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  const int error = posix_spawn(&pid, command.front().c_str(), &actions, &attributes,
+                                pointers(command).data(), pointers(entries).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  return error;
+}
+
+}  // namespace
+
+std::optional<std::string> find_program(const std::string& name, const Environment& environment) {
+  const auto runnable = [](const std::string& file) {
+    struct stat status {};
+    return stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(file.c_str(), X_OK) == 0;
+  };
+  if (name.find('/') != std::string::npos) return runnable(name) ? std::optional(name) : std::nullopt;
+  const std::string path = lookup(environment, "PATH").value_or("/usr/bin:/bin");
+  for (const auto folder : split(path, ':')) {
+    std::string file = resolve_path(folder.empty() ? "." : folder, name);
+    if (runnable(file)) return file;
+  }
+  return std::nullopt;
+}
+
+CommandResult run_command(const std::vector<std::string>& command, const Environment& environment,
+                          Duration timeout, const std::string& folder) {
+  const std::string& name = command.front();
+  const auto program = find_program(name, environment);
+  if (!program) return {.errors = name + " is not on the PATH"};
+  std::vector<std::string> line;
+  // posix_spawn can change folder only since glibc 2.29, which is newer than many clusters.
+  if (!folder.empty()) line = {"/bin/sh", "-c", R"(cd -- "$0" && exec "$@")", folder};
+  line.push_back(*program);
+  line.insert(line.end(), command.begin() + 1, command.end());
+
+  Capture output;
+  Capture errors;
+  pid_t pid = 0;
+  const int error = output.open() && errors.open()
+                        ? spawn(pid, std::move(line), environment, output.writer.get(), errors.writer.get())
+                        : errno;
+  if (error != 0) return {.errors = fmt::format("cannot start {}: {}", name, describe_errno(error))};
+  output.writer = Fd();
+  errors.writer = Fd();
+
+  // The child's exit ends the wait, not the end of its output: qsub leaves a daemon behind.
+  const Instant deadline = monotonic_now() + timeout;
+  int status = 0;
+  pid_t ended = 0;
+  while (ended == 0 && monotonic_now() < deadline) {
+    std::array<pollfd, 2> streams{{{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}}};
+    poll(streams.data(), streams.size(), output.reader || errors.reader ? 50 : 1);
+    ended = waitpid(pid, &status, WNOHANG);
+    output.drain();
+    errors.drain();
+  }
+  CommandResult result{.output = std::move(output.text), .errors = std::move(errors.text)};
+  if (ended == 0) {
+    kill(-pid, SIGKILL);
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    result.errors += fmt::format("{} did not answer within {}", name, to_string(timeout));
+  } else if (ended == pid && WIFEXITED(status)) {
+    result.status = WEXITSTATUS(status);
+  } else {
+    result.errors += name + " was killed";
+  }
+  return result;
+}
+
+}  // namespace packrun

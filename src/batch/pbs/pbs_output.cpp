@@ -1,0 +1,210 @@
+#include "packrun/batch/pbs_output.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "packrun/base/text.h"
+#include "packrun/batch/host_list.h"
+
+namespace packrun::batch::pbs {
+namespace {
+
+using std::chrono::seconds;
+
+/// `[[[D:]H:]M:]S`
+std::optional<Duration> parse_time(std::string_view text) {
+  const auto fields = split(text, ':');
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const auto value = parse_integer(fields[i]);
+    if (!value) return std::nullopt;
+    total = total * (fields.size() == 4 && i == 1 ? 24 : 60) + *value;
+  }
+  return seconds{total};
+}
+
+Grant& grant_for(std::vector<Grant>& grants, std::string_view host, const std::string& source) {
+  const auto found =
+      std::find_if(grants.begin(), grants.end(), [&](const Grant& g) { return same_host(g.node, host); });
+  if (found != grants.end()) return *found;
+  return grants.emplace_back(Grant{.node = std::string(host), .source = source});
+}
+
+void add(std::optional<int>& total, std::int64_t count) {
+  total = total.value_or(0) + static_cast<int>(count);
+}
+
+/// exec_host has one entry for each bracket of exec_vnode, and names the host where that names vnodes.
+std::vector<Grant> shares_of_chunks(const Job& job) {
+  const std::string exec_host = job.attribute("exec_host");
+  const std::string exec_vnode = job.attribute("exec_vnode");
+  const auto hosts = split(exec_host, '+');
+  const auto chunks = split_outside_brackets(exec_vnode, '+');
+  std::vector<Grant> grants;
+  if (exec_host.empty() || hosts.size() != chunks.size()) return grants;
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    if (chunks[i].size() < 2) continue;
+    Grant& grant = grant_for(grants, split(hosts[i], '/').front(), "qstat");
+    add(grant.gpus, 0);
+    for (const auto vnode : split(chunks[i].substr(1, chunks[i].size() - 2), '+')) {
+      for (const auto resource : split(vnode, ':')) {
+        const auto pair = split(resource, '=');
+        if (pair[0] == "ncpus") add(grant.cpus, parse_integer(pair.back()).value_or(0));
+        if (pair[0] == "ngpus") add(grant.gpus, parse_integer(pair.back()).value_or(0));
+        const auto memory = pair[0] == "mem" ? parse_memory(pair.back()) : std::nullopt;
+        if (memory) grant.memory = grant.memory.value_or(Bytes{}) + *memory;
+      }
+    }
+  }
+  return grants;
+}
+
+/// A line of the node file is a core in Torque, and a rank of NCPUS threads in PBS.
+std::vector<Grant> shares_of_lines(std::string_view node_file, std::int64_t cpus_per_line) {
+  std::vector<Grant> grants;
+  for (const auto host : words(node_file)) {
+    Grant& grant = grant_for(grants, host, "PBS_NODEFILE");
+    if (cpus_per_line > 0) add(grant.cpus, cpus_per_line);
+  }
+  return grants;
+}
+
+/// Torque's `exec_host`: `n1/0-3+n2/0,2`, or one entry for each core.
+std::vector<Grant> shares_of_slots(const Job& job) {
+  const std::string exec_host = job.attribute("exec_host");
+  std::vector<Grant> grants;
+  for (const auto entry : split(exec_host, '+')) {
+    const auto pair = split(entry, '/');
+    if (pair.size() == 2) add(grant_for(grants, pair[0], "qstat").cpus, std::ssize(expand_ranges(pair[1])));
+  }
+  return grants;
+}
+
+/// Torque states memory for each core or for the whole job, never for a node.
+void share_out_memory(const Job& job, std::vector<Grant>& grants) {
+  const auto per_core = parse_memory(job.attribute("Resource_List.pmem"));
+  const auto total = parse_memory(job.attribute("Resource_List.mem"));
+  if (!per_core && !total) return;
+  int cores = 0;
+  for (const auto& grant : grants) cores += grant.cpus.value_or(1);
+  for (auto& grant : grants) {
+    grant.memory = total ? *total * grant.cpus.value_or(1) / std::max(cores, 1)
+                         : per_core.value_or(Bytes{}) * grant.cpus.value_or(1);
+    grant.source = "qstat";
+  }
+}
+
+/// Lines such as `n1-gpu0`.
+void add_devices(std::string_view gpu_file, std::vector<Grant>& grants) {
+  for (const auto line : words(gpu_file)) {
+    const auto at = line.rfind("-gpu");
+    if (at == std::string_view::npos) continue;
+    Grant& grant = grant_for(grants, line.substr(0, at), "PBS_GPUFILE");
+    std::string id(line.substr(at + 4));
+    if (std::count(grant.gpu_ids.begin(), grant.gpu_ids.end(), id) == 0)
+      grant.gpu_ids.push_back(std::move(id));
+    grant.gpus = static_cast<int>(grant.gpu_ids.size());
+  }
+}
+
+}  // namespace
+
+std::vector<Job> parse_jobs(std::string_view text) {
+  // qstat folds lines anywhere, even inside a number.
+  std::string unfolded;
+  for (auto fold = text.find("\n\t"); fold != std::string_view::npos; fold = text.find("\n\t")) {
+    unfolded += text.substr(0, fold);
+    text.remove_prefix(fold + 2);
+  }
+  unfolded += text;
+  std::vector<Job> jobs;
+  for (const auto line : split(unfolded, '\n')) {
+    constexpr std::string_view kHeading = "Job Id:";
+    const auto equals = line.find(" = ");
+    if (line.starts_with(kHeading)) {
+      jobs.push_back({.id = std::string(trim(line.substr(kHeading.size())))});
+    } else if (!jobs.empty() && line.starts_with("    ") && equals != std::string_view::npos) {
+      jobs.back().attributes.emplace(trim(line.substr(0, equals)), trim(line.substr(equals + 3)));
+    }
+  }
+  return jobs;
+}
+
+std::optional<Bytes> parse_memory(std::string_view text) {
+  std::string digits = lower(text);
+  std::int64_t unit = digits.ends_with('w') ? 8 : 1;
+  if (digits.ends_with('w') || digits.ends_with('b')) digits.pop_back();
+  const auto power = digits.empty() ? std::string_view::npos : std::string_view("kmgtp").find(digits.back());
+  if (power != std::string_view::npos) {
+    unit <<= 10 * static_cast<int>(power + 1);
+    digits.pop_back();
+  }
+  const auto count = parse_integer(digits);
+  if (!count || *count <= 0 || *count > (std::int64_t{1} << 56) / unit) return std::nullopt;
+  return Bytes{*count * unit};
+}
+
+std::optional<Duration> time_left(const Job& job, WallTime now) {
+  if (const auto remaining = parse_integer(job.attribute("Walltime.Remaining"))) {
+    return seconds{std::max<std::int64_t>(*remaining, 0)};
+  }
+  const auto limit = parse_time(job.attribute("Resource_List.walltime"));
+  if (!limit) return std::nullopt;
+  const auto sampled = parse_time(job.attribute("resources_used.walltime"));
+  Duration used = sampled.value_or(Duration{});
+  std::tm start{};
+  if (strptime(job.attribute("stime").c_str(), "%a %b %d %H:%M:%S %Y", &start) != nullptr) {
+    // The sample is up to two minutes old. The clock is current, but also ran while the job was suspended.
+    const Duration by_clock = now - WallTime{seconds{timegm(&start)}};
+    used = std::max(used, sampled ? std::min(by_clock, *sampled + std::chrono::minutes{5}) : by_clock);
+  }
+  return std::max(*limit - used, Duration{});
+}
+
+QueueEntry queue_entry(const Job& job) {
+  const std::string state = job.attribute("job_state");
+  const auto is_one_of = [&](std::string_view letters) {
+    return state.size() == 1 && letters.find(state) != std::string_view::npos;
+  };
+  QueueEntry entry{.id = job.id,
+                   .state = is_one_of("QHWTM") ? QueueState::queued
+                            : is_one_of("FCX") ? QueueState::gone
+                            : is_one_of("E")   ? QueueState::leaving
+                                               : QueueState::running,
+                   .command = job.attribute("Submit_arguments") + job.attribute("submit_args")};
+  if (entry.state == QueueState::queued) entry.reason = job.attribute("comment");
+  entry.held = state == "H" && job.attribute("Hold_Types").find('s') != std::string::npos;
+  return entry;
+}
+
+Allocation allocation_from(const std::string& scheduler, const Environment& environment,
+                           const Sources& sources, WallTime now) {
+  const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
+  const Job job = sources.job.value_or(Job{});
+  Allocation allocation{.scheduler = scheduler, .job = variable("PBS_JOBID")};
+  if (scheduler == "torque") {
+    allocation.nodes = shares_of_lines(sources.node_file, 1);
+    if (allocation.nodes.empty()) allocation.nodes = shares_of_slots(job);
+    share_out_memory(job, allocation.nodes);
+  } else {
+    allocation.nodes = shares_of_chunks(job);
+    if (allocation.nodes.empty()) {
+      allocation.nodes = shares_of_lines(sources.node_file, parse_integer(variable("NCPUS")).value_or(0));
+    }
+  }
+  add_devices(sources.gpu_file, allocation.nodes);
+
+  const auto starts = parse_integer(job.attribute(scheduler == "torque" ? "start_count" : "run_count"));
+  allocation.restarts = static_cast<std::uint32_t>(std::max<std::int64_t>(starts.value_or(1) - 1, 0));
+  allocation.time_limit = parse_time(job.attribute("Resource_List.walltime"));
+  allocation.time_left = time_left(job, now);
+  if (const auto limit = parse_time(variable("PBS_WALLTIME")); limit && !allocation.time_left) {
+    allocation.time_limit = limit;
+    allocation.time_left = std::max(*limit - sources.age, Duration{});
+  }
+  // The defaults of kill_delay.
+  allocation.kill_wait = seconds{scheduler == "torque" ? 2 : 10};
+  return allocation;
+}
+
+}  // namespace packrun::batch::pbs

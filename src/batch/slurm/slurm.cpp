@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "batch/systems.h"
+#include "packrun/base/files.h"
+#include "packrun/base/log.h"
+#include "packrun/base/text.h"
+#include "packrun/batch/sbatch_variables.h"
+#include "packrun/batch/slurm_output.h"
+
+namespace packrun::batch {
+namespace {
+
+/// Slurm prints a script's path and its arguments with only spaces between them.
+std::vector<std::string> script_arguments(const std::string& command) {
+  for (auto space = command.find(' '); space != std::string::npos; space = command.find(' ', space + 1)) {
+    if (!read_file(command.substr(0, space))) continue;
+    const auto rest = words(std::string_view(command).substr(space));
+    return {rest.begin(), rest.end()};
+  }
+  return {};
+}
+
+JobEnd end_in(std::string_view state) {
+  if (state.starts_with("PREEMPTED")) return JobEnd::preempted;
+  return state.starts_with("CANCELLED") ? JobEnd::cancelled : JobEnd::other;
+}
+
+class Slurm final : public BatchSystem {
+ public:
+  explicit Slurm(const Environment& environment) : environment_(environment), for_queries_(environment) {
+    // Users keep filters and formats in these, which would hide jobs from us.
+    std::erase_if(for_queries_, [](const auto& entry) {
+      return starts_with_any(entry.first, {"SQUEUE_", "SCANCEL_", "SACCT_", "SCONTROL_"});
+    });
+    for_queries_["SLURM_TIME_FORMAT"] = "%s";
+  }
+
+  Allocation allocation() const override {
+    const auto job = show(lookup(environment_, "SLURM_JOB_ID").value_or(""));
+    if (!job.succeeded()) {
+      log::warning("going by the SLURM_ variables alone, since scontrol failed: " + complaint(job));
+    }
+    const auto config = job.succeeded() ? ask({"scontrol", "show", "config"}) : CommandResult{};
+    return slurm::allocation_from(environment_, job.output, config.output, wall_now());
+  }
+
+  std::optional<Duration> time_left(const std::string& id) const override {
+    const auto job = slurm::parse_job(show(id).output, id);
+    return job ? slurm::time_left(*job, wall_now()) : std::nullopt;
+  }
+
+  bool is_over(const std::string& id, std::uint32_t restarts) const override {
+    const auto answer = show(id);
+    const auto job = slurm::parse_job(answer.output, id);
+    if (!job) return mentions(answer.errors + answer.output, {"Invalid job id"});
+    const std::string state = job->field("JobState");
+    if (state == "COMPLETING") return false;
+    return parse_integer(job->field("Restarts")).value_or(0) > restarts ||
+           starts_with_any(state, {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+                                   "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
+  }
+
+  JobEnd end_of(const std::string& id) const override {
+    if (const auto job = slurm::parse_job(show(id).output, id)) {
+      // After a grace time, preemption leaves the state CANCELLED.
+      if (parse_integer(job->field("PreemptTime")).value_or(0) > 0) return JobEnd::preempted;
+      if (job->field("JobState") != "COMPLETING") return end_in(job->field("JobState"));
+    }
+    // The controller hides the cause until a job's processes are gone, and forgets it some minutes later.
+    const auto account = ask({"sacct", "-X", "-n", "-P", "-j", id, "-o", "State"});
+    return account.succeeded() ? end_in(trim(account.output)) : JobEnd::other;
+  }
+
+  std::optional<JobRecipe> recipe(const std::string& id) const override {
+    const auto job = slurm::parse_job(show(id).output, id);
+    const auto script = ask({"scontrol", "write", "batch_script", id, "-"});
+    if (!job || !script.output.starts_with("#!")) return std::nullopt;
+    JobRecipe recipe{.text = script.output,
+                     .request = {.folder = job->field("WorkDir"),
+                                 .options = slurm::options_like(*job),
+                                 .arguments = script_arguments(job->field("Command"))}};
+    if (const auto elements = lookup(environment_, "SLURM_ARRAY_TASK_COUNT")) {
+      const std::string throttle = job->field("ArrayTaskThrottle");
+      recipe.request.options.push_back(
+          fmt::format("--array=1-{}{}{}", *elements, throttle.empty() ? "" : "%", throttle));
+    }
+    // Where each job writes to the same file, the next must not wipe it.
+    recipe.request.options.emplace_back("--open-mode=append");
+    return recipe;
+  }
+
+  std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>&) const override {
+    const auto answer = ask({"squeue", "--all", "--noheader", fmt::format("--user={}", getuid()),
+                             fmt::format("--format={}", slurm::kQueueFormat)});
+    return answer.succeeded() ? std::optional(slurm::parse_queue(answer.output)) : std::nullopt;
+  }
+
+  SubmitAnswer submit(const SubmitRequest& request) const override {
+    Environment environment = outside_the_job(environment_);
+    for (const auto& name :
+         slurm::overriding_variables(read_file(request.script).value_or(""), environment)) {
+      environment.erase(name);
+    }
+    environment.erase("SBATCH_WAIT");
+    std::vector<std::string> command{"sbatch", "--parsable"};
+    command.insert(command.end(), request.options.begin(), request.options.end());
+    if (!request.after.empty()) command.push_back("--dependency=afterany:" + request.after);
+    command.push_back(request.script);
+    command.insert(command.end(), request.arguments.begin(), request.arguments.end());
+    const auto answer = run_command(command, environment, kChangeTimeout, request.folder);
+    if (!answer.succeeded()) return {.message = complaint(answer)};
+    // `ID` or `ID;CLUSTER`, perhaps among a site's notices.
+    for (const auto line : split(answer.output, '\n')) {
+      const auto id = split(trim(line), ';').front();
+      if (parse_integer(id)) return {std::string(id), std::string(trim(answer.errors))};
+    }
+    return {.message = "sbatch printed no job id: " + printable(trim(answer.output + answer.errors))};
+  }
+
+  std::string cancel(const std::vector<std::string>& ids) const override {
+    std::vector<std::string> command{"scancel"};
+    command.insert(command.end(), ids.begin(), ids.end());
+    return complaint(run_command(command, for_queries_, kChangeTimeout),
+                     {"Invalid job id", "already complet"});
+  }
+
+ private:
+  CommandResult ask(const std::vector<std::string>& command) const {
+    return run_command(command, for_queries_, kQueryTimeout);
+  }
+  CommandResult show(const std::string& id) const { return ask({"scontrol", "-d", "show", "job", id}); }
+
+  Environment environment_;
+  Environment for_queries_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSystem> make_slurm(const Environment& environment) {
+  return std::make_unique<Slurm>(environment);
+}
+
+}  // namespace packrun::batch

@@ -1,0 +1,290 @@
+#include "packrun/batch/slurm_output.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "packrun/base/text.h"
+#include "packrun/batch/host_list.h"
+
+namespace packrun::batch::slurm {
+namespace {
+
+using std::chrono::seconds;
+
+// Slurm puts the end of a job with no limit a year ahead.
+constexpr auto kNoLimit = std::chrono::days{364};
+
+std::int64_t number(const Environment& values, std::string_view name) {
+  return parse_integer(lookup(values, name).value_or("")).value_or(0);
+}
+
+Environment fields_of(std::string_view line) {
+  Environment fields;
+  // These come last on their line, and may hold spaces.
+  for (const std::string_view name : {"JobName=", "Command=", "WorkDir=", "Comment=", "StdOut=", "StdErr="}) {
+    const auto at = line.find(name);
+    if (at == std::string_view::npos || (at > 0 && name != "JobName=")) continue;
+    fields.emplace(name.substr(0, name.size() - 1), line.substr(at + name.size()));
+    line = line.substr(0, at);
+  }
+  for (const auto word : words(line)) {
+    const auto equals = word.find('=');
+    if (equals != std::string_view::npos) fields.emplace(word.substr(0, equals), word.substr(equals + 1));
+  }
+  return fields;
+}
+
+/// `gpu:2(IDX:0-1)`, `gpu:v100:2(IDX:0,2),mps:100` or, before Slurm 19.05, `gpu(IDX:0-1)`.
+void read_gpus(std::string_view gres, Grant& grant) {
+  int count = 0;
+  for (const auto entry : split_outside_brackets(gres, ',')) {
+    const auto open = entry.find('(');
+    const auto names = split(entry.substr(0, open), ':');
+    if (names.front() != "gpu" && names.front() != "gres/gpu") continue;
+    const auto detail = open == std::string_view::npos ? "" : entry.substr(open + 1, entry.size() - open - 2);
+    const auto ids = expand_ranges(detail.starts_with("IDX:") ? detail.substr(4) : "");
+    grant.gpu_ids.insert(grant.gpu_ids.end(), ids.begin(), ids.end());
+    const auto stated = parse_integer(detail.starts_with("CNT:") ? detail.substr(4) : names.back());
+    count += static_cast<int>(ids.empty() ? stated.value_or(0) : std::ssize(ids));
+  }
+  grant.gpus = count;
+}
+
+void add_shares(const Environment& fields, std::vector<Grant>& shares) {
+  Grant grant{.source = "scontrol"};
+  const auto cpus = expand_ranges(lookup(fields, "CPU_IDs").value_or("")).size();
+  if (cpus > 0) grant.cpus = static_cast<int>(cpus);
+  // A site that does not track memory shows 0.
+  if (const auto memory = number(fields, "Mem"); memory > 0) grant.memory = mib(memory);
+  read_gpus(lookup(fields, "GRES").value_or(lookup(fields, "GRES_IDX").value_or("")), grant);
+  for (auto& host : expand_hosts(lookup(fields, "Nodes").value_or(""))) {
+    grant.node = std::move(host);
+    shares.push_back(grant);
+  }
+}
+
+/// Seconds since 1970, as under SLURM_TIME_FORMAT=%s, or Slurm's usual local time.
+std::optional<WallTime> parse_date(const std::string& text) {
+  if (const auto epoch = parse_integer(text)) return WallTime{seconds{*epoch}};
+  std::tm fields{};
+  fields.tm_isdst = -1;
+  if (strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields) == nullptr) return std::nullopt;
+  return WallTime{seconds{std::mktime(&fields)}};
+}
+
+std::optional<Duration> until(std::optional<WallTime> end, WallTime now) {
+  if (!end || *end - now > kNoLimit) return std::nullopt;
+  return std::max(*end - now, Duration{});
+}
+
+std::vector<Grant> shares_in(const Environment& environment) {
+  const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
+  const auto hosts =
+      expand_hosts(lookup(environment, "SLURM_JOB_NODELIST").value_or(variable("SLURM_NODELIST")));
+  const auto cpus = expand_counts(variable("SLURM_JOB_CPUS_PER_NODE"));
+  std::vector<Grant> shares;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    Grant grant{.node = hosts[i], .source = "SLURM_JOB_CPUS_PER_NODE"};
+    if (cpus.size() == hosts.size()) grant.cpus = cpus[i];
+    const std::string per_node = variable("SLURM_GPUS_PER_NODE");
+    auto gpus = parse_integer(split(per_node, ':').back());
+    if (!gpus && hosts[i] == variable("SLURMD_NODENAME"))
+      gpus = parse_integer(variable("SLURM_GPUS_ON_NODE"));
+    if (gpus) grant.gpus = static_cast<int>(*gpus);
+    // One of them may have leaked in from the job that submitted this one, so the least counts.
+    const std::array<std::pair<const char*, int>, 3> rates{{{"SLURM_MEM_PER_NODE", 1},
+                                                            {"SLURM_MEM_PER_CPU", grant.cpus.value_or(0)},
+                                                            {"SLURM_MEM_PER_GPU", grant.gpus.value_or(0)}}};
+    for (const auto& [name, units] : rates) {
+      const Bytes memory = mib(number(environment, name) * units);
+      if (memory <= Bytes{} || (grant.memory && *grant.memory <= memory)) continue;
+      grant.memory = memory;
+      grant.source = name;
+    }
+    shares.push_back(std::move(grant));
+  }
+  return shares;
+}
+
+void apply_config(std::string_view text, Allocation& allocation) {
+  Environment config;
+  for (const auto line : split(text, '\n')) {
+    const auto equals = line.find('=');
+    if (equals == std::string_view::npos) continue;
+    config.emplace(trim(line.substr(0, equals)), lower(trim(line.substr(equals + 1))));
+  }
+  const auto setting = [&](std::string_view name) { return lookup(config, name).value_or(""); };
+  const auto says = [&](std::string_view name, std::string_view word) {
+    const std::string value = setting(name);
+    const auto entries = split(value, ',');
+    return std::find(entries.begin(), entries.end(), word) != entries.end();
+  };
+  if (const auto wait = parse_integer(split(setting("KillWait"), ' ').front())) {
+    allocation.kill_wait = seconds{*wait};
+  }
+  // Versions are YY.MM.N, so they sort as text.
+  allocation.has_oom_kill_step = setting("SLURM_VERSION") >= "24.11";
+  const bool kills = says("JobAcctGatherParams", "overmemorykill") || says("MemLimitEnforce", "yes");
+  for (auto& grant : allocation.nodes) {
+    grant.sums_rss = kills && !says("JobAcctGatherParams", "usepss") &&
+                     !says("JobAcctGatherType", "jobacct_gather/cgroup");
+    // A job that can open only its own devices sees them numbered from 0.
+    if (!says("ConstrainDevices", "yes")) continue;
+    for (std::size_t i = 0; i < grant.gpu_ids.size(); ++i) grant.gpu_ids[i] = std::to_string(i);
+  }
+}
+
+}  // namespace
+
+std::string Job::field(std::string_view name) const {
+  const std::string value = lookup(fields, name).value_or("");
+  return value == "(null)" ? "" : value;
+}
+
+std::optional<Job> parse_job(std::string_view text, std::string_view id) {
+  // The id of an array's last element is also the array's, and then every element is printed.
+  std::optional<Job> job;
+  for (const auto raw : split(text, '\n')) {
+    const auto line = trim(raw);
+    auto fields = fields_of(line);
+    if (raw.starts_with("JobId=")) {
+      if (job) break;
+      if (lookup(fields, "JobId") == id) job.emplace();
+    }
+    if (!job) continue;
+    if (line.starts_with("Nodes=")) {
+      add_shares(fields, job->shares);
+    } else {
+      job->fields.merge(fields);
+    }
+  }
+  return job;
+}
+
+std::optional<Duration> parse_time(std::string_view text) {
+  const auto halves = split(text, '-');
+  const auto days = halves.size() == 2 ? parse_integer(halves.front()) : 0;
+  std::int64_t total = 0;
+  for (const auto field : split(halves.back(), ':')) {
+    const auto value = parse_integer(field);
+    if (!value) return std::nullopt;
+    total = total * 60 + *value;
+  }
+  if (!days || std::chrono::days{*days} > kNoLimit) return std::nullopt;
+  return seconds{*days * 86400 + total};
+}
+
+std::optional<Duration> time_left(const Job& job, WallTime now) {
+  if (job.field("TimeLimit") == "UNLIMITED") return std::nullopt;
+  return until(parse_date(job.field("EndTime")), now);
+}
+
+Allocation allocation_from(const Environment& environment, std::string_view job_text,
+                           std::string_view config_text, WallTime now) {
+  Allocation allocation{.scheduler = "slurm",
+                        .job = lookup(environment, "SLURM_JOB_ID").value_or(""),
+                        .restarts = static_cast<std::uint32_t>(number(environment, "SLURM_RESTART_COUNT")),
+                        .nodes = shares_in(environment)};
+  if (const auto job = parse_job(job_text, allocation.job)) {
+    allocation.restarts =
+        std::max(allocation.restarts, static_cast<std::uint32_t>(number(job->fields, "Restarts")));
+    allocation.time_limit = parse_time(job->field("TimeLimit"));
+    allocation.time_left = time_left(*job, now);
+    auto shares = job->shares;
+    for (auto& share : shares) {
+      // CPU_IDs lists whole cores, also where the job may use one thread of each.
+      const Grant* stated = find_grant(allocation, share.node);
+      if (stated != nullptr && stated->cpus) share.cpus = stated->cpus;
+    }
+    if (!shares.empty()) allocation.nodes = std::move(shares);
+  } else {
+    const auto start = parse_date(lookup(environment, "SLURM_JOB_START_TIME").value_or(""));
+    const auto end = parse_date(lookup(environment, "SLURM_JOB_END_TIME").value_or(""));
+    if (start) allocation.time_limit = until(end, *start);
+    if (!start || allocation.time_limit) allocation.time_left = until(end, now);
+  }
+  apply_config(config_text, allocation);
+  return allocation;
+}
+
+std::vector<std::string> options_like(const Job& job) {
+  std::vector<std::string> options;
+  const auto add = [&](std::string_view option, std::string value) {
+    for (const std::string_view prefix : {"gres:", "gres/"}) {
+      for (auto at = value.find(prefix); at != std::string::npos; at = value.find(prefix)) {
+        value.erase(at, prefix.size());
+      }
+    }
+    if (!value.empty()) options.push_back(fmt::format("--{}={}", option, value));
+  };
+  const auto without_gpu = [&](std::string_view name) {
+    const std::string value = job.field(name);
+    const auto at = value.find("gpu");
+    return at == std::string::npos ? "" : value.substr(std::min(at + 4, value.size()));
+  };
+  add("job-name", job.field("JobName"));
+  add("partition", job.field("Partition"));
+  add("account", job.field("Account"));
+  add("qos", job.field("QOS"));
+  add("constraint", job.field("Features"));
+  add("reservation", job.field("Reservation"));
+  if (parse_time(job.field("TimeLimit"))) add("time", job.field("TimeLimit"));
+
+  // Where only tasks were asked for, the number of nodes was Slurm's choice and stays so.
+  const std::string tasks_per_node(split(job.field("NtasksPerN:B:S:C"), ':').front());
+  const bool per_node = parse_integer(tasks_per_node).value_or(0) > 0;
+  if (per_node || number(job.fields, "NumTasks") <= number(job.fields, "NumNodes")) {
+    add("nodes", job.field("NumNodes"));
+    if (per_node) add("ntasks-per-node", tasks_per_node);
+  } else {
+    add("ntasks", job.field("NumTasks"));
+  }
+  if (number(job.fields, "CPUs/Task") > 1 && job.field("CpusPerTres").empty()) {
+    add("cpus-per-task", job.field("CPUs/Task"));
+  }
+  add("cpus-per-gpu", without_gpu("CpusPerTres"));
+  if (job.field("OverSubscribe") == "NO") options.emplace_back("--exclusive");
+  // A site that does not track memory may refuse any line about it.
+  const bool tracked =
+      std::any_of(job.shares.begin(), job.shares.end(), [](const Grant& share) { return share.memory; });
+  if (tracked && job.field("MemPerTres").empty()) {
+    add("mem-per-cpu", job.field("MinMemoryCPU"));
+    add("mem", job.field("MinMemoryNode"));
+  }
+  add("mem-per-gpu", without_gpu("MemPerTres"));
+  add("gres", job.field("TresPerNode"));
+  add("gpus", without_gpu("TresPerJob"));
+  return options;
+}
+
+std::vector<QueueEntry> parse_queue(std::string_view text) {
+  std::vector<QueueEntry> entries;
+  for (const auto line : split(text, '\n')) {
+    const auto fields = split(line, '|');
+    if (fields.size() < 4) continue;
+    const auto state = fields[1];
+    QueueEntry entry{
+        .id = std::string(fields[0]),
+        .state = QueueState::running,
+        .command = std::string(line.substr(static_cast<std::size_t>(fields[3].data() - line.data())))};
+    if (state == "PENDING" || state.starts_with("REQUEUE") || state == "RESV_DEL_HOLD" ||
+        state == "SPECIAL_EXIT") {
+      entry.state = QueueState::queued;
+      if (fields[2] != "None") entry.reason = fields[2];
+    } else if (state == "COMPLETING" || state == "STAGE_OUT") {
+      entry.state = QueueState::leaving;
+    }
+    const auto same = std::find_if(entries.begin(), entries.end(), [&](auto& e) { return e.id == entry.id; });
+    if (same == entries.end()) {
+      entries.push_back(std::move(entry));
+    } else if (entry.state == QueueState::running || same->state == QueueState::leaving) {
+      *same = std::move(entry);
+    }
+  }
+  return entries;
+}
+
+}  // namespace packrun::batch::slurm

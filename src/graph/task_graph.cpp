@@ -1,0 +1,383 @@
+#include "packrun/graph/task_graph.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "packrun/base/error.h"
+
+namespace packrun::graph {
+namespace {
+
+template <class Value>
+bool holds(const std::vector<Value>& values, Value value) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+bool is_under_way(TaskPhase progress) {
+  return progress == TaskPhase::running || progress == TaskPhase::provisional;
+}
+
+}  // namespace
+
+Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
+                  std::uint32_t number) {
+  return hash_text(item, hash_text(step, std::uint64_t{generation} << 32U | number));
+}
+
+TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool choosy)
+    : catalog_(workflow),
+      only_selected_(choosy),
+      counts_(catalog_.steps().size()),
+      links_(catalog_.steps().size()) {
+  for (const StepId step : catalog_.order()) {
+    for (const StepId parent : catalog_.step(step).after) add_edge(parent, step, false);
+  }
+  for (const StepId step : catalog_.order()) {
+    const GraphStep& stage = catalog_.step(step);
+    for (const SetId set : stage.sets) {
+      if (!workflow.set(set).deferred) continue;
+      for (const StepId parent : stage.after) {
+        const GraphStep& above = catalog_.step(parent);
+        if (!above.expands && !holds(above.sets, set)) add_edge(parent, catalog_.expansion_of(set), true);
+      }
+    }
+  }
+  link(catalog_.ranges());
+}
+
+void TaskGraph::add_edge(StepId from, StepId to, bool foreseen) {
+  Links& above = links_[index_of(from)];
+  Links& below = links_[index_of(to)];
+  const auto is_same = [&](std::uint32_t edge) { return edges_[edge].from == from; };
+  if (std::any_of(below.in.begin(), below.in.end(), is_same) ||
+      std::any_of(below.foreseen_in.begin(), below.foreseen_in.end(), is_same)) {
+    return;
+  }
+  Edge edge{.from = from, .to = to};
+  for (const SetId set : catalog_.step(from).sets) {
+    if (!holds(catalog_.step(to).sets, set)) {
+      edge.gathers = !foreseen && !catalog_.step(from).expands;
+      continue;
+    }
+    // Tasks that agree on a set agree on its parent.
+    if (const auto parent = catalog_.workflow().set(set).per) std::erase(edge.shared, *parent);
+    edge.shared.push_back(set);
+  }
+  (foreseen ? above.foreseen_out : above.out).push_back(static_cast<std::uint32_t>(edges_.size()));
+  (foreseen ? below.foreseen_in : below.in).push_back(static_cast<std::uint32_t>(edges_.size()));
+  edges_.push_back(std::move(edge));
+}
+
+void TaskGraph::link(const std::vector<TaskRange>& spans) {
+  for (const TaskRange& span : spans) {
+    tasks_.cover(span);
+    if (!only_selected_) {
+      for (std::uint32_t i = span.begin; i < span.end; ++i) tasks_[{span.step, i}].selected = true;
+      counts_[index_of(span.step)][index_of(TaskPhase::unseen)] += span.end - span.begin;
+    }
+    const Links& links = links_[index_of(span.step)];
+    // Backwards, so that each group's lists ascend.
+    for (const auto* numbers : {&links.out, &links.foreseen_out}) {
+      for (const std::uint32_t number : *numbers) {
+        Edge& edge = edges_[number];
+        edge.next_parent.resize(span.end);
+        for (std::uint32_t i = span.end; i-- > span.begin;) {
+          Group& home = make_group(edge, {span.step, i});
+          edge.next_parent[i] = std::exchange(home.first_parent, i);
+          ++home.remaining;
+        }
+      }
+    }
+    for (const auto* numbers : {&links.in, &links.foreseen_in}) {
+      for (const std::uint32_t number : *numbers) {
+        Edge& edge = edges_[number];
+        edge.next_child.resize(span.end);
+        for (std::uint32_t i = span.end; i-- > span.begin;) {
+          edge.next_child[i] = std::exchange(make_group(edge, {span.step, i}).first_child, i);
+        }
+      }
+    }
+  }
+}
+
+std::string TaskGraph::key(const Edge& edge, TaskId task) const {
+  std::string text;
+  for (const SetId set : edge.shared) {
+    const auto bytes = std::bit_cast<std::array<char, 4>>(catalog_.item_in(task, set));
+    text.append(bytes.data(), bytes.size());
+  }
+  return text;
+}
+
+std::uint32_t TaskGraph::group_number(const Edge& edge, TaskId task) const {
+  if (edge.shared.empty()) return 0;
+  if (edge.shared.size() == 1) return catalog_.item_in(task, edge.shared.front());
+  return (task.step == edge.from ? edge.parent_groups : edge.child_groups)[task.index];
+}
+
+TaskGraph::Group& TaskGraph::make_group(Edge& edge, TaskId task) {
+  if (edge.shared.size() > 1) {
+    std::vector<std::uint32_t>& numbers = task.step == edge.from ? edge.parent_groups : edge.child_groups;
+    if (task.index >= numbers.size()) numbers.resize(std::size_t{task.index} + 1);
+    numbers[task.index] = edge.keys.add(key(edge, task)).first;
+  }
+  const std::uint32_t number = group_number(edge, task);
+  if (number >= edge.groups.size()) edge.groups.resize(std::size_t{number} + 1);
+  return edge.groups[number];
+}
+
+std::int64_t TaskGraph::count(StepId step, TaskPhase progress) const {
+  return counts_[index_of(step)][index_of(progress)];
+}
+
+void TaskGraph::set(TaskId task, TaskPhase progress) {
+  Task& state = tasks_[task];
+  if (state.selected) {
+    --counts_[index_of(task.step)][index_of(state.phase)];
+    ++counts_[index_of(task.step)][index_of(progress)];
+  }
+  state.phase = progress;
+}
+
+TaskPhase TaskGraph::phase_from_parents(TaskId task) const {
+  TaskPhase result = TaskPhase::ready;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    const Group& above = group(edges_[number], task);
+    if (above.failed && !catalog_.step(task.step).when_ended) return TaskPhase::blocked;
+    if (above.remaining > 0) result = TaskPhase::waiting;
+  }
+  return result;
+}
+
+ParentState TaskGraph::parent_state(TaskId task) const {
+  if (phase_from_parents(task) != TaskPhase::ready) return ParentState::missing;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    if (group(edges_[number], task).provisional > 0) return ParentState::provisional;
+  }
+  return ParentState::committed;
+}
+
+Hash TaskGraph::parents_stamp(TaskId task) const {
+  Hash sum = 0;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) sum += group(edges_[number], task).stamps;
+  return sum;
+}
+
+bool TaskGraph::has_dependents(TaskId task) const {
+  const Links& links = links_[index_of(task.step)];
+  const auto has_child = [&](std::uint32_t edge) { return group(edges_[edge], task).first_child != kEnd; };
+  return std::any_of(links.out.begin(), links.out.end(), has_child) ||
+         std::any_of(links.foreseen_out.begin(), links.foreseen_out.end(), has_child);
+}
+
+bool TaskGraph::is_needed(TaskId task) const {
+  const std::vector<std::uint32_t>& out = links_[index_of(task.step)].out;
+  return std::any_of(out.begin(), out.end(),
+                     [&](std::uint32_t edge) { return group(edges_[edge], task).selected; });
+}
+
+void TaskGraph::select(TaskId task) {
+  if (std::exchange(tasks_[task].selected, true)) return;
+  ++counts_[index_of(task.step)][index_of(phase(task))];
+  if (phase(task) == TaskPhase::ready) changes_.ready.push_back(task);
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    Edge& edge = edges_[number];
+    Group& above = group(edge, task);
+    if (std::exchange(above.selected, true)) continue;
+    for (std::uint32_t i = above.first_parent; i != kEnd; i = edge.next_parent[i]) select({edge.from, i});
+  }
+}
+
+void TaskGraph::introduce(TaskId task, const std::optional<PriorResult>& prior) {
+  ensure(phase(task) == TaskPhase::unseen, "a task is introduced once");
+  if (only_selected_ && is_needed(task)) select(task);
+  if (prior && parent_state(task) == ParentState::committed && parents_stamp(task) == prior->parents) {
+    return conclude(task, TaskPhase::done, prior->stamp);
+  }
+  if (prior) priors_.emplace(task, *prior);
+  set(task, TaskPhase::waiting);
+  review(task);
+}
+
+void TaskGraph::introduce_all() {
+  for (const TaskRange& span : catalog_.ranges()) {
+    for (std::uint32_t i = span.begin; i < span.end; ++i) introduce({span.step, i});
+  }
+}
+
+void TaskGraph::review(TaskId task) {
+  const TaskPhase next = phase_from_parents(task);
+  if (next == phase(task)) return;
+  if (next == TaskPhase::blocked) {
+    changes_.blocked.push_back(task);
+    return conclude(task, next, 0);
+  }
+  if (next == TaskPhase::ready && !priors_.empty()) {
+    if (const auto prior = priors_.find(task);
+        prior != priors_.end() && prior->second.parents == parents_stamp(task)) {
+      changes_.restored.push_back(task);
+      return conclude(task, TaskPhase::done, prior->second.stamp);
+    }
+  }
+  set(task, next);
+  if (next == TaskPhase::ready && is_selected(task)) changes_.ready.push_back(task);
+}
+
+void TaskGraph::review_children(const Edge& edge, const Group& group) {
+  for (std::uint32_t i = group.first_child; i != kEnd; i = edge.next_child[i]) {
+    const TaskId child{edge.to, i};
+    if (phase(child) == TaskPhase::waiting || phase(child) == TaskPhase::ready) {
+      review(child);
+    } else if (is_under_way(phase(child))) {
+      if (group.remaining > 0) {
+        changes_.parents_revoked.push_back(child);
+      } else if (group.provisional == 0) {
+        changes_.parents_committed.push_back(child);
+      }
+    }
+  }
+}
+
+void TaskGraph::conclude(TaskId task, TaskPhase progress, Hash stamp) {
+  set(task, progress);
+  if (!priors_.empty()) priors_.erase(task);
+  for (const std::uint32_t number : links_[index_of(task.step)].out) {
+    Edge& edge = edges_[number];
+    Group& home = group(edge, task);
+    --home.remaining;
+    home.stamps += stamp;
+    if (progress == TaskPhase::provisional) ++home.provisional;
+    const bool first_failure = (progress == TaskPhase::failed || progress == TaskPhase::blocked) &&
+                               !std::exchange(home.failed, true);
+    if (home.remaining == 0 || first_failure) review_children(edge, home);
+  }
+}
+
+void TaskGraph::start(TaskId task) {
+  ensure(phase(task) == TaskPhase::ready, "only a ready task starts");
+  if (!priors_.empty()) priors_.erase(task);
+  set(task, TaskPhase::running);
+}
+
+void TaskGraph::requeue(TaskId task) {
+  ensure(phase(task) == TaskPhase::running, "only a running task is put back");
+  set(task, TaskPhase::waiting);
+  review(task);
+}
+
+void TaskGraph::succeed(TaskId task, Hash stamp) {
+  ensure(phase(task) == TaskPhase::running, "only a running task succeeds");
+  conclude(task, TaskPhase::provisional, stamp);
+}
+
+void TaskGraph::commit(TaskId task) {
+  ensure(phase(task) == TaskPhase::provisional, "only a provisional result is committed");
+  set(task, TaskPhase::done);
+  for (const std::uint32_t number : links_[index_of(task.step)].out) {
+    Edge& edge = edges_[number];
+    Group& home = group(edge, task);
+    if (--home.provisional == 0 && home.remaining == 0) review_children(edge, home);
+  }
+}
+
+void TaskGraph::undo(TaskId task, Hash stamp) {
+  ensure(phase(task) == TaskPhase::provisional, "only a provisional result is undone");
+  set(task, TaskPhase::running);
+  for (const std::uint32_t number : links_[index_of(task.step)].out) {
+    Edge& edge = edges_[number];
+    Group& home = group(edge, task);
+    --home.provisional;
+    home.stamps -= stamp;
+    if (++home.remaining == 1) review_children(edge, home);
+  }
+}
+
+bool TaskGraph::finish(TaskId task, Hash stamp) {
+  if (phase(task) > TaskPhase::running) return false;
+  conclude(task, TaskPhase::done, stamp);
+  return true;
+}
+
+bool TaskGraph::fail(TaskId task) {
+  if (phase(task) > TaskPhase::running) return false;
+  conclude(task, TaskPhase::failed, 0);
+  return true;
+}
+
+std::vector<TaskRange> TaskGraph::expand(TaskId reading, const std::vector<workflow::Item>& items) {
+  std::vector<TaskRange> spans = catalog_.add_items(reading, items);
+  link(spans);
+  return spans;
+}
+
+bool TaskGraph::gathers(StepId step) const {
+  const std::vector<std::uint32_t>& in = links_[index_of(step)].in;
+  return std::any_of(in.begin(), in.end(), [&](std::uint32_t edge) { return edges_[edge].gathers; });
+}
+
+Hash TaskGraph::gathered_key(TaskId task) const {
+  Hash key = 0;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    if (edges_[number].gathers) key = hash_number(group(edges_[number], task).stamps, key);
+  }
+  return key;
+}
+
+std::vector<TaskId> TaskGraph::gathered(TaskId task) const {
+  std::vector<TaskId> all;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    const Edge& edge = edges_[number];
+    if (!edge.gathers) continue;
+    const auto first = std::ssize(all);
+    for (std::uint32_t i = group(edge, task).first_parent; i != kEnd; i = edge.next_parent[i]) {
+      const TaskPhase state = phase({edge.from, i});
+      if (state == TaskPhase::done || state == TaskPhase::provisional) all.push_back({edge.from, i});
+    }
+    const GraphStep& from = catalog_.step(edge.from);
+    if (!from.grows) continue;
+    // These were numbered in whatever order their sets were read.
+    std::sort(all.begin() + first, all.end(), [&](TaskId a, TaskId b) {
+      for (const SetId set : from.sets) {
+        const std::uint32_t left = catalog_.item_in(a, set);
+        const std::uint32_t right = catalog_.item_in(b, set);
+        if (left != right) return left < right;
+      }
+      return false;
+    });
+  }
+  return all;
+}
+
+TaskGraph::Walk::Walk(const TaskGraph& graph) : graph_(&graph) {
+  for (const Edge& edge : graph.edges_) up_.emplace_back(edge.groups.size());
+  down_ = up_;
+}
+
+void TaskGraph::Walk::parents(TaskId task, const std::function<void(TaskId)>& visit) {
+  const Links& links = graph_->links_[index_of(task.step)];
+  for (const auto* numbers : {&links.in, &links.foreseen_in}) {
+    for (const std::uint32_t number : *numbers) {
+      const Edge& edge = graph_->edges_[number];
+      const std::uint32_t home = graph_->group_number(edge, task);
+      if (up_[number][home]) continue;
+      up_[number][home] = true;
+      for (std::uint32_t i = edge.groups[home].first_parent; i != kEnd; i = edge.next_parent[i]) {
+        visit({edge.from, i});
+      }
+    }
+  }
+}
+
+void TaskGraph::Walk::dependents(TaskId task, const std::function<void(TaskId)>& visit) {
+  for (const std::uint32_t number : graph_->links_[index_of(task.step)].out) {
+    const Edge& edge = graph_->edges_[number];
+    const std::uint32_t home = graph_->group_number(edge, task);
+    if (down_[number][home]) continue;
+    down_[number][home] = true;
+    for (std::uint32_t i = edge.groups[home].first_child; i != kEnd; i = edge.next_child[i]) {
+      visit({edge.to, i});
+    }
+  }
+}
+
+}  // namespace packrun::graph

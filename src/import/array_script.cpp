@@ -1,0 +1,79 @@
+#include "import/array_script.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "packrun/base/text.h"
+#include "workflow/entries.h"
+#include "workflow/text_file.h"
+
+namespace packrun::import {
+namespace {
+
+/// Splits at blanks outside quotes, up to a comment.
+std::vector<std::string> directive_words(std::string_view text) {
+  std::vector<std::string> found;
+  bool in_word = false;
+  char quote = 0;
+  for (std::size_t at = 0; at < text.size() && (quote != 0 || text[at] != '#'); ++at) {
+    const char c = text[at];
+    if (quote == 0 && (c == ' ' || c == '\t')) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) found.emplace_back();
+    if (c == '\\' && at + 1 < text.size()) {
+      found.back() += text[++at];
+    } else if (c == quote || (quote == 0 && (c == '"' || c == '\''))) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      found.back() += c;
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Directive> find_directives(std::string_view script, std::string_view prefix,
+                                       workflow::Report& report) {
+  std::vector<Directive> directives;
+  bool commands_began = false;
+  for (std::uint32_t number = 1; !script.empty(); ++number) {
+    const auto line = workflow::take_line(script);
+    const auto text = trim(line);
+    commands_began |= !text.empty() && !text.starts_with('#');
+    if (!text.starts_with(prefix)) continue;
+    if (commands_began || (prefix == "#SBATCH" && !line.starts_with(prefix))) {
+      report.warn(number, fmt::format("{} is ignored, as the scheduler ignores it", workflow::shown(text)),
+                  "if it should count, put it at the start of a line, above the first command");
+    } else {
+      directives.push_back({number, directive_words(text.substr(prefix.size()))});
+    }
+  }
+  return directives;
+}
+
+void not_carried(workflow::Report& report, std::uint32_t line, std::string_view option, std::string fix) {
+  report.warn(line, fmt::format("{} is not carried over", workflow::shown(option)), std::move(fix));
+}
+
+std::optional<Bytes> total_memory(Bytes each, int count) {
+  constexpr Bytes kMost = gib(1 << 20);
+  if (each == Bytes{} || count == 0) return std::nullopt;
+  if (each > kMost / count) throw UserError("it comes to more than " + to_string(kMost), "check its unit");
+  return each * count;
+}
+
+void add_exports(std::string_view list, ArrayScript& script) {
+  for (const auto entry : split(list, ',')) {
+    const auto equals = entry.find('=');
+    const std::string name(trim(entry.substr(0, equals)));
+    if (equals == std::string_view::npos || !workflow::is_variable_name(name)) continue;
+    std::erase_if(script.exports, [&](const auto& variable) { return variable.first == name; });
+    script.exports.emplace_back(name, entry.substr(equals + 1));
+  }
+}
+
+}  // namespace packrun::import

@@ -1,0 +1,86 @@
+#include "import/script_checks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "packrun/base/text.h"
+#include "workflow/scope.h"
+#include "workflow/shell_words.h"
+#include "workflow/text_file.h"
+
+namespace packrun::import {
+namespace {
+
+bool looks_like_index(const std::string& name) {
+  const std::string folded = lower(name);
+  const auto has = [&](const char* part) { return folded.find(part) != std::string::npos; };
+  return closest(name, {workflow::kArrayIndexes.begin(), workflow::kArrayIndexes.end()}) ||
+         ((has("slurm") || has("pbs")) && (has("array") || has("task_id") || has("taskid")));
+}
+
+void check_variables(std::string_view text, const ArrayScript& script, const Variables& provided,
+                     workflow::Report& report) {
+  const workflow::ShellWords shell = workflow::scan_shell(text);
+  const std::vector<std::string> bound(shell.bound.begin(), shell.bound.end());
+  const bool reads_index = std::any_of(workflow::kArrayIndexes.begin(), workflow::kArrayIndexes.end(),
+                                       [&](const char* name) { return line_with_word(text, name) > 0; });
+  const std::size_t errors_before = report.errors();
+  for (const auto& name : shell.read) {
+    if (shell.bound.contains(name) || lookup(provided, name)) continue;
+    const std::uint32_t line = line_with_word(text, name);
+    if (!script.array.empty() && looks_like_index(name)) {
+      const auto problem = fmt::format("no scheduler sets ${}", name);
+      const auto fix = fmt::format("did you mean `${}`?", index_variable(script));
+      if (reads_index) report.warn(line, problem, fix);
+      if (!reads_index) report.error(line, problem + ", so every element would do the same work", fix);
+    } else if (name.starts_with("SLURM_") || name.starts_with("PBS_")) {
+      report.warn(line,
+                  fmt::format("${} is not carried over: if set at all, it describes the packed job", name),
+                  "if the script depends on it, give it a value in the step's `env`");
+    } else if (const auto guess = closest(name, bound);
+               guess && name.size() > 4 && lower(name) != lower(*guess)) {
+      report.warn(line, fmt::format("the script reads ${} and never sets it", name),
+                  fmt::format("did you mean `${}`?", *guess));
+    }
+  }
+  if (!script.array.empty() && !reads_index && report.errors() == errors_before) {
+    report.warn(script.array_line, fmt::format("the script never reads ${}", index_variable(script)),
+                "unless a program that it starts does, every element will do the same work");
+  }
+}
+
+}  // namespace
+
+std::uint32_t line_with_word(std::string_view text, std::string_view word) {
+  for (std::uint32_t number = 1; !text.empty(); ++number) {
+    const auto line = trim(workflow::take_line(text));
+    if (!line.starts_with('#') && workflow::mentions(line, word)) return number;
+  }
+  return 0;
+}
+
+void check_script_body(std::string_view text, const ArrayScript& script, const Variables& provided,
+                       workflow::Report& report) {
+  check_variables(text, script, provided, report);
+  for (const char* command : {"sbatch", "qsub", "scancel", "qdel", "scontrol", "pbsdsh"}) {
+    if (const std::uint32_t line = line_with_word(text, command)) {
+      report.warn(line, fmt::format("`{}` would run for each element, within the packed job", command),
+                  "remove it if it acts on the element's own job");
+    }
+  }
+  for (const char* launcher : {"mpirun", "mpiexec"}) {
+    if (const std::uint32_t line = line_with_word(text, launcher)) {
+      report.warn(
+          line, fmt::format("`{}` cannot learn an element's size from the scheduler", launcher),
+          fmt::format("unless the line gives a count, add -n {}", std::max(script.ranks, script.cpus)));
+    }
+  }
+  if (const std::uint32_t line = line_with_word(text, "srun"); line > 0 && script.ranks > 1) {
+    report.error(
+        line, fmt::format("`srun` would start its {} ranks across the packed job", script.ranks),
+        fmt::format("start them with `mpirun -n {}`, which stays on the element's node", script.ranks));
+  }
+}
+
+}  // namespace packrun::import

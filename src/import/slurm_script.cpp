@@ -1,0 +1,246 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "import/array_script.h"
+#include "import/toml_writer.h"
+#include "packrun/base/text.h"
+#include "workflow/entries.h"
+
+namespace packrun::import {
+namespace {
+
+constexpr std::string_view kShortOptions =
+    "a:array A:account c:cpus-per-task C:constraint d:dependency D:chdir e:error G:gpus J:job-name "
+    "L:licenses M:clusters n:ntasks N:nodes o:output p:partition q:qos t:time w:nodelist x:exclude";
+/// These describe an element.
+constexpr std::string_view kElementOptions =
+    "array account partition job-name time nodes ntasks ntasks-per-node cpus-per-task cpus-per-gpu mem "
+    "mem-per-cpu mem-per-gpu gres gpus gpus-per-node gpus-per-task output error chdir export";
+/// These mean the same for a job that holds many elements.
+constexpr std::string_view kJobOptions =
+    "qos constraint reservation mail-user mail-type exclude comment wckey clusters nice";
+
+bool is_among(std::string_view names, std::string_view name) {
+  const auto all = words(names);
+  return std::find(all.begin(), all.end(), name) != all.end();
+}
+
+struct SlurmOption {
+  std::string name;  ///< In full and without dashes, if it is one that we know.
+  std::string value;
+  std::string written;
+  std::uint32_t line = 0;
+};
+
+/// sbatch takes any start of a name that is not ambiguous.
+std::string full_option_name(std::string_view start) {
+  std::vector<std::string_view> matches;
+  for (const auto names : {kElementOptions, kJobOptions}) {
+    for (const auto name : words(names)) {
+      if (name == start) return std::string(name);
+      if (name.starts_with(start)) matches.push_back(name);
+    }
+  }
+  return std::string(matches.size() == 1 ? matches.front() : start);
+}
+
+std::vector<SlurmOption> slurm_options(const Directive& directive) {
+  std::vector<SlurmOption> options;
+  const auto& given = directive.words;
+  for (std::size_t at = 0; at < given.size(); ++at) {
+    const std::string& word = given[at];
+    SlurmOption option{.written = word, .line = directive.line};
+    if (word.starts_with("--")) {
+      const auto equals = word.find('=');
+      option.name = full_option_name(std::string_view(word).substr(0, equals).substr(2));
+      if (equals != std::string::npos) option.value = word.substr(equals + 1);
+    } else if (word.size() >= 2 && word[0] == '-') {
+      for (const auto entry : words(kShortOptions)) {
+        if (entry[0] == word[1]) option.name = entry.substr(2);
+      }
+      option.value = word.substr(2);
+    }
+    if (option.value.empty() && at + 1 < given.size() && !given[at + 1].starts_with('-')) {
+      option.value = given[++at];
+      option.written += " " + option.value;
+    }
+    options.push_back(std::move(option));
+  }
+  return options;
+}
+
+std::optional<Duration> sbatch_time(const std::string& text) {
+  if (is_among("-1 infinite unlimited", lower(text))) return std::nullopt;
+  const bool minutes_and_seconds = split(text, ':').size() == 2 && text.find('-') == std::string::npos;
+  const Duration time = parse_duration(parse_integer(text)   ? text + "m"
+                                       : minutes_and_seconds ? "0:" + text
+                                                             : text);
+  if (time == Duration{}) return std::nullopt;
+  return std::chrono::ceil<std::chrono::minutes>(time);
+}
+
+/// Turns Slurm's `%A_%a.out` into a path with variables.
+std::string log_pattern(std::string_view pattern, const std::string& job_name) {
+  const std::map<char, std::string> meanings{
+      {'%', "%"},       {'A', "${array_id}"},       {'a', "${index}"}, {'j', "${array_id}${index}"},
+      {'u', "${USER}"}, {'N', "${PACKRUN_NODE}"},   {'n', "0"},        {'J', "${array_id}${index}"},
+      {'t', "0"},       {'x', unexpanded(job_name)}};
+  std::string path;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const auto letter = pattern[at] == '%' ? pattern.find_first_not_of("0123456789", at + 1) : pattern.size();
+    const auto meaning = letter < pattern.size() ? meanings.find(pattern[letter]) : meanings.end();
+    path += meaning == meanings.end() ? unexpanded(pattern.substr(at, 1)) : meaning->second;
+    if (meaning != meanings.end()) at = letter;
+  }
+  return path;
+}
+
+class SlurmReader {
+ public:
+  explicit SlurmReader(workflow::Report& report) : report_(report) {}
+
+  void add(const SlurmOption& option) {
+    if (is_among(kElementOptions, option.name)) {
+      if (option.value.empty()) {
+        report_.error(option.line, fmt::format("{} has no value", workflow::shown(option.written)),
+                      "give it one");
+      } else {
+        options_[option.name] = option;  // The last one counts.
+      }
+    } else if (is_among(kJobOptions, option.name)) {
+      script_.directives.push_back("--" + option.name +
+                                   (option.value.empty() ? "" : "=" + shell_quote(option.value)));
+    } else {
+      not_carried(report_, option.line, option.written, advice_for(option.name));
+    }
+  }
+
+  ArrayScript finish(const std::string& default_name) {
+    script_.name = text("job-name");
+    script_.account = text("account");
+    script_.queue = text("partition");
+    script_.workdir = text("chdir");
+    add_exports(text("export"), script_);
+    read("array", [&](const SlurmOption& option) {
+      script_.array = option.value;
+      script_.array_line = option.line;
+    });
+    read("time", [&](const SlurmOption& option) { script_.time = sbatch_time(option.value); });
+    read_processors();
+    read_memory("mem-per-gpu", script_.gpus);
+    read_memory("mem-per-cpu", script_.cpus);
+    read_memory("mem", 1);
+    read_logs(script_.name.empty() ? default_name : script_.name);
+    return std::move(script_);
+  }
+
+ private:
+  static std::string advice_for(const std::string& name) {
+    if (name == "licenses") return "count them with [limits] and `uses`";
+    if (name == "signal") return "for a warning of the job's end, set `stop_signal` and `stop_grace`";
+    if (name == "dependency") return "make the other job a step, and name it in `after`";
+    if (name == "requeue" || name == "no-requeue")
+      return "packrun starts an interrupted element again itself";
+    if (name == "exclusive")
+      return "elements share nodes; give `cpus` a whole node's count to keep them apart";
+    return "if the packed job as a whole needs it, add it to `directives` in [job]";
+  }
+
+  std::string text(const std::string& name) const {
+    const auto found = options_.find(name);
+    return found == options_.end() ? "" : found->second.value;
+  }
+
+  template <class Use>
+  void read(const std::string& name, Use use) {
+    const auto found = options_.find(name);
+    try {
+      if (found != options_.end()) use(found->second);
+    } catch (const UserError& error) {
+      report_.adopt(error, found->second.line, "--" + name);
+    }
+  }
+
+  static int times(std::string_view count, int factor) {
+    return workflow::parse_count(std::to_string(std::int64_t{workflow::parse_count(count, 1)} * factor), 0);
+  }
+
+  /// `2` or `v100:2`.
+  void set_gpus(std::string_view request, int factor) {
+    auto parts = split(request, ':');
+    const bool counted = parse_integer(parts.back()).has_value();
+    script_.gpus = parts.back() == "0" ? 0 : times(counted ? parts.back() : "1", factor);
+    if (counted) parts.pop_back();
+    if (!parts.empty()) script_.gpu_type = parts.front();
+  }
+
+  void read_processors() {
+    read("nodes", [&](const SlurmOption& option) {
+      if (workflow::parse_count(split(option.value, '-').front(), 1) == 1) return;
+      not_carried(report_, option.line, option.written,
+                  "a task runs on one node, so an element must fit on one");
+    });
+    for (const char* name : {"ntasks-per-node", "ntasks"}) {
+      read(name, [&](const SlurmOption& option) { script_.ranks = workflow::parse_count(option.value, 1); });
+    }
+    read("gres", [&](const SlurmOption& option) {
+      for (const auto request : split(option.value, ',')) {
+        if (request == "gpu" || request.starts_with("gpu:")) {
+          set_gpus(request == "gpu" ? "1" : request.substr(4), 1);
+        } else {
+          not_carried(report_, option.line, "--gres=" + std::string(request), advice_for("gres"));
+        }
+      }
+    });
+    for (const char* name : {"gpus", "gpus-per-node"}) {
+      read(name, [&](const SlurmOption& option) { set_gpus(option.value, 1); });
+    }
+    read("gpus-per-task", [&](const SlurmOption& option) { set_gpus(option.value, script_.ranks); });
+    script_.cpus = script_.ranks;
+    read("cpus-per-gpu", [&](const SlurmOption& option) {
+      script_.cpus = std::max(script_.cpus, times(option.value, script_.gpus));
+    });
+    read("cpus-per-task",
+         [&](const SlurmOption& option) { script_.cpus = times(option.value, script_.ranks); });
+  }
+
+  void read_memory(const std::string& name, int count) {
+    read(name, [&](const SlurmOption& option) {
+      const Bytes each = parse_size(parse_integer(option.value) ? option.value + "M" : option.value);
+      script_.memory = total_memory(each, count);
+      if (each > Bytes{}) return;
+      not_carried(report_, option.line, option.written,
+                  "it means a whole node; the budget is learned instead, unless you set `memory`");
+    });
+  }
+
+  void read_logs(const std::string& job_name) {
+    read("output", [&](const SlurmOption& option) {
+      script_.log = log_pattern(option.value, job_name);
+      script_.log_line = option.line;
+    });
+    read("error", [&](const SlurmOption& option) {
+      if (option.value == text("output")) return;
+      not_carried(report_, option.line, option.written, "a task's output and errors go to one log");
+    });
+  }
+
+  workflow::Report& report_;
+  std::map<std::string, SlurmOption> options_;
+  ArrayScript script_{.scheduler = "slurm"};
+};
+
+}  // namespace
+
+ArrayScript read_slurm_script(const std::vector<Directive>& directives, const std::string& default_name,
+                              workflow::Report& report) {
+  SlurmReader reader(report);
+  for (const auto& directive : directives) {
+    for (const auto& option : slurm_options(directive)) reader.add(option);
+  }
+  return reader.finish(default_name);
+}
+
+}  // namespace packrun::import

@@ -1,1 +1,0 @@
-packrun_part(jobs USES batch state)

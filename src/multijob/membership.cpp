@@ -1,0 +1,279 @@
+#include "packrun/multijob/membership.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "packrun/base/log.h"
+#include "packrun/base/text.h"
+
+namespace packrun::multijob {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPoll = 400ms;
+constexpr Duration kQuickPoll = 50ms;
+/// An entry that stays unreadable this long is damaged, not merely being written.
+constexpr Duration kWritingAnEntry = 5s;
+
+}  // namespace
+
+std::string describe(const store::RunOwner& owner) {
+  const std::string host = printable(owner.process.host);
+  return owner.job.empty() ? fmt::format("process {} on {}", owner.process.pid, host)
+                           : fmt::format("job {} on {}", printable(owner.job), host);
+}
+
+/// One visit to the state folder.
+struct Membership::Exchange {
+  struct Read {
+    RunId run{};
+    std::uint64_t offset = 0;
+    std::uint64_t seen = 0;
+    std::vector<store::Record> records;
+    bool planned = false;
+  };
+
+  int epoch = 0;
+  bool first = false;
+  bool keeps_records = false;
+  bool subject_is_gone = false;
+  std::uint64_t tail = 0;
+  std::vector<Read> reads;
+  std::optional<Claim> proposal;
+  bool tried = false;
+  bool won = false;
+  ClaimLog::Page page;
+};
+
+Membership::Membership(store::Disk& disk, AsyncRunner& errands, store::JournalWriter& journal, Member self,
+                       const store::History& history, IsGone is_gone)
+    : disk_(&disk),
+      errands_(&errands),
+      journal_(&journal),
+      self_(std::move(self)),
+      is_gone_(std::move(is_gone)) {
+  note_history(history);
+}
+
+void Membership::note_history(const store::History& history) {
+  floor_ = (history.generation | 1U) + 1;
+  for (const store::RunHistory& run : history.runs)
+    in_history_[run.started.run] = {run.journal_read, run.planned};
+}
+
+void Membership::listen(const store::History& history, Listener listener) {
+  note_history(history);
+  listener_ = std::move(listener);
+  ++epoch_;
+  for (auto& [run, peer] : peers_) peer.offset = in_history_[run].first;
+  next_poll_ = {};
+}
+
+bool Membership::is_caught_up() const {
+  return started_ && std::all_of(peers_.begin(), peers_.end(), [](const auto& entry) {
+           return entry.second.offset >= entry.second.required;
+         });
+}
+
+std::optional<Member> Membership::seen_alive(Instant since) const {
+  for (const auto& [run, peer] : peers_) {
+    if (claims_.has(run) && peer.is_alive && peer.planned && !peer.gone && peer.heard_at >= since) {
+      return peer.member;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Membership::left_properly(RunId run) const {
+  const auto found = peers_.find(run);
+  return found != peers_.end() && found->second.left;
+}
+
+Instant Membership::advance(Instant now) {
+  if (left_) return Instant::max();
+  if (!busy_) look_for_dead(now);
+  if (!busy_ && now >= next_poll_) exchange(std::nullopt, {});
+  return busy_ ? Instant::max() : next_poll_;
+}
+
+void Membership::look_for_dead(Instant now) {
+  for (auto& [run, peer] : peers_) {
+    if (!claims_.has(run)) continue;
+    const Duration silence = now - peer.heard_at;
+    const Duration lease = peer.member.lease;
+    if (!entered_ ? !peer.is_alive || silence > lease / 4 : silence > std::min<Duration>(lease / 2, 10s)) {
+      ask_about(peer, now);
+    }
+    if ((peer.gone || silence > 2 * lease) && can_propose()) {
+      const auto say = [who = describe(peer.member.owner), gone = peer.gone, lease](bool won) {
+        if (!won) return;
+        log::info(gone ? fmt::format("The run of {} died; taking over its tasks", who)
+                       : fmt::format("The run of {} has been silent for {}; taking over its tasks", who,
+                                     to_string(2 * lease)));
+      };
+      return propose({.kind = Claim::Kind::evict, .member = {.run = run}}, say);
+    }
+    if (silence > std::min<Duration>(lease / 2, 10s) && !peer.gone &&
+        !std::exchange(peer.said_waiting, true)) {
+      log::info(
+          fmt::format("The run of {} is silent, but may be alive; waiting up to {} for its lease to end",
+                      describe(peer.member.owner), to_string(2 * lease - silence)));
+    }
+  }
+}
+
+void Membership::ask_about(Peer& peer, Instant now) {
+  const Duration between = std::min<Duration>(peer.member.lease / 4, entered_ ? 20s : 5s);
+  if (peer.gone || peer.asking || (peer.asked_at && now < *peer.asked_at + between)) return;
+  peer.asking = true;
+  peer.asked_at = now;
+  errands_->run(
+      IoQueue::queries, [is_gone = is_gone_, owner = peer.member.owner] { return is_gone(owner); },
+      [this, run = peer.member.run](bool gone) {
+        if (const auto found = peers_.find(run); found != peers_.end()) {
+          found->second.asking = false;
+          found->second.gone = gone;
+        }
+      });
+}
+
+void Membership::propose(Claim claim, std::function<void(bool)> then) {
+  ensure(can_propose(), "one entry is proposed at a time");
+  claim.author = self_.run;
+  claim.generation = std::max(claims_.generation() + 2, floor_);
+  if (claim.kind == Claim::Kind::create || claim.kind == Claim::Kind::join) claim.member = self_;
+  exchange(std::move(claim), std::move(then));
+}
+
+void Membership::exchange(std::optional<Claim> proposal, std::function<void(bool)> then) {
+  busy_ = true;
+  Exchange plan{.epoch = epoch_, .first = !started_, .keeps_records = listener_.has_value(), .tail = tail_};
+  const bool evicts = proposal && proposal->kind == Claim::Kind::evict;
+  // A claim is in a race, so it does not stop to read journals.
+  for (const auto& [run, peer] : peers_) {
+    const bool is_subject = evicts && proposal->member.run == run;
+    if (is_subject) plan.subject_is_gone = peer.gone;
+    if (proposal ? is_subject : claims_.has(run) || peer.offset < peer.required) {
+      plan.reads.push_back({run, peer.offset, peer.seen});
+    }
+  }
+  plan.proposal = std::move(proposal);
+  errands_->run(
+      IoQueue::journal,
+      [plan = std::move(plan), disk = disk_, journal = journal_]() mutable {
+        carry_out(plan, *disk, *journal);
+        return std::move(plan);
+      },
+      [this, then = std::move(then)](Exchange&& done) {
+        busy_ = false;
+        take_in(done);
+        if (then) then(done.won);
+      });
+}
+
+void Membership::carry_out(Exchange& exchange, store::Disk& disk, store::JournalWriter& journal) {
+  for (Exchange::Read& read : exchange.reads) {
+    Diagnostics reported_by_the_fold;
+    const auto visit = [&](store::Record&& record) {
+      read.planned = read.planned || std::holds_alternative<record::Planned>(record);
+      if (exchange.keeps_records) read.records.push_back(std::move(record));
+    };
+    read.offset = store::read_journal(disk, read.run, read.offset, visit, reported_by_the_fold);
+  }
+  const ClaimLog claims(disk);
+  if (exchange.proposal) {
+    using Kind = Claim::Kind;
+    Claim& claim = *exchange.proposal;
+    exchange.tried = true;
+    if (claim.kind == Kind::share || claim.kind == Kind::release || claim.kind == Kind::leave) {
+      claim.journal_length = journal.flush();
+    } else if (claim.kind == Kind::evict) {
+      const Exchange::Read& read = exchange.reads.front();
+      claim.journal_length = read.offset;
+      exchange.tried = exchange.subject_is_gone || read.offset <= read.seen;
+    }
+    exchange.won = exchange.tried && claims.append(exchange.tail + 1, claim);
+  }
+  exchange.page =
+      exchange.first ? claims.read_current() : claims.read_after(exchange.tail + (exchange.won ? 1 : 0));
+}
+
+void Membership::take_in(Exchange& exchange) {
+  const Instant now = errands_->now();
+  for (Exchange::Read& read : exchange.reads) {
+    Peer& peer = peers_.at(read.run);
+    if (read.offset > peer.seen) {
+      peer.is_alive = peer.is_alive || peer.was_read;
+      peer.heard_at = now;
+      peer.seen = read.offset;
+      peer.said_waiting = false;
+    }
+    peer.was_read = true;
+    peer.planned = peer.planned || read.planned;
+    if (exchange.epoch != epoch_) continue;
+    peer.offset = read.offset;
+    for (store::Record& record : read.records) listener_->on_record(std::move(record));
+    // What is still missing on its own host, or after this long, was lost or removed.
+    if (peer.member.owner.process.host == self_.owner.process.host || now > peer.required_at + self_.lease) {
+      peer.required = std::min(peer.required, peer.offset);
+    }
+  }
+
+  if (exchange.won) apply(*exchange.proposal, now);
+  for (const Claim& claim : exchange.page.entries) apply(claim, now);
+  tail_ = exchange.page.after + exchange.page.entries.size();
+  const bool advanced = tail_ > exchange.tail;
+  awaits_entry_ = exchange.page.damaged || (!advanced && (awaits_entry_ || exchange.tried));
+  if (!exchange.page.damaged || advanced) damaged_since_.reset();
+  if (exchange.page.damaged && !damaged_since_) damaged_since_ = now;
+  if (damaged_since_ && now > *damaged_since_ + kWritingAnEntry) {
+    log::warning(fmt::format("{} is damaged, and is passed over", ClaimLog(*disk_).full_path(++tail_)));
+    apply({}, now);
+    damaged_since_.reset();
+  }
+  if (tail_ > exchange.tail && !damaged_since_ && exchange.page.damaged) awaits_entry_ = false;
+  started_ = true;
+
+  if (listener_) {
+    std::erase_if(peers_, [&](const auto& entry) {
+      return !claims_.has(entry.first) && entry.second.offset >= entry.second.required;
+    });
+  }
+  // Every member reads every journal, so many members must each read less often.
+  const auto crowd = static_cast<std::int64_t>(std::max<std::size_t>(claims_.size() / 8, 1));
+  const bool waits = awaits_entry_ || !is_caught_up() || !entered_ || exchange.epoch != epoch_;
+  const Instant next = now + std::min((waits ? kQuickPoll : kPoll) * crowd, self_.lease / 4);
+  next_poll_ = exchange.proposal ? std::min(next_poll_, next) : next;
+  if (!is_caught_up() && advanced) next_poll_ = now;
+}
+
+void Membership::apply(const Claim& claim, Instant now) {
+  using Kind = Claim::Kind;
+  const std::vector<TaskNames> changed = claims_.apply(claim);
+  if (claim.author == self_.run && claim.kind != Kind::evict) {
+    own_generation_ = claims_.generation();
+    entered_ = true;
+    left_ = claim.kind == Kind::leave;
+  } else if (claim.kind == Kind::create || claim.kind == Kind::join) {
+    const auto [offset, planned] = in_history_[claim.author];
+    peers_[claim.author] = {
+        .member = claim.member, .offset = offset, .seen = offset, .heard_at = now, .planned = planned};
+  }
+  if (const auto author = peers_.find(claim.author); author != peers_.end()) author->second.heard_at = now;
+
+  const RunId subject = claim.kind == Kind::evict ? claim.member.run : claim.author;
+  if (claim.kind == Kind::evict) dead_.push_back(subject);
+  if (const auto found = peers_.find(subject); found != peers_.end()) {
+    Peer& peer = found->second;
+    peer.left = claim.kind == Kind::leave;
+    if (claim.journal_length > peer.required) {
+      peer.required = claim.journal_length;
+      peer.required_at = now;
+    }
+  }
+  if (listener_ && !changed.empty()) listener_->on_holders(changed);
+}
+
+}  // namespace packrun::multijob

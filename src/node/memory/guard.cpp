@@ -1,0 +1,87 @@
+#include "packrun/node/guard.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <tuple>
+
+namespace packrun::node::guard {
+namespace {
+
+using namespace std::chrono_literals;
+
+Bytes unowned_excess(const MemorySnapshot& node) {
+  return std::max(Bytes{}, node.unowned - protocol::memory_reserve(node.limit));
+}
+
+bool over_budget(const SlotMemory& holder) { return holder.used > holder.budget; }
+
+}  // namespace
+
+Bytes kill_threshold(Bytes limit) { return limit - protocol::reaction_margin(limit); }
+
+Duration sampling_interval(Bytes headroom, int cpus) {
+  // One process was measured at 7G a second with huge pages. Many are held back by memory bandwidth.
+  const Bytes each_second = gib(std::clamp<std::int64_t>(std::int64_t{8} * cpus, 8, 64));
+  return std::clamp<Duration>(from_seconds(headroom / each_second), 1ms, 1s);
+}
+
+Bytes used(const MemorySnapshot& node) {
+  Bytes total = node.unowned;
+  for (const SlotMemory& holder : node.slots) total += holder.used;
+  return total;
+}
+
+Bytes excess(const MemorySnapshot& node) {
+  Bytes total = unowned_excess(node);
+  for (const SlotMemory& holder : node.slots) total += std::max(Bytes{}, holder.used - holder.budget);
+  return total;
+}
+
+bool has_room(const MemorySnapshot& node, SlotId slot, Bytes budget) {
+  Bytes counted = unowned_excess(node) + budget;
+  bool empty = true;
+  for (const SlotMemory& holder : node.slots) {
+    if (holder.slot == slot) continue;
+    counted += std::max(holder.budget, holder.used);
+    empty = false;
+  }
+  return empty || counted <= node.limit - protocol::memory_reserve(node.limit);
+}
+
+std::vector<Victim> choose_victims(const MemorySnapshot& node) {
+  Bytes to_free = node.unowned - kill_threshold(node.limit);
+  for (const SlotMemory& holder : node.slots) {
+    if (!holder.leaving) to_free += holder.used;
+  }
+  if (to_free <= Bytes{}) return {};
+
+  std::vector<SlotMemory> chosen;
+  for (const SlotMemory& holder : node.slots) {
+    if (!holder.leaving && holder.used > Bytes{}) chosen.push_back(holder);
+  }
+  std::sort(chosen.begin(), chosen.end(), [](const SlotMemory& a, const SlotMemory& b) {
+    return std::tuple(!over_budget(a), a.work, b.used, a.slot) <
+           std::tuple(!over_budget(b), b.work, a.used, b.slot);
+  });
+  std::size_t count = 0;
+  while (count < chosen.size() && to_free > Bytes{}) to_free -= chosen[count++].used;
+
+  std::vector<Victim> victims;
+  const bool alone = node.slots.size() == 1;
+  while (count > 0) {
+    const SlotMemory& holder = chosen[--count];
+    // A later, larger choice may have made this one needless.
+    if (to_free + holder.used <= Bytes{}) {
+      to_free += holder.used;
+      continue;
+    }
+    const protocol::Ending ending =
+        alone || over_budget(holder) ? protocol::Ending::memory_stop : protocol::Ending::crowded_out;
+    victims.push_back({.slot = holder.slot, .ending = ending, .alone = alone});
+  }
+  std::reverse(victims.begin(), victims.end());
+  return victims;
+}
+
+}  // namespace packrun::node::guard

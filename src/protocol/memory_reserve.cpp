@@ -1,0 +1,17 @@
+#include "packrun/protocol/memory_reserve.h"
+
+#include <algorithm>
+
+namespace packrun::protocol {
+
+Bytes reaction_margin(Bytes limit) {
+  return std::min(std::clamp(limit / 32, mib(16), mib(128) + limit / 256), limit / 6);
+}
+
+Bytes memory_reserve(Bytes limit) {
+  // This share covers the rank, its launcher and its keepers.
+  const Bytes own_share = std::min(std::clamp(limit / 32, mib(32), mib(192) + limit / 512), limit / 3);
+  return reaction_margin(limit) + own_share;
+}
+
+}  // namespace packrun::protocol

@@ -1,0 +1,1 @@
+packrun_part(resume USES scheduler store)

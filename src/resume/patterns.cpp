@@ -1,0 +1,63 @@
+#include "packrun/resume/patterns.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "packrun/base/text.h"
+
+namespace packrun::resume {
+
+Patterns::Patterns(std::string flag, std::vector<std::string> patterns)
+    : flag_(std::move(flag)), patterns_(std::move(patterns)), used_(patterns_.size()) {}
+
+bool Patterns::match(const graph::TaskCatalog& catalog, TaskId task) {
+  if (patterns_.empty()) return false;
+  const std::string name = catalog.name(task);
+  bool any = false;
+  for (std::size_t i = 0; i < patterns_.size(); ++i) {
+    const std::string& pattern = patterns_[i];
+    // A name with brackets in it is not a wildcard that matches itself.
+    if (pattern.empty() || pattern == catalog.step(task.step).name || pattern == name ||
+        wildcard_match(pattern, name)) {
+      any = used_[i] = true;
+    }
+  }
+  return any;
+}
+
+bool Patterns::may_match_after(const graph::TaskCatalog& catalog, TaskId reading) {
+  const graph::GraphStep& reader = catalog.step(reading.step);
+  bool any = false;
+  for (const graph::GraphStep& stage : catalog.steps()) {
+    if (stage.expands || std::count(stage.sets.begin(), stage.sets.end(), reader.expands) == 0) continue;
+    std::string start = stage.name + '/';
+    if (stage.each.size() == 1 && !reader.each.empty()) start += catalog.item(reading) + '/';
+    for (std::size_t i = 0; i < patterns_.size(); ++i) {
+      const std::string& pattern = patterns_[i];
+      const std::string literal = pattern.substr(0, pattern.find_first_of("*?["));
+      if (pattern.empty() || pattern == stage.name || literal.starts_with(start) ||
+          (literal != pattern && start.starts_with(literal))) {
+        any = used_[i] = true;
+      }
+    }
+  }
+  return any;
+}
+
+void Patterns::report_unused(const graph::TaskCatalog& catalog, Diagnostics& problems) const {
+  std::vector<std::string> steps;
+  for (const workflow::Step& step : catalog.workflow().steps) steps.push_back(step.name());
+  for (std::size_t i = 0; i < patterns_.size(); ++i) {
+    const std::string& pattern = patterns_[i];
+    if (used_[i] || pattern.empty() || std::count(steps.begin(), steps.end(), pattern) > 0) continue;
+    const auto meant = closest(pattern, steps);
+    problems.push_back(
+        {.problem = fmt::format("{} '{}' matches no task", flag_, printable(pattern)),
+         .fix = meant ? fmt::format("did you mean `{}`?", *meant)
+                      : fmt::format("give a step ({}), a task, or a wildcard on whole names such as '*/{}'",
+                                    join(steps, ", "), printable(pattern.substr(pattern.rfind('/') + 1)))});
+  }
+}
+
+}  // namespace packrun::resume

@@ -1,0 +1,144 @@
+#include "runtime/mpi/mpi_transport.h"
+
+#define OMPI_SKIP_MPICXX 1
+#define MPICH_SKIP_MPICXX 1
+#include <mpi.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <list>
+#include <set>
+
+#include "packrun/base/error.h"
+
+namespace packrun::runtime {
+namespace {
+
+constexpr int kTag = 0;
+
+/// Kept in lists, because MPI holds the address of `bytes`.
+struct Transfer {
+  Rank peer{};
+  std::string bytes;
+  MPI_Request request = MPI_REQUEST_NULL;
+};
+
+enum class Progress { under_way, complete, failed };
+
+Progress test(Transfer& transfer) {
+  int complete = 0;
+  if (MPI_Test(&transfer.request, &complete, MPI_STATUS_IGNORE) != MPI_SUCCESS) return Progress::failed;
+  return complete != 0 ? Progress::complete : Progress::under_way;
+}
+
+}  // namespace
+
+batch::MpiFamily mpi_family() {
+#ifdef OPEN_MPI
+  return batch::MpiFamily::open_mpi;
+#else
+  return batch::MpiFamily::mpich;
+#endif
+}
+
+std::string built_with_mpiexec() { return PACKRUN_MPIEXEC; }
+
+struct MpiTransport::Impl {
+  int rank = 0;
+  int size = 0;
+  std::list<Transfer> outgoing;
+  std::list<Transfer> incoming;
+  std::set<Rank> broken;  // After one lost message, later ones would arrive out of context.
+
+  bool begin_receive() {
+    int found = 0;
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Status status;
+    if (MPI_Improbe(MPI_ANY_SOURCE, kTag, MPI_COMM_WORLD, &found, &message, &status) != MPI_SUCCESS ||
+        found == 0) {
+      return false;
+    }
+    int length = 0;
+    MPI_Get_count(&status, MPI_BYTE, &length);
+    Transfer& transfer = incoming.emplace_back();
+    transfer.peer = Rank{status.MPI_SOURCE};
+    transfer.bytes.resize(static_cast<std::size_t>(length));
+    // Not MPI_Mrecv: the sender of a long message may die halfway through it.
+    if (MPI_Imrecv(transfer.bytes.data(), length, MPI_BYTE, &message, &transfer.request) != MPI_SUCCESS) {
+      broken.insert(transfer.peer);
+      incoming.pop_back();
+    }
+    return true;
+  }
+};
+
+MpiTransport::MpiTransport(const Variables& settings) : impl_(std::make_unique<Impl>()) {
+  const Environment before = current_environment();
+  for (const auto& [name, value] : settings) ::setenv(name.c_str(), value.c_str(), 1);
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  for (const auto& [name, value] : settings) {
+    const auto old = lookup(before, name);
+    old ? ::setenv(name.c_str(), old->c_str(), 1) : ::unsetenv(name.c_str());
+  }
+  if (provided < MPI_THREAD_SERIALIZED) {
+    throw UserError("this MPI library has no support for threads", "build packrun with another");
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(MPI_COMM_WORLD, &impl_->rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &impl_->size);
+}
+
+MpiTransport::~MpiTransport() = default;
+
+Rank MpiTransport::rank() const { return Rank{impl_->rank}; }
+int MpiTransport::size() const { return impl_->size; }
+
+void MpiTransport::send(Rank to, std::string message) {
+  ensure(message.size() <= INT_MAX, "a message is under 2G");
+  if (impl_->broken.contains(to)) return;
+  Transfer& transfer = impl_->outgoing.emplace_back(Transfer{to, std::move(message)});
+  if (MPI_Isend(transfer.bytes.data(), static_cast<int>(transfer.bytes.size()), MPI_BYTE,
+                static_cast<int>(to), kTag, MPI_COMM_WORLD, &transfer.request) != MPI_SUCCESS) {
+    impl_->broken.insert(to);
+    impl_->outgoing.pop_back();
+  }
+}
+
+std::vector<std::pair<Rank, std::string>> MpiTransport::receive() {
+  // A probe that finds nothing only then reads the network, so it takes two to know that nothing came.
+  for (int misses = 0; misses < 2;) misses = impl_->begin_receive() ? 0 : misses + 1;
+
+  // Each unfinished test reads the network, so a peer is asked about its oldest transfer only.
+  const auto sweep = [&](std::list<Transfer>& transfers, const auto& on_complete) {
+    std::set<Rank> waiting;
+    transfers.remove_if([&](Transfer& transfer) {
+      if (waiting.contains(transfer.peer)) return false;
+      const Progress progress = test(transfer);
+      if (progress == Progress::under_way) waiting.insert(transfer.peer);
+      if (progress == Progress::failed) impl_->broken.insert(transfer.peer);
+      if (progress == Progress::complete && !impl_->broken.contains(transfer.peer)) on_complete(transfer);
+      return progress != Progress::under_way;
+    });
+  };
+  std::vector<std::pair<Rank, std::string>> arrived;
+  sweep(impl_->outgoing, [](const Transfer&) {});
+  sweep(impl_->incoming,
+        [&](Transfer& transfer) { arrived.emplace_back(transfer.peer, std::move(transfer.bytes)); });
+  return arrived;
+}
+
+void MpiTransport::finalize() {
+  for (Transfer& transfer : impl_->outgoing) MPI_Request_free(&transfer.request);
+  MPI_Finalize();
+}
+
+void MpiTransport::abort(int status) {
+  MPI_Abort(MPI_COMM_WORLD, status);
+  ::_exit(status);
+}
+
+}  // namespace packrun::runtime

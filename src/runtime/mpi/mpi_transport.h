@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "packrun/base/environment.h"
+#include "packrun/batch/launch.h"
+
+namespace packrun::runtime {
+
+enum class Rank : int {};
+constexpr Rank kMasterRank{0};
+
+batch::MpiFamily mpi_family();
+/// The `mpiexec` that was found when packrun was built.
+std::string built_with_mpiexec();
+
+/// Strings between ranks, in order between any two. Every use of MPI is here. No call but the
+/// constructor and finalize() waits for another rank. One thread at a time may call.
+class MpiTransport {
+ public:
+  /// Calls MPI_Init, with `settings` in the environment for that long.
+  explicit MpiTransport(const Variables& settings);
+  ~MpiTransport();
+
+  Rank rank() const;
+  int size() const;
+
+  /// A message to a dead rank is dropped, or stays on its way for ever.
+  void send(Rank to, std::string message);
+  /// Moves sends along, and returns what has arrived.
+  std::vector<std::pair<Rank, std::string>> receive();
+
+  /// May hang if a rank is dead.
+  void finalize();
+  /// Asks the launcher to end all ranks.
+  [[noreturn]] static void abort(int status);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace packrun::runtime

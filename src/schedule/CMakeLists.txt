@@ -1,1 +1,0 @@
-packrun_part(schedule USES workflow)

@@ -1,0 +1,212 @@
+#include "packrun/simulate/recorded_workload.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace packrun::simulate {
+namespace {
+
+/// What packrun takes to start a task and to hear of its end.
+constexpr Duration kOverhead = std::chrono::milliseconds{1};
+
+bool was_cut_short(protocol::Ending ending) {
+  return ending == protocol::Ending::interrupted || ending == protocol::Ending::lost;
+}
+
+/// Values for what a step draws from the variables of items that do not exist yet.
+Variables stand_in_variables(const workflow::Workflow& workflow) {
+  Variables variables;
+  for (const workflow::Step& step : workflow.steps) {
+    for (const auto& [key, text] : step.item_resources) {
+      const char* value = key.ends_with("pus") ? "1" : key.starts_with("time") ? "1h" : "1G";
+      for (const std::string& name : names_in(text)) {
+        if (!workflow.environment.contains(name)) variables.emplace_back(name, value);
+      }
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+RecordedWorkload::RecordedWorkload(const workflow::Workflow& workflow, const store::History& history,
+                                   const resume::PlanInput& outset, Duration assumed_time)
+    : workflow_(&workflow), history_(&history), outset_(&outset), assumed_time_(assumed_time) {
+  for (const workflow::Step& step : workflow.steps) {
+    StepState& state = steps_.emplace_back();
+    state.history = history.find_step(step.name());
+    if (state.history != nullptr) gather_successes(state, step.command.resumable);
+  }
+}
+
+void RecordedWorkload::gather_successes(StepState& state, bool resumable) const {
+  const auto& attempts = history_->attempts;
+  for (std::uint32_t row = 0; row < state.history->tasks.size(); ++row) {
+    std::uint32_t at = state.history->tasks[row].last;
+    while (at != store::kNone && attempts[at].ending != protocol::Ending::done) at = attempts[at].previous;
+    if (at == store::kNone) continue;
+    const store::AttemptRow& done = attempts[at];
+    TaskProfile conduct{
+        .length = done.elapsed,
+        .peak = done.peak,
+        .busy_cpus = to_seconds(done.cpu_time) / to_seconds(std::max(done.elapsed, kOverhead)),
+        .input = done.fingerprint.inputs.size};
+    for (at = done.previous; resumable && at != store::kNone && was_cut_short(attempts[at].ending);
+         at = attempts[at].previous) {
+      conduct.length += attempts[at].elapsed;
+    }
+    state.successes.push_back({conduct, row});
+  }
+  std::ranges::stable_sort(state.successes, {}, [](const Success& each) { return each.conduct.input; });
+  state.by_row.assign(state.history->tasks.size(), store::kNone);
+  for (std::uint32_t place = 0; place < state.successes.size(); ++place) {
+    state.by_row[state.successes[place].row] = place;
+  }
+}
+
+Prediction RecordedWorkload::predict(const Shape& shape) {
+  graph::TaskGraph& graph = graph_.emplace(*outset_->graph);
+  scheduler::UsageEstimator model = outset_->estimator;
+  spent_.clear();
+  guessed_sets_.clear();
+  largest_ = {};
+  for (StepState& state : steps_) {
+    state.figures = {};
+    state.total_time = {};
+  }
+  Prediction prediction = simulate::predict(graph, model, *this, shape);
+  // Those that never ran count too, since a larger job would run them.
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    for (TaskId task{id_at<StepId>(step), 0}; task.index < graph.catalog().size(task.step); ++task.index) {
+      if (graph.phase(task) != graph::TaskPhase::done) note_figures(task);
+    }
+  }
+  return prediction;
+}
+
+std::vector<StepStats> RecordedWorkload::steps() const {
+  std::vector<StepStats> all;
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    const StepState& state = steps_[step];
+    if (state.figures.tasks == 0) continue;
+    all.push_back(state.figures);
+    all.back().name = workflow_->steps[step].name();
+    all.back().mean_time = state.total_time / state.figures.tasks;
+  }
+  return all;
+}
+
+const graph::TaskCatalog& RecordedWorkload::catalog() const {
+  if (!graph_) broken("a script is asked only during a prediction");
+  return graph_->catalog();
+}
+
+const RecordedWorkload::Success* RecordedWorkload::own_success(TaskId task) const {
+  const StepState& state = steps_[index_of(task.step)];
+  if (state.successes.empty()) return nullptr;
+  const auto row = state.history->items.find(catalog().item(task));
+  return row && state.by_row[*row] != store::kNone ? &state.successes[state.by_row[*row]] : nullptr;
+}
+
+Bytes RecordedWorkload::input(TaskId task) {
+  if (workflow_->step(task.step).command.inputs.empty()) return {};
+  if (const Success* own = own_success(task)) return own->conduct.input;
+  const auto [entry, is_new] = inputs_.try_emplace(catalog().name(task));
+  if (is_new) entry->second = outset_->measure_inputs(catalog(), task);
+  return entry->second;
+}
+
+TaskProfile RecordedWorkload::whole_conduct(TaskId task, const workflow::DeclaredResources& needs) {
+  if (const Success* own = own_success(task)) return own->conduct;
+  const std::vector<Success>& known = steps_[index_of(task.step)].successes;
+  const Bytes size = input(task);
+  if (known.empty()) {
+    const Bytes peak = needs.memory.value_or(needs.memory_hint.value_or(Bytes{}));
+    return {.length = needs.time.value_or(assumed_time_),
+            .peak = std::min(peak, needs.max_memory.value_or(peak)),
+            .busy_cpus = static_cast<double>(needs.cpus),
+            .input = size};
+  }
+
+  // Inputs that do not exist yet say nothing, and among equals each stands in as often as the others.
+  const auto input_of = [](const Success& each) { return each.conduct.input; };
+  auto first = known.begin();
+  auto last = known.end();
+  if (size > Bytes{}) {
+    auto nearest = std::ranges::lower_bound(known, size, {}, input_of);
+    if (nearest == last || (nearest != first && size - input_of(nearest[-1]) < input_of(*nearest) - size))
+      --nearest;
+    first = std::ranges::lower_bound(known, input_of(*nearest), {}, input_of);
+    last = std::ranges::upper_bound(known, input_of(*nearest), {}, input_of);
+  }
+  TaskProfile conduct = first[task.index % (last - first)].conduct;
+  if (size == Bytes{}) return conduct;
+
+  const scheduler::UsageEstimator& model = outset_->estimator;
+  const double here = to_seconds(model.duration(task.step, size).value_or(kOverhead) + kOverhead);
+  const double there = to_seconds(model.duration(task.step, conduct.input).value_or(kOverhead) + kOverhead);
+  conduct.length = from_seconds(to_seconds(conduct.length) * here / there);
+  conduct.peak = conduct.peak.scaled(model.budget(task.step, {}, size).memory /
+                                     model.budget(task.step, {}, conduct.input).memory);
+  conduct.input = size;
+  return conduct;
+}
+
+TaskProfile RecordedWorkload::profile(NodeId /*node*/, const order::Start& start) {
+  const TaskId task = start.attempt.task;
+  TaskProfile conduct = whole_conduct(task, catalog().declared_resources(task));
+  if (const auto spent = spent_.find(task); spent != spent_.end()) conduct.length -= spent->second;
+  conduct.length = std::max(conduct.length, Duration{}) + kOverhead;
+  if (conduct.peak > start.reservation.memory) conduct.rise = conduct.length / 2;
+  return conduct;
+}
+
+void RecordedWorkload::settled(const scheduler::Attempt& attempt) {
+  const TaskId task = attempt.id.task;
+  if (attempt.disposition == scheduler::Disposition::done) return note_figures(task);
+  if (workflow_->step(task.step).command.resumable && was_cut_short(attempt.ended.ending)) {
+    spent_[task] += attempt.ended.elapsed;
+  }
+}
+
+void RecordedWorkload::note_figures(TaskId task) {
+  const workflow::DeclaredResources needs = catalog().declared_resources(task);
+  const TaskProfile conduct = whole_conduct(task, needs);
+  StepState& state = steps_[index_of(task.step)];
+  const auto source = [&](bool declared) {
+    return !state.successes.empty() ? Source::recorded : declared ? Source::declared : Source::assumed;
+  };
+  ++state.figures.tasks;
+  state.total_time += conduct.length;
+  state.figures.largest_peak = std::max(state.figures.largest_peak, conduct.peak);
+  state.figures.time_source = source(needs.time.has_value());
+  state.figures.memory_source = source(needs.memory || needs.memory_hint);
+  largest_ = {std::max(largest_.cpus, needs.cpus),
+              std::max({largest_.memory, conduct.peak, needs.memory.value_or(Bytes{})}),
+              std::max(largest_.gpus, needs.gpus)};
+}
+
+std::vector<workflow::Item> RecordedWorkload::expand(TaskId reading) {
+  const auto set = catalog().step(reading.step).expands;
+  if (!set) broken("only a reading reads");
+  const std::string& name = workflow_->set(*set).name;
+  const std::string parent = catalog().item(reading);
+  const auto& recorded = history_->items_read;
+  if (const auto own = recorded.find({name, parent}); own != recorded.end()) return own->second.items;
+
+  const auto child_id = [&](std::string_view id) {
+    return (parent.empty() ? "" : parent + "/") + std::string(id);
+  };
+  if (const auto other = recorded.lower_bound({name, ""});
+      other != recorded.end() && other->first.first == name) {
+    std::vector<workflow::Item> items = other->second.items;
+    for (workflow::Item& item : items) item.id = child_id(item.id);
+    return items;
+  }
+  if (std::ranges::find(guessed_sets_, name) == guessed_sets_.end()) guessed_sets_.push_back(name);
+  Variables variables = stand_in_variables(*workflow_);
+  std::erase_if(variables, [&](const auto& variable) { return !variable.first.starts_with(name + "_"); });
+  return {{child_id("1"), variables}};
+}
+
+}  // namespace packrun::simulate

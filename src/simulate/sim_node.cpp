@@ -1,0 +1,306 @@
+#include "packrun/simulate/sim_node.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "packrun/base/overloaded.h"
+
+namespace packrun::simulate {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kConfirmation = 250ms;
+
+/// What packrun itself holds on the node.
+Bytes own_memory(Bytes limit) { return std::min(mib(16), protocol::memory_reserve(limit) / 2); }
+
+Bytes most_for(Bytes budget, const TaskProfile& conduct) { return std::max(budget, conduct.peak); }
+
+/// When the attempt ends of itself or by its own limits, and as what.
+std::pair<Duration, protocol::Ending> own_end(const order::Start& start, const TaskProfile& conduct) {
+  std::pair end{conduct.length, conduct.ending};
+  if (start.timeout && *start.timeout < end.first) end = {*start.timeout, protocol::Ending::timed_out};
+  if (start.max_memory && conduct.peak > *start.max_memory) {
+    const Duration passes = from_seconds(to_seconds(conduct.rise) * (*start.max_memory / conduct.peak));
+    if (passes <= end.first) end = {passes, protocol::Ending::over_max_memory};
+  }
+  return end;
+}
+
+}  // namespace
+
+protocol::NodeInfo node_of(std::string name, const Resources& size, Bytes device_memory) {
+  protocol::NodeInfo info{.name = std::move(name),
+                          .cpus = size.cpus,
+                          .memory_limit = size.memory,
+                          .memory = size.memory - protocol::memory_reserve(size.memory)};
+  for (int device = 0; device < size.gpus; ++device) {
+    info.devices.push_back({.id = std::to_string(device), .memory = device_memory});
+  }
+  return info;
+}
+
+SimNode::SimNode(NodeId id, const protocol::NodeInfo& info, EventQueue& timeline, Host& host,
+                 std::optional<Duration> heartbeat)
+    : id_(id), limit_(info.memory_limit), timeline_(&timeline), host_(&host), heartbeat_(heartbeat) {}
+
+void SimNode::handle(protocol::Order&& order) {
+  if (dead_) return;
+  std::visit(Overloaded{
+                 [&](order::Prepare& prepare) { on_prepare(prepare); },
+                 [&](order::Start& start) { on_start(std::move(start)); },
+                 [&](order::Revoke& revoke) {
+                   const auto found = slots_.find(revoke.slot);
+                   if (found != slots_.end()) return_queued(found->second, 1);
+                 },
+                 [&](order::Stop& stop) { on_stop(stop); },
+                 [&](order::Retire& retire) {
+                   if (auto gone = slots_.extract(retire.slot)) release(gone.mapped());
+                   host_->report(id_, report::Retired{retire.slot});
+                 },
+                 [&](order::Renew& renewal) {
+                   if (!lapsed_ || renewal.is_fresh(timeline_->now(), lease_)) renew();
+                 },
+                 [&](order::Finish&) {
+                   crash();
+                   host_->report(id_, report::Finished{});
+                 },
+             },
+             order);
+}
+
+void SimNode::signal_tasks() {
+  for (const SlotId id : busy_slots()) {
+    Slot& slot = slots_.at(id);
+    if (slot.ending != protocol::Ending::interrupted)
+      end_at(id, slot, timeline_->now(), protocol::Ending::done);
+  }
+}
+
+void SimNode::signal_rank(int signal) {
+  if (dead_) return;
+  signalled_ = true;
+  host_->report(id_, report::Signalled{signal});
+  for (auto& [id, slot] : slots_) return_queued(slot, 1);
+}
+
+void SimNode::crash() {
+  dead_ = true;
+  for (const SlotId id : busy_slots()) host_->end(id_, slots_.at(id).queue.front(), false);
+  slots_.clear();
+}
+
+void SimNode::on_prepare(const order::Prepare& prepare) {
+  for (const protocol::StepCommand& step : prepare.steps) persistent_.push_back(step.persistent);
+  lease_ = prepare.lease;
+  renew();
+  host_->report(id_, report::Ready{});
+  if (heartbeat_) beat();
+}
+
+void SimNode::on_start(order::Start&& start) {
+  const SlotId id = start.slot;
+  Slot& slot = slots_[id];
+  slot.queue.push_back(std::move(start));
+  if (slot.queue.size() == 1) begin_next(id);
+}
+
+void SimNode::on_stop(const order::Stop& stop) {
+  const auto found = slots_.find(stop.slot);
+  if (found == slots_.end() || found->second.queue.empty()) return;
+  Slot& slot = found->second;
+  return_queued(slot, 1);
+  const Instant exits = timeline_->now() + std::min(stop.grace, slot.conduct.stop_delay);
+  end_at(stop.slot, slot, std::min(slot.ends, exits), protocol::Ending::interrupted);
+}
+
+void SimNode::renew() {
+  if (lease_ == Duration{}) return;
+  renewed_ = timeline_->now();
+  lapsed_ = false;
+  timeline_->after(lease_, [this] {
+    if (timeline_->now() < renewed_ + lease_) return;
+    lapsed_ = true;
+    for (const SlotId id : busy_slots()) end_running(id, protocol::Ending::lost);
+  });
+}
+
+void SimNode::beat() {
+  if (dead_ || !heartbeat_) return;
+  send_usage();
+  timeline_->after(*heartbeat_, [this] { beat(); });
+}
+
+void SimNode::begin_next(SlotId id) {
+  Slot& slot = slots_.at(id);
+  if (!slot.queue.empty() &&
+      (signalled_ || lapsed_ || !has_room(id, slot.queue.front().reservation.memory))) {
+    send_usage();
+    return_queued(slot, 0);
+  }
+  if (slot.queue.empty()) {
+    if (slot.budget == Bytes{}) slots_.erase(id);
+    return;
+  }
+
+  const order::Start& start = slot.queue.front();
+  release(slot);
+  slot.conduct = host_->begin(id_, start);
+  slot.budget = start.reservation.memory;
+  slot.began = timeline_->now();
+  most_ += most_for(slot.budget, slot.conduct);
+  const auto [length, ending] = own_end(start, slot.conduct);
+  end_at(id, slot, slot.began + length, ending);
+  host_->report(id_, report::Began{id, start.attempt, WallTime{slot.began.time_since_epoch()}});
+  if (slot.conduct.rise > Duration{} || slot.conduct.peak > slot.budget) look_in({});
+}
+
+void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending ending) {
+  slot.ends = when;
+  slot.ending = ending;
+  timeline_->after(when - timeline_->now(), [this, id] {
+    const auto found = slots_.find(id);
+    if (found == slots_.end() || found->second.queue.empty()) return;
+    if (found->second.ends == timeline_->now()) end_running(id, found->second.ending);
+  });
+}
+
+void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
+  Slot& slot = slots_.at(id);
+  const order::Start& start = slot.queue.front();
+  const Duration elapsed = timeline_->now() - slot.began;
+  const bool done = ending == protocol::Ending::done;
+  host_->end(id_, start,
+             done && slot.conduct.ending == protocol::Ending::done && elapsed >= slot.conduct.length);
+  host_->report(id_, report::Ended{.slot = id,
+                                   .attempt = start.attempt,
+                                   .ending = ending,
+                                   .exit_code = done ? 0 : 1,
+                                   .reason = done ? "" : "as simulated",
+                                   .elapsed = elapsed,
+                                   .cpu_time = from_seconds(to_seconds(elapsed) * slot.conduct.busy_cpus),
+                                   .peak = used_by(slot),
+                                   .alone = alone,
+                                   .inputs = {.size = slot.conduct.input}});
+  unconfirmed_.push_back(timeline_->now());
+  if (unconfirmed_.size() == 1) timeline_->after(kConfirmation, [this] { confirm(); });
+
+  const bool process_stays =
+      persistent_[index_of(start.attempt.task.step)] && (done || ending == protocol::Ending::failed);
+  if (!process_stays) release(slot);
+  slot.queue.erase(slot.queue.begin());
+  begin_next(id);
+}
+
+void SimNode::return_queued(Slot& slot, std::size_t kept) {
+  for (std::size_t place = kept; place < slot.queue.size(); ++place) {
+    host_->report(id_, report::Returned{slot.queue[place].slot, slot.queue[place].attempt});
+  }
+  slot.queue.resize(std::min(kept, slot.queue.size()));
+}
+
+void SimNode::release(Slot& slot) {
+  most_ -= most_for(slot.budget, slot.conduct);
+  slot.budget = {};
+  slot.conduct = {};
+  if (excess_told_ > Bytes{}) look_in({});
+}
+
+std::vector<SlotId> SimNode::busy_slots() const {
+  std::vector<SlotId> busy;
+  for (const auto& [id, slot] : slots_) {
+    if (!slot.queue.empty()) busy.push_back(id);
+  }
+  return busy;
+}
+
+void SimNode::confirm() {
+  if (dead_ || signalled_) return;
+  const Instant now = timeline_->now();
+  for (; !unconfirmed_.empty() && unconfirmed_.front() + kConfirmation <= now; unconfirmed_.pop_front()) {
+    ++confirmed_;
+  }
+  host_->report(id_, report::Confirmed{confirmed_});
+  if (!unconfirmed_.empty()) timeline_->after(kConfirmation, [this] { confirm(); });
+}
+
+Bytes SimNode::used_by(const Slot& slot) const {
+  const Duration age = timeline_->now() - slot.began;
+  if (slot.queue.empty() || age >= slot.conduct.rise) return slot.conduct.peak;
+  return slot.conduct.peak.scaled(to_seconds(age) / to_seconds(slot.conduct.rise));
+}
+
+node::guard::MemorySnapshot SimNode::picture() const {
+  node::guard::MemorySnapshot node{.limit = limit_, .unowned = own_memory(limit_)};
+  node.slots.reserve(slots_.size());
+  for (const auto& [id, slot] : slots_) {
+    if (slot.budget == Bytes{}) continue;
+    const int cpus = slot.queue.empty() ? 0 : slot.queue.front().reservation.cpus;
+    node.slots.push_back({id, slot.budget, used_by(slot), (timeline_->now() - slot.began) * cpus});
+  }
+  return node;
+}
+
+bool SimNode::has_room(SlotId id, Bytes budget) const {
+  // Most starts are settled by the first test, which does not visit the slots.
+  return most_ + budget <= limit_ - protocol::memory_reserve(limit_) ||
+         node::guard::has_room(picture(), id, budget);
+}
+
+void SimNode::send_usage() {
+  const node::guard::MemorySnapshot node = picture();
+  report::Usage usage{.used = node::guard::used(node), .excess = node::guard::excess(node)};
+  for (const auto& [id, slot] : slots_) {
+    if (slot.queue.empty() || slot.budget == Bytes{}) continue;
+    usage.busy_cpus += slot.conduct.busy_cpus;
+    usage.slots.push_back({id, used_by(slot)});
+  }
+  usage.clock = timeline_->now().time_since_epoch();
+  excess_told_ = usage.excess;
+  host_->report(id_, std::move(usage));
+}
+
+void SimNode::look_in(Duration delay) {
+  const Instant when = timeline_->now() + delay;
+  if (next_look_ && *next_look_ <= when) return;
+  next_look_ = when;
+  timeline_->after(delay, [this] {
+    if (next_look_ == timeline_->now() && !dead_) look();
+  });
+}
+
+void SimNode::look() {
+  next_look_.reset();
+  const bool could_pass = most_ + own_memory(limit_) > node::guard::kill_threshold(limit_);
+  if (could_pass) {
+    for (const node::guard::Victim& victim : node::guard::choose_victims(picture())) {
+      if (!slots_.at(victim.slot).queue.empty()) {
+        end_running(victim.slot, victim.ending, victim.alone);
+      } else {
+        release(slots_.extract(victim.slot).mapped());
+      }
+    }
+  }
+  send_usage();
+
+  double growth = 0;  // Bytes a second.
+  Duration wait = Duration::max();
+  for (const auto& [id, slot] : slots_) {
+    const Duration rise = slot.conduct.rise;
+    if (slot.queue.empty() || timeline_->now() >= slot.began + rise) continue;
+    growth += static_cast<double>(slot.conduct.peak.count()) / to_seconds(rise);
+    wait = std::min(wait, std::max(rise / 16, std::min<Duration>(rise, 1s)));
+  }
+  if (growth == 0) return;
+  if (could_pass) {
+    // Growth only slows until the next start, so the level is not reached before this.
+    const auto headroom =
+        static_cast<double>((node::guard::kill_threshold(limit_) - node::guard::used(picture())).count());
+    wait = from_seconds(std::clamp(headroom / growth, 0.0, to_seconds(wait))) + 1ms;
+  }
+  look_in(wait);
+}
+
+}  // namespace packrun::simulate

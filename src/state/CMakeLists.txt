@@ -1,1 +1,0 @@
-packrun_part(state USES schedule LIBRARIES HDF5::HDF5)

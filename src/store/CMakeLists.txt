@@ -1,0 +1,1 @@
+packrun_part(store USES graph LIBRARIES HDF5::HDF5)

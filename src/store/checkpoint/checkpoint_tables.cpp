@@ -1,0 +1,285 @@
+#include "store/checkpoint/checkpoint_tables.h"
+
+#include <array>
+
+#include "packrun/base/encoding.h"
+#include "packrun/store/journal.h"
+#include "store/checkpoint/hdf5_table.h"
+
+namespace packrun::store {
+namespace {
+
+constexpr const char* kItemsPath = "tasks/item";
+constexpr const char* kSummaryPath = "resume/summary";
+
+constexpr std::array<std::string_view, 6> kStateWords{"pending", "running", "done",
+                                                      "failed",  "blocked", "dropped"};
+constexpr std::array<std::string_view, 11> kEndingWords{"none",
+                                                        "done",
+                                                        "failed",
+                                                        "timed_out",
+                                                        "over_max_memory",
+                                                        "memory_stop",
+                                                        "crowded_out",
+                                                        "allocation_failed",
+                                                        "gpu_memory_failed",
+                                                        "interrupted",
+                                                        "lost"};
+
+template <class Enum, std::size_t Count>
+std::string_view word_for(Enum value, const std::array<std::string_view, Count>& words) {
+  return index_of(value) < Count ? words[index_of(value)] : "unknown";
+}
+
+/// Every cell of a column is as wide as its longest, so remarks are cut. The summary has them whole.
+std::string_view remark(const History& history, TextId id) {
+  constexpr std::size_t kLongest = 256;
+  const std::string_view text = history.text(id);
+  if (text.size() <= kLongest) return text;
+  std::size_t length = kLongest;
+  while (length > 0 && (static_cast<unsigned char>(text[length]) & 0xC0U) == 0x80) --length;
+  return text.substr(0, length);
+}
+
+/// For rows with the indexes `step` and `task`.
+template <class Row>
+void add_names(hdf5::Table<Row>& table, const std::string& group, const History& history) {
+  table.text(group + "/task", [&history](const Row& row, std::string& name) -> std::string_view {
+    const StepHistory& step = history.steps[row.step];
+    name = step.name;
+    if (const auto item = step.items[row.task]; !item.empty()) name.append(1, '/').append(item);
+    return name;
+  });
+  table.text(group + "/step", [&history](const Row& row, std::string&) -> std::string_view {
+    return history.steps[row.step].name;
+  });
+  table.text(group + "/item",
+             [&history](const Row& row, std::string&) { return history.steps[row.step].items[row.task]; });
+}
+
+struct PlacedTask {
+  std::uint32_t step = 0;
+  std::uint32_t task = 0;
+  TaskRow row;
+};
+
+/// The tasks of each step in turn.
+hdf5::Table<PlacedTask> task_table(const History& history) {
+  hdf5::Table<PlacedTask> table;
+  const TaskRow& row = table.model().row;
+  add_names(table, "tasks", history);
+  table.text("tasks/state",
+             [](const PlacedTask& t, std::string&) { return word_for(t.row.state, kStateWords); });
+  table.text("tasks/reason",
+             [&history](const PlacedTask& t, std::string&) { return remark(history, t.row.reason); });
+  table.number("tasks/last_attempt", row.last);
+
+  table.number("resume/tasks/state", row.state);
+  table.number("resume/tasks/reason", row.reason);
+  table.number("resume/tasks/forced", row.forced);
+  table.number("resume/tasks/generation", row.generation);
+  table.number("resume/tasks/run", row.run);
+  table.number("resume/tasks/number", row.number);
+  table.number("resume/tasks/cause", row.cause);
+  return table;
+}
+
+hdf5::Table<AttemptRow> attempt_table(const History& history) {
+  hdf5::Table<AttemptRow> table;
+  const AttemptRow& row = table.model();
+  std::vector<std::string> run_names;
+  run_names.reserve(history.runs.size());
+  for (const RunHistory& run : history.runs) run_names.push_back(to_string(run.started.run));
+
+  add_names(table, "attempts", history);
+  table.number("attempts/attempt", row.number);
+  table.text("attempts/run",
+             [run_names](const AttemptRow& a, std::string&) -> std::string_view { return run_names[a.run]; });
+  table.text("attempts/node", [&history](const AttemptRow& a, std::string&) -> std::string_view {
+    return history.runs[a.run].nodes[a.node].name;
+  });
+  table.text("attempts/ending",
+             [](const AttemptRow& a, std::string&) { return word_for(a.ending, kEndingWords); });
+  table.number("attempts/exit_code", row.exit_code);
+  table.text("attempts/reason",
+             [&history](const AttemptRow& a, std::string&) { return remark(history, a.reason); });
+  table.text("attempts/cause",
+             [&history](const AttemptRow& a, std::string&) { return remark(history, a.cause); });
+  table.number("attempts/began_us", row.began);
+  table.number("attempts/seconds", row.elapsed);
+  table.number("attempts/cpus", row.cpus);
+  table.number("attempts/cpu_seconds", row.cpu_time);
+  table.number("attempts/memory_budget", row.budget);
+  table.number("attempts/peak_memory", row.peak);
+  table.text("attempts/gpus", [&history](const AttemptRow& a, std::string&) { return history.text(a.gpus); });
+  table.number("attempts/gpu_memory_budget", row.gpu_budget);
+  table.number("attempts/peak_gpu_memory", row.gpu_peak);
+
+  table.number("resume/attempts/step", row.step);
+  table.number("resume/attempts/task", row.task);
+  table.number("resume/attempts/previous", row.previous);
+  table.number("resume/attempts/run", row.run);
+  table.number("resume/attempts/node", row.node);
+  table.number("resume/attempts/generation", row.generation);
+  table.number("resume/attempts/ending", row.ending);
+  table.number("resume/attempts/gpus", row.gpus);
+  table.number("resume/attempts/reason", row.reason);
+  table.number("resume/attempts/cause", row.cause);
+  table.number("resume/attempts/log_kind", row.log_kind);
+  table.number("resume/attempts/log_path", row.log_path);
+  table.number("resume/attempts/log_offset", row.log_offset);
+  table.number("resume/attempts/log_length", row.log_length);
+  table.number("resume/attempts/variables_hash", row.fingerprint.variables);
+  table.number("resume/attempts/parents_hash", row.fingerprint.parents);
+  table.number("resume/attempts/input_size", row.fingerprint.inputs.size);
+  table.number("resume/attempts/input_times_hash", row.fingerprint.inputs.times);
+  table.number("resume/attempts/input_contents_hash", row.fingerprint.inputs.contents);
+  return table;
+}
+
+struct RunRow {
+  const record::RunStarted* started = nullptr;
+  WallTime began;
+  WallTime last_seen;
+  std::int32_t nodes = 0;
+  std::int32_t exit_status = -1;
+  std::uint64_t journal_read = 0;
+};
+
+/// Only for people: the summary has the runs whole.
+void write_runs(hid_t file, const History& history) {
+  hdf5::Table<RunRow> table;
+  table.text("runs/run", [](const RunRow& run, std::string& name) -> std::string_view {
+    return name = to_string(run.started->run);
+  });
+  table.text("runs/job",
+             [](const RunRow& run, std::string&) -> std::string_view { return run.started->owner.job; });
+  table.text("runs/host", [](const RunRow& run, std::string&) -> std::string_view {
+    return run.started->owner.process.host;
+  });
+  table.text("runs/version",
+             [](const RunRow& run, std::string&) -> std::string_view { return run.started->version; });
+  table.number("runs/nodes", table.model().nodes);
+  table.number("runs/began_us", table.model().began);
+  table.number("runs/last_seen_us", table.model().last_seen);
+  table.number("runs/exit_status", table.model().exit_status);
+  table.number("runs/journal_read", table.model().journal_read);
+  table.write(file, history.runs.size(), [&](std::size_t index) {
+    const RunHistory& run = history.runs[index];
+    const WallTime last_pulse = run.heartbeat ? run.heartbeat->at : run.started.at;
+    return RunRow{.started = &run.started,
+                  .began = run.started.at,
+                  .last_seen = run.ended ? run.ended->at : last_pulse,
+                  .nodes = static_cast<std::int32_t>(run.nodes.size()),
+                  .exit_status = run.ended ? static_cast<std::int32_t>(run.ended->status) : -1,
+                  .journal_read = run.journal_read};
+  });
+}
+
+/// All of the history but its tasks and attempts.
+void write_summary(hid_t file, const History& history) {
+  std::string bytes;
+  Encoder encoder(bytes);
+  encoder(history.generation, history.runs, history.causes, history.dead_unseen, history.items_read);
+  encoder(history.steps.size());
+  for (const StepHistory& step : history.steps) encoder(step.name, step.tasks.size(), step.kept);
+  encoder(history.texts.size());
+  for (std::uint32_t text = 0; text < history.texts.size(); ++text) encoder(history.texts[text]);
+
+  hdf5::ColumnWriter column(file, kSummaryPath, H5T_STD_U8LE, bytes.size());
+  column.append(bytes.size(),
+                [&](std::size_t first, std::size_t count, char* out) { bytes.copy(out, count, first); });
+  column.close();
+}
+
+/// Returns how many tasks each step has.
+std::vector<std::size_t> read_summary(hid_t file, History& history) {
+  const hdf5::ColumnReader column(file, kSummaryPath);
+  std::string bytes;
+  for (std::string buffer; bytes.size() < column.rows();) bytes += column.read(bytes.size(), buffer);
+
+  Decoder decoder(bytes);
+  const auto count = [&] {
+    std::size_t number = 0;
+    decoder(number);
+    return std::min(number, bytes.size());
+  };
+  decoder(history.generation, history.runs, history.causes, history.dead_unseen, history.items_read);
+  std::vector<std::size_t> task_counts(count());
+  for (std::size_t& tasks : task_counts) {
+    StepHistory& step = history.steps.emplace_back();
+    decoder(step.name, tasks, step.kept);
+  }
+  for (std::size_t left = count(); left > 0; --left) {
+    std::string_view text;
+    decoder(text);
+    history.texts.add(text);
+  }
+  if (!decoder.complete()) throw hdf5::Error("its summary is malformed");
+  return task_counts;
+}
+
+void read_items(hid_t file, History& history, const std::vector<std::size_t>& task_counts) {
+  const hdf5::ColumnReader column(file, kItemsPath);
+  std::string buffer;
+  std::string_view cells;
+  std::size_t row = 0;
+  for (std::size_t step = 0; step < task_counts.size(); ++step) {
+    if (task_counts[step] > column.rows() - row) throw hdf5::Error("it lacks some tasks");
+    StringPool& items = history.steps[step].items;
+    items.reserve(task_counts[step]);
+    history.steps[step].tasks.reserve(task_counts[step]);
+    for (const std::size_t end = row + task_counts[step]; row < end; ++row) {
+      if (cells.empty()) cells = column.read(row, buffer);
+      const std::string_view cell = cells.substr(0, column.width());
+      if (!items.add(cell.substr(0, cell.find_last_not_of('\0') + 1)).second)
+        throw hdf5::Error("it lists a task twice");
+      cells.remove_prefix(cell.size());
+    }
+  }
+  if (row != column.rows()) throw hdf5::Error("it has too many tasks");
+}
+
+}  // namespace
+
+void write_tables(hid_t file, const History& history, AttemptStore& attempts) {
+  for (const char* name : {"tasks", "attempts", "runs", "resume", "resume/tasks", "resume/attempts"}) {
+    if (!hdf5::make_group(file, name).close()) hdf5::fail();
+  }
+  std::vector<std::size_t> step_starts{0};
+  for (const StepHistory& step : history.steps) step_starts.push_back(step_starts.back() + step.tasks.size());
+  task_table(history).write(file, step_starts.back(), [&](std::size_t index) {
+    const auto start = std::upper_bound(step_starts.begin(), step_starts.end(), index) - 1;
+    const auto step = static_cast<std::uint32_t>(start - step_starts.begin());
+    const auto task = static_cast<std::uint32_t>(index - *start);
+    return PlacedTask{step, task, history.steps[step].tasks[task]};
+  });
+  attempt_table(history).write(file, attempts.size(), [&](std::size_t index) {
+    return attempts.get(static_cast<std::uint32_t>(index));
+  });
+  write_runs(file, history);
+  write_summary(file, history);
+}
+
+void read_tables(hid_t file, History& history, AttemptStore& attempts) {
+  read_items(file, history, read_summary(file, history));
+  auto step = history.steps.begin();
+  task_table(history).read(file, [&](const std::vector<PlacedTask>& block) {
+    for (const PlacedTask& task : block) {
+      while (step != history.steps.end() && step->tasks.size() == step->items.size()) ++step;
+      if (step == history.steps.end()) throw hdf5::Error("it has too many tasks");
+      step->tasks.push_back(task.row);
+    }
+  });
+  attempt_table(history).read(file, [&](const std::vector<AttemptRow>& block) {
+    for (const AttemptRow& row : block) attempts.add(row);
+  });
+}
+
+std::vector<RunHistory> read_runs(hid_t file) {
+  History history;
+  read_summary(file, history);
+  return std::move(history.runs);
+}
+
+}  // namespace packrun::store

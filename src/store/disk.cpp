@@ -1,0 +1,214 @@
+#include "packrun/store/disk.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <thread>
+
+#include "packrun/base/error.h"
+#include "packrun/base/files.h"
+#include "packrun/base/owned.h"
+
+namespace packrun::store {
+namespace {
+
+[[noreturn]] void cannot(std::string_view verb, const std::string& path) {
+  const int error = errno;
+  throw SaveError(fmt::format("cannot {} {}: {}", verb, path, describe_errno(error)));
+}
+
+/// Calls `attempt` until it succeeds or fails for good. NFS says ESTALE of a file or folder that another
+/// host has replaced, and a fresh look-up finds the new one.
+template <class Attempt>
+bool persist(const Attempt& attempt) {
+  constexpr int kStaleTries = 8;
+  for (int stale = 0; !attempt();) {
+    if (errno == EINTR) continue;
+    if (errno != ESTALE || ++stale == kStaleTries) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1 << stale));
+  }
+  return true;
+}
+
+Fd open_file(const std::string& path, int flags) {
+  int fd = -1;
+  persist([&] {
+    fd = open(path.c_str(), flags | O_CLOEXEC, 0666);
+    return fd >= 0;
+  });
+  return Fd(fd);
+}
+
+std::optional<std::pair<dev_t, ino_t>> identity(const std::string& path) {
+  struct stat status {};
+  if (!persist([&] { return stat(path.c_str(), &status) == 0; })) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
+}
+
+void sync_entries(const std::string& folder) {
+  const Fd fd = open_file(folder, O_RDONLY | O_DIRECTORY);
+  if (fd && persist([&] { return fsync(fd.get()) == 0; })) return;
+  // Some file systems cannot sync a folder, and a folder may be writable but not readable.
+  if (errno != EINVAL && errno != ENOTSUP && errno != ENOSYS && errno != EACCES) cannot("sync", folder);
+}
+
+void make_durable_folder(const std::string& folder) {
+  if (identity(folder)) return;
+  const std::string parent = parent_folder(folder);
+  if (parent != folder) make_durable_folder(parent);
+  if (!persist([&] { return make_folders(folder); })) cannot("make the folder", folder);
+  sync_entries(parent);
+}
+
+class RealFile final : public AppendFile {
+ public:
+  explicit RealFile(std::string path) : path_(std::move(path)) {
+    make_durable_folder(parent_folder(path_));
+    fd_ = open_file(path_, O_WRONLY | O_CREAT | O_EXCL);
+    if (!fd_) cannot("create", path_);
+  }
+
+  void append(std::string_view data) override {
+    if (!write_all(fd_.get(), data)) cannot("write", path_);
+  }
+  void sync() override {
+    // Only an interruption is tried again: after a real failure a second sync succeeds without the data.
+    while (fdatasync(fd_.get()) != 0) {
+      if (errno != EINTR) cannot("sync", path_);
+    }
+  }
+  void close() override {
+    if (!fd_.close()) cannot("write", path_);
+  }
+
+ private:
+  std::string path_;
+  Fd fd_;
+};
+
+/// In place of link() on a file system without hard links. The name is still taken in one step, but
+/// holds nothing for a moment.
+bool copy_to_new_name(const std::string& from, const std::string& to) {
+  const auto content = read_file(from);
+  if (!content) cannot("read", from);
+  Fd copy = open_file(to, O_WRONLY | O_CREAT | O_EXCL);
+  if (!copy && errno == EEXIST) return false;
+  if (!copy || !write_all(copy.get(), *content) || fdatasync(copy.get()) != 0 || !copy.close()) {
+    cannot("write", to);
+  }
+  return true;
+}
+
+bool read_part(const std::string& path, std::uint64_t offset, std::size_t limit, std::string& content) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return false;
+  const auto size = static_cast<std::uint64_t>(status.st_size);
+  content.resize(std::min<std::uint64_t>(limit, size - std::min(size, offset)));
+  for (std::size_t filled = 0; filled < content.size();) {
+    const ssize_t count = pread(file.get(), content.data() + filled, content.size() - filled,
+                                static_cast<off_t>(offset + filled));
+    if (count < 0) return false;
+    if (count == 0) content.resize(filled);
+    filled += static_cast<std::size_t>(count);
+  }
+  return true;
+}
+
+bool read_names(const std::string& path, std::vector<std::string>& names) {
+  DIR* folder = opendir(path.c_str());
+  if (folder == nullptr) return false;
+  names.clear();
+  for (;;) {
+    errno = 0;
+    const dirent* entry = readdir(folder);
+    if (entry == nullptr) break;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  const int error = errno;
+  closedir(folder);
+  errno = error;
+  return error == 0;
+}
+
+class RealDisk final : public Disk {
+ public:
+  explicit RealDisk(std::string folder) : folder_(std::move(folder)) {}
+
+  std::unique_ptr<AppendFile> create(const std::string& path) override {
+    return std::make_unique<RealFile>(full_path(path));
+  }
+
+  bool link(const std::string& from, const std::string& to) override {
+    const std::string source = full_path(from);
+    const std::string target = full_path(to);
+    make_durable_folder(parent_folder(target));
+    if (persist([&] { return ::link(source.c_str(), target.c_str()) == 0; })) return true;
+    const int error = errno;
+    // NFS repeats a request whose answer was lost, and the repeat fails because the first worked.
+    if (const auto file = identity(source); file && file == identity(target)) return true;
+    if (error == EEXIST) return false;
+    if (error == EPERM || error == ENOTSUP || error == ENOSYS || error == EXDEV || error == EMLINK) {
+      return copy_to_new_name(source, target);
+    }
+    errno = error;
+    cannot("create", target);
+  }
+
+  void rename(const std::string& from, const std::string& to) override {
+    const std::string source = full_path(from);
+    const std::string target = full_path(to);
+    make_durable_folder(parent_folder(target));
+    const auto file = identity(source);
+    if (persist([&] { return std::rename(source.c_str(), target.c_str()) == 0; })) return;
+    const int error = errno;
+    if (file && file == identity(target)) return;  // As in link().
+    errno = error;
+    cannot("replace", target);
+  }
+
+  void remove(const std::string& path) override {
+    const std::string file = full_path(path);
+    if (!persist([&] { return unlink(file.c_str()) == 0 || errno == ENOENT; })) cannot("remove", file);
+  }
+
+  void sync_folder(const std::string& path) override { sync_entries(full_path(path)); }
+
+  std::optional<std::string> read(const std::string& path, std::uint64_t offset, std::size_t limit) override {
+    const std::string file = full_path(path);
+    std::string content;
+    if (persist([&] { return read_part(file, offset, limit, content); })) return content;
+    if (errno != ENOENT) cannot("read", file);
+    return std::nullopt;
+  }
+
+  std::vector<std::string> list(const std::string& path) override {
+    const std::string folder = full_path(path);
+    std::vector<std::string> names;
+    if (!persist([&] { return read_names(folder, names); }) && errno != ENOENT) cannot("list", folder);
+    std::sort(names.begin(), names.end());
+    return names;
+  }
+
+  std::string full_path(const std::string& path) const override {
+    return path.empty() || path == "." ? folder_ : resolve_path(folder_, path);
+  }
+
+ private:
+  std::string folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Disk> real_disk(const std::string& folder) {
+  return std::make_unique<RealDisk>(folder.empty() ? "." : folder);
+}
+
+}  // namespace packrun::store

@@ -1,0 +1,192 @@
+#include "store/journal/replay.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "packrun/store/damage.h"
+#include "packrun/store/journal.h"
+#include "store/journal/journal_reader.h"
+#include "store/journal/task_replay.h"
+
+namespace packrun::store {
+namespace {
+
+/// Halves the samples by keeping each node's peak in each of equal spans of time.
+void thin_samples(RunHistory& run) {
+  constexpr std::size_t kFewestKept = 4096;
+  constexpr std::size_t kFewestPerNode = 16;
+  const std::size_t nodes = std::max<std::size_t>(run.nodes.size(), 1);
+  const std::size_t limit = std::max(kFewestKept, kFewestPerNode * nodes);
+  if (run.samples.size() <= limit) return;
+  const auto earlier = [](const NodeSample& a, const NodeSample& b) { return a.at < b.at; };
+  const auto [first, last] = std::minmax_element(run.samples.begin(), run.samples.end(), earlier);
+  const WallTime start = first->at;
+  const Duration span = (last->at - start) / static_cast<std::int64_t>(limit / 2 / nodes) + Duration{1};
+
+  std::map<std::pair<std::int64_t, std::uint32_t>, NodeSample> peaks;
+  for (const NodeSample& sample : run.samples) {
+    NodeSample& peak =
+        peaks.try_emplace({(sample.at - start) / span, sample.load.node}, sample).first->second;
+    if (sample.load.used > peak.load.used) peak = sample;
+  }
+  run.samples.clear();
+  for (const auto& [place, peak] : peaks) run.samples.push_back(peak);
+  std::stable_sort(run.samples.begin(), run.samples.end(), earlier);
+}
+
+/// Folds the records of one run's journal.
+class RunFold {
+ public:
+  RunFold(Disk& disk, History& history, AttemptStore& attempts, RunId id)
+      : disk_(disk), history_(history), tasks_(history, attempts), id_(id), index_(index_of_run(id)) {}
+
+  bool read_on() {
+    const std::uint64_t before = index_ == kNone ? 0 : run().journal_read;
+    JournalReader reader(disk_, id_, before, history_.damage);
+    for (Record record; reader.next(record);) {
+      if (index_ == kNone) add_run();
+      std::visit([this](auto& one) { apply(one); }, record);
+      run().journal_read = reader.offset();
+    }
+    if (index_ == kNone) return false;
+    run().journal_read = reader.offset();
+    tasks_.settle(index_);
+    return reader.offset() != before;
+  }
+
+ private:
+  RunHistory& run() { return history_.runs[index_]; }
+
+  std::uint32_t index_of_run(RunId id) const {
+    const RunHistory* known = history_.find_run(id);
+    return known == nullptr ? kNone : static_cast<std::uint32_t>(known - history_.runs.data());
+  }
+
+  void add_run() {
+    index_ = static_cast<std::uint32_t>(history_.runs.size());
+    history_.runs.emplace_back().started.run = id_;
+    run().found_dead = history_.dead_unseen.erase(id_) > 0;
+  }
+
+  void note_generation(Generation generation) {
+    history_.generation = std::max(history_.generation, generation);
+  }
+
+  /// Readers index the nodes freely, so one whose record was lost gets a stand-in.
+  void note_node(std::uint32_t node) {
+    while (run().nodes.size() <= node) run().nodes.push_back({.name = "unknown"});
+  }
+
+  template <class AboutTask>
+  void apply_to_task(const AboutTask& about, std::uint32_t step, Generation generation) {
+    note_generation(generation);
+    if (steps_.empty()) find_steps();
+    if (step < steps_.size()) {
+      tasks_.apply(index_, steps_[step], about);
+    } else {
+      report_damage(history_.damage, disk_.full_path(journal_path(id_)),
+                    "the list of the run's steps is damaged, so its attempts cannot be read",
+                    "nothing needs repair: the tasks of that run will run again");
+    }
+  }
+
+  void find_steps() {
+    steps_.clear();
+    for (const StepRecord& step : run().started.steps) steps_.push_back(tasks_.step_named(step.name));
+  }
+
+  void apply(record::RunStarted& started) {
+    note_generation(started.generation);
+    run().started = std::move(started);
+    run().started.run = id_;
+    find_steps();
+  }
+  void apply(record::NodeJoined& joined) { run().nodes.push_back(std::move(joined.info)); }
+  void apply(record::Marked& marked) {
+    note_generation(marked.generation);
+    tasks_.apply(index_, marked);
+  }
+  void apply(record::Kept& kept) { apply_to_task(kept, kept.step, kept.generation); }
+  void apply(record::Planned& /*planned*/) { run().planned = !run().started.steps.empty(); }
+  void apply(record::Began& began) {
+    note_node(began.start.node);
+    apply_to_task(began, began.start.step, began.start.generation);
+  }
+  void apply(record::Ended& ended) {
+    note_node(ended.start.node);
+    apply_to_task(ended, ended.start.step, ended.start.generation);
+  }
+  void apply(record::ItemsRead& read) {
+    note_generation(read.generation);
+    record::ItemsRead& known = history_.items_read[{read.set, read.parent}];
+    if (read.generation >= known.generation) known = std::move(read);
+  }
+  void apply(record::Heartbeat& pulse) {
+    std::vector<record::NodeLoad> latest;
+    if (auto& before = run().heartbeat) latest = std::move(before->loads);
+    for (const record::NodeLoad& load : pulse.loads) {
+      note_node(load.node);
+      run().samples.push_back({pulse.at, load});
+      const auto place = std::partition_point(latest.begin(), latest.end(),
+                                              [&](const auto& other) { return other.node < load.node; });
+      if (place != latest.end() && place->node == load.node) {
+        *place = load;
+      } else {
+        latest.insert(place, load);
+      }
+    }
+    pulse.loads = std::move(latest);
+    run().heartbeat = std::move(pulse);
+    thin_samples(run());
+  }
+  void apply(record::NodeLeft& left) {
+    note_node(left.node);
+    run().nodes_left.push_back(std::move(left));
+  }
+  void apply(record::RunFoundDead& found) {
+    if (const std::uint32_t dead = index_of_run(found.run); dead == kNone) {
+      history_.dead_unseen.insert(found.run);
+    } else {
+      history_.runs[dead].found_dead = true;
+      tasks_.settle(dead);
+    }
+  }
+  void apply(record::RunEnded& ended) { run().ended = std::move(ended); }
+
+  Disk& disk_;
+  History& history_;
+  TaskReplay tasks_;
+  RunId id_;
+  std::uint32_t index_;
+  std::vector<std::uint32_t> steps_;  // The history's index for each of the run's steps.
+};
+
+Generation opening_generation(Disk& disk, RunId run) {
+  Diagnostics reported_later;
+  Record first;
+  JournalReader reader(disk, run, 0, reported_later);
+  const auto* started = reader.next(first) ? std::get_if<record::RunStarted>(&first) : nullptr;
+  return started == nullptr ? 0 : started->generation;
+}
+
+}  // namespace
+
+bool replay_into(Disk& disk, History& history, AttemptStore& attempts) {
+  // Any order gives the same states, but oldest first lists steps and items as the user first saw them.
+  std::vector<std::pair<Generation, RunId>> journals;
+  for (const RunId id : list_journals(disk)) {
+    const RunHistory* known = history.find_run(id);
+    if (known == nullptr) {
+      journals.emplace_back(opening_generation(disk, id), id);
+    } else if (!known->ended) {
+      journals.emplace_back(known->started.generation, id);
+    }
+  }
+  std::sort(journals.begin(), journals.end());
+  bool gained = false;
+  for (const auto& [generation, id] : journals) gained |= RunFold(disk, history, attempts, id).read_on();
+  return gained;
+}
+
+}  // namespace packrun::store

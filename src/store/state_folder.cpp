@@ -1,0 +1,81 @@
+#include "packrun/store/state_folder.h"
+
+#include <algorithm>
+
+#include "packrun/base/overloaded.h"
+#include "packrun/store/damage.h"
+#include "packrun/store/journal.h"
+#include "packrun/store/temporary.h"
+#include "store/checkpoint/checkpoint.h"
+#include "store/journal/journal_reader.h"
+#include "store/journal/replay.h"
+
+namespace packrun::store {
+namespace {
+
+bool ended_with_no_change(Disk& disk, RunId run) {
+  const Overloaded is_harmless{
+      [](const record::RunStarted&) { return true; }, [](const record::NodeJoined&) { return true; },
+      [](const record::Planned&) { return true; },    [](const record::Heartbeat&) { return true; },
+      [](const record::RunEnded&) { return true; },   [](const auto&) { return false; }};
+  Diagnostics damage;
+  JournalReader reader(disk, run, 0, damage);
+  bool ended = false;
+  for (Record record; reader.next(record);) {
+    if (!std::visit(is_harmless, record)) return false;
+    ended = std::holds_alternative<record::RunEnded>(record);
+  }
+  return ended && damage.empty();
+}
+
+}  // namespace
+
+std::string default_state_folder(const std::string& workflow_file) {
+  const std::size_t name = workflow_file.rfind('/') + 1;
+  const std::size_t dot = workflow_file.rfind('.');
+  const bool has_extension = dot != std::string::npos && dot > name;
+  const bool would_collide = workflow_file.ends_with(".packrun");
+  return (has_extension && !would_collide ? workflow_file.substr(0, dot) : workflow_file) + ".packrun";
+}
+
+History load_history(Disk& disk) {
+  History history;
+  AttemptsInMemory attempts(history.attempts);
+  read_checkpoint(disk, history, attempts);
+  replay_into(disk, history, attempts);
+  return history;
+}
+
+void replay_journals(Disk& disk, History& history) {
+  AttemptsInMemory attempts(history.attempts);
+  replay_into(disk, history, attempts);
+}
+
+void compact_checkpoint(Disk& disk) {
+  History history;
+  const auto attempts = attempts_on_disk(disk.full_path(temporary_name()));
+  const Checkpoint found = read_checkpoint(disk, history, *attempts);
+  const bool gained = replay_into(disk, history, *attempts);
+  remove_stale_temporaries(disk);
+  if (!gained && found != Checkpoint::damaged) return;
+  write_checkpoint(disk, history, *attempts, found);
+  // Nobody will come upon this damage again, since the new checkpoint is past it.
+  log_damage(history.damage);
+}
+
+bool checkpoint_has_every_task(Disk& disk) {
+  const auto runs = read_checkpoint_runs(disk);
+  if (!runs) return false;
+  const auto journals = list_journals(disk);
+  return std::all_of(journals.begin(), journals.end(), [&](RunId id) {
+    const auto known = std::find_if(runs->begin(), runs->end(),
+                                    [&](const RunHistory& run) { return run.started.run == id; });
+    if (known == runs->end()) return ended_with_no_change(disk, id);
+    Diagnostics damage;
+    Record record;
+    return known->ended ||
+           (!JournalReader(disk, id, known->journal_read, damage).next(record) && damage.empty());
+  });
+}
+
+}  // namespace packrun::store

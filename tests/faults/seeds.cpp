@@ -1,0 +1,97 @@
+#include "simulator/simulation.h"
+#include "support/catch.h"
+
+namespace packrun::faults {
+namespace {
+
+void check_seed(std::uint64_t seed, Coverage& coverage) {
+  if (const auto violation = run_seed(seed, coverage)) {
+    FAIL_CHECK(violation->detail << "; see fault_simulator --story " << seed);
+  }
+}
+
+/// Whether some seed shows that promise to be broken.
+bool is_caught(Sabotage sabotage, Promise promise) {
+  Coverage coverage;
+  for (std::uint64_t seed = 1; seed <= 2000; ++seed) {
+    const auto violation = run_seed(seed, coverage, sabotage);
+    if (violation && violation->promise == promise) return true;
+  }
+  return false;
+}
+
+TEST_CASE("every promise holds through the faults of the first seeds") {
+  Coverage coverage;
+  for (std::uint64_t seed = 1; seed <= 150; ++seed) check_seed(seed, coverage);
+  CHECK(coverage["exit 0"] > 0);
+}
+
+TEST_CASE("every promise holds through 2000 seeds in which every kind of fault strikes", "[bulk]") {
+  Coverage coverage;
+  for (std::uint64_t seed = 1; seed <= 2000; ++seed) check_seed(seed, coverage);
+  for (const char* event : {"kill",
+                            "power loss",
+                            "node crash",
+                            "silent node",
+                            "bad node",
+                            "frozen master",
+                            "stalled disk",
+                            "failing write",
+                            "death in a write",
+                            "signal to one rank",
+                            "signal to everything",
+                            "drain",
+                            "shortened limit",
+                            "repeated message",
+                            "jobs at once",
+                            "left to others",
+                            "stop for memory",
+                            "interrupted attempt",
+                            "lost attempt",
+                            "exit 0",
+                            "exit 1",
+                            "exit 74",
+                            "exit 75"}) {
+    CAPTURE(event);
+    CHECK(coverage[event] >= 20);
+  }
+}
+
+TEST_CASE("orders that were held up on their way start nothing on a node that was given up") {
+  Coverage coverage;
+  for (const std::uint64_t seed : {989U, 1263U, 1628U}) check_seed(seed, coverage);
+  CHECK(coverage["silent node"] >= 3);
+}
+
+TEST_CASE("a job that waits for a dead job's lease leaves before its own time limit") {
+  Coverage coverage;
+  for (const std::uint64_t seed : {997U, 1075U, 1222U, 1255U, 1319U}) check_seed(seed, coverage);
+  CHECK(coverage["exit 75"] >= 5);
+}
+
+TEST_CASE("a seed tells the same story every time") {
+  const auto story = [] {
+    std::string text;
+    Coverage coverage;
+    run_seed(7, coverage, Sabotage::none, [&](std::string_view line) { text += line; });
+    return text;
+  };
+  const std::string first = story();
+  CHECK(contains(first, "begins on node"));
+  CHECK(story() == first);
+}
+
+TEST_CASE("the fault simulator catches each planted fault", "[bulk]") {
+  CHECK(is_caught(Sabotage::sync_does_nothing, Promise::done_stays_done));
+  CHECK(is_caught(Sabotage::sync_takes_ages, Promise::saved_soon));
+  CHECK(is_caught(Sabotage::link_never_refuses, Promise::once_at_a_time));
+  CHECK(is_caught(Sabotage::node_ignores_lease, Promise::once_at_a_time));
+  CHECK(is_caught(Sabotage::node_hides_signals, Promise::done_means_done));
+  CHECK(is_caught(Sabotage::node_hides_endings, Promise::ends));
+  CHECK(is_caught(Sabotage::node_overstates_itself, Promise::nodes));
+  CHECK(is_caught(Sabotage::workflow_lacks_order, Promise::order));
+  CHECK(is_caught(Sabotage::workflow_overstates_limit, Promise::counters));
+}
+
+}  // namespace
+}  // namespace packrun::faults

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bookings.h"
+#include "packrun/controller/run_controller.h"
+#include "watched_disk.h"
+#include "world.h"
+
+namespace packrun::faults {
+
+/// One batch job: a real RunController, its stand-in nodes, the wires between them, and its own clock.
+class Job final : controller::RunIo, simulate::SimNode::Host {
+ public:
+  struct Request {
+    int number = 0;
+    std::optional<Duration> time_limit;
+    bool leave_failed = false;
+    bool rough = false;  ///< Its messages are late, and some come twice.
+  };
+
+  Job(World& world, const Request& request);
+
+  bool is_live() const { return coordinator_ != nullptr; }
+  /// Nothing if it lives or was killed.
+  const std::optional<controller::RunResult>& conclusion() const { return conclusion_; }
+
+  // Faults.
+
+  void kill();
+  /// The master's host is gone with its unsynced writes. The other nodes run on.
+  void lose_power();
+  void crash_node();
+  /// A node neither hears nor is heard for a while.
+  void cut_off_node(Duration length);
+  /// A node fails every task.
+  void spoil_node();
+  /// The master's process stands still.
+  void freeze(Duration length);
+  void stall_disk(Duration length);
+  void fail_write();
+  /// The process dies in the middle of one of its next writes.
+  void die_in_write();
+  void signal_one_rank();
+  /// Tasks and ranks together, in any order, and SIGKILL a while later.
+  void signal_everything();
+  void drain();
+  void shorten_limit();
+
+ private:
+  struct Node {
+    Node(NodeId id, const protocol::NodeInfo& info, World& world, Host& host);
+
+    simulate::SimNode machine;
+    Bookings bookings;
+    std::array<Instant, 2> wire_free;  // To it and from it, which keeps each direction in order.
+    bool abandoned = false;
+    bool spoilt = false;
+    bool trapped = false;  // Its tasks have had a stop signal.
+  };
+  struct Deferred {
+    std::function<void()> work, then;
+  };
+
+  Instant now() override;
+  WallTime wall() override { return WallTime{now().time_since_epoch() + wall_offset_}; }
+  void send(NodeId node, protocol::Order order) override;
+  void abandon(NodeId node) override { nodes_[index_of(node)].abandoned = true; }
+  void defer(IoQueue kind, std::function<void()> work, std::function<void()> then) override;
+  bool is_gone(const store::RunOwner& owner) override { return world_->gone.contains(owner.job); }
+
+  void report(NodeId node, protocol::Report&& report) override;
+  simulate::TaskProfile begin(NodeId node, const order::Start& start) override;
+  void end(NodeId node, const order::Start& start, bool whole) override;
+
+  controller::RunSettings settings(const Request& request);
+  std::size_t task_of(const order::Start& start) const;
+  Node* some_worker();
+  Duration transit(Instant& wire_free);
+  void deliver(NodeId node, protocol::Report&& report);
+  void run_errand(std::size_t kind);
+  void on_loop(std::function<void()> call);
+  void wake_in(Duration delay);
+  void turn();
+  void on_synced(store::Record&& record);
+  void set_deadline(Duration left);
+  void conclude();
+  void die();
+  void tear_down();
+  void befall(const std::string& fault);
+  void narrate(const std::string& text) const;
+
+  World* world_;
+  RunId run_;
+  std::string host_;
+  bool rough_;
+  Duration clock_offset_{}, wall_offset_{};
+  double clock_rate_ = 1;
+  std::optional<Instant> deadline_;
+  Instant frozen_until_, stalled_until_;
+  std::optional<Instant> wake_;
+  bool sound_ = true;  // Nothing has befallen it that excuses a loss or a delay.
+  bool dies_in_write_ = false;
+
+  workflow::Workflow workflow_;
+  std::unique_ptr<store::FailingDisk> mount_;
+  WatchedDisk disk_;
+  std::deque<Node> nodes_;
+  std::unique_ptr<controller::RunController> coordinator_;
+  std::array<std::deque<Deferred>, 3> errands_;
+  std::vector<std::function<void()>> inbox_;
+  std::optional<controller::RunResult> conclusion_;
+};
+
+}  // namespace packrun::faults

@@ -1,0 +1,157 @@
+#include "study.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "packrun/base/text.h"
+#include "packrun/workflow/load.h"
+
+namespace packrun::faults {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Which sets a step goes by. Set `c` is read for each item of `a`, once the first step is done with it.
+enum class Each { nothing, a, b, a_and_b, c };
+
+struct StepDraft {
+  std::string name;
+  Each each = Each::a;
+  std::vector<std::size_t> after;
+  bool when_ended = false;
+  bool retries = false;
+  bool brief = false;  // Its tasks are so short that slots queue them.
+  int licences = 0;
+  Bytes usual_peak;
+  std::vector<std::size_t> tasks;
+};
+
+std::string resources_text(const StepDraft& step, Dice& dice) {
+  std::string text;
+  if (dice.one_in(4)) text += fmt::format("cpus = {}\n", dice.between(2, kLargestNode.cpus));
+  if (dice.one_in(6)) text += dice.one_in(2) ? "gpus = 1\n" : "gpu_memory = \"6G\"\n";
+  if (dice.one_in(2)) text += fmt::format("memory = \"{}\"\n", to_string(step.usual_peak));
+  if (dice.one_in(5)) text += "time = \"2s\"\n";
+  if (dice.one_in(10)) text += "stagger = \"200ms\"\n";
+  if (dice.one_in(8)) {
+    text += "persistent = true\n";
+  } else if (dice.one_in(8)) {
+    text += "resumable = true\nstop_grace = \"1s\"\n";
+  }
+  return text;
+}
+
+std::string step_text(const std::vector<StepDraft>& steps, Dice& dice) {
+  constexpr std::array kEach{"", "each = \"a\"\n", "each = \"b\"\n", "each = [\"a\", \"b\"]\n",
+                             "each = \"c\"\n"};
+  const StepDraft& step = steps.back();
+  std::string text =
+      fmt::format("[steps.{}]\nrun = \"true\"\n{}", step.name, kEach[static_cast<std::size_t>(step.each)]);
+  std::vector<std::string> after;
+  after.reserve(step.after.size());
+  for (const std::size_t earlier : step.after) after.push_back(json_quote(steps[earlier].name));
+  if (!after.empty()) text += fmt::format("after = [{}]\n", join(after, ", "));
+  if (step.when_ended) text += "when = \"ended\"\n";
+  if (step.retries) text += "retries = 1\n";
+  if (step.licences > 0) text += fmt::format("uses = {{ licence = {} }}\n", step.licences);
+  return text + resources_text(step, dice);
+}
+
+StepDraft draft_step(std::size_t number, Dice& dice) {
+  StepDraft step{.name = fmt::format("s{}", number)};
+  if (number > 0) step.each = static_cast<Each>(dice.between(0, 4));
+  for (std::size_t earlier = 0; earlier < number; ++earlier) {
+    if ((earlier == 0 && step.each == Each::c) || dice.one_in(2)) step.after.push_back(earlier);
+  }
+  step.when_ended = !step.after.empty() && step.each != Each::c && dice.one_in(4);
+  step.retries = dice.one_in(3);
+  step.brief = dice.one_in(3);
+  step.licences = dice.one_in(5) ? dice.between(1, kLicences) : 0;
+  step.usual_peak = mib(128) * dice.between(1, 12);
+  return step;
+}
+
+StudyTask draft_task(const StepDraft& step, bool may_fail, Dice& dice) {
+  StudyTask task{.when_ended = step.when_ended, .licences = step.licences};
+  simulate::TaskProfile& conduct = task.conduct;
+  conduct.length = 1ms + dice.up_to(step.brief && !dice.one_in(10) ? 10ms : 2500ms);
+  conduct.peak = dice.one_in(6) ? mib(100) * dice.between(15, 35) : step.usual_peak;
+  conduct.rise = conduct.length / 2;
+  conduct.stop_delay = dice.one_in(3) ? dice.up_to(3s) : 0s;
+  task.fails_once = step.retries && dice.one_in(4);
+  if (may_fail && dice.one_in(8)) {
+    task.outcome = store::TaskState::failed;
+    if (dice.one_in(3)) {
+      conduct.peak = kLargestNode.memory * 2;
+      conduct.length += 20ms;  // Or it could be over before the guard looks.
+    } else {
+      conduct.ending = dice.one_in(3) ? protocol::Ending::allocation_failed : protocol::Ending::failed;
+    }
+  }
+  return task;
+}
+
+/// Each task's place in the sets, and its item's id.
+std::vector<std::pair<std::array<int, 3>, std::string>> items_of(Each each, int a_count) {
+  if (each == Each::nothing) return {{{-1, -1, -1}, ""}};
+  if (each == Each::b) return {{{-1, 0, -1}, "0"}, {{-1, 1, -1}, "1"}};
+  std::vector<std::pair<std::array<int, 3>, std::string>> items;
+  for (int a = 0; a < a_count; ++a) {
+    if (each == Each::a) items.push_back({{a, -1, -1}, std::to_string(a)});
+    for (const int other : {0, 1}) {
+      if (each == Each::a_and_b) items.push_back({{a, other, -1}, fmt::format("{},{}", a, other)});
+      if (each == Each::c) items.push_back({{a, -1, other}, fmt::format("{}/{}", a, other)});
+    }
+  }
+  return items;
+}
+
+bool agree(const StudyTask& one, const StudyTask& other) {
+  return std::ranges::equal(one.items, other.items, [](int a, int b) { return a < 0 || b < 0 || a == b; });
+}
+
+}  // namespace
+
+Study::Study(Dice& dice) {
+  const int a_count = dice.between(2, dice.one_in(4) ? 14 : 6);
+  const bool may_fail = dice.one_in(3);
+  std::string text =
+      fmt::format("[limits]\nlicence = {}\n[items.a]\nrange = \"0-{}\"\n", kLicences, a_count - 1);
+  text += "[items.b]\nrange = \"0-1\"\n";
+
+  std::vector<StepDraft> steps;
+  for (int left = dice.between(1, 4); left > 0; --left) {
+    steps.push_back(draft_step(steps.size(), dice));
+    StepDraft& step = steps.back();
+    text += step_text(steps, dice);
+    for (const auto& [items, id] : items_of(step.each, a_count)) {
+      StudyTask task = draft_task(step, may_fail, dice);
+      task.name = task_name(step.name, id);
+      task.items = items;
+      for (const std::size_t earlier : step.after) {
+        for (const std::size_t parent : steps[earlier].tasks) {
+          if (!agree(task, tasks[parent])) continue;
+          task.parents.push_back(parent);
+          if (!task.when_ended && tasks[parent].outcome != store::TaskState::done)
+            task.outcome = store::TaskState::blocked;
+        }
+      }
+      step.tasks.push_back(tasks.size());
+      by_name.emplace(task.name, tasks.size());
+      tasks.push_back(std::move(task));
+    }
+  }
+  if (std::ranges::any_of(steps, [](const StepDraft& step) { return step.each == Each::c; })) {
+    text += "[items.c]\nrange = \"0-1\"\nper = \"a\"\nafter = \"s0\"\n";
+  }
+  Diagnostics warnings;
+  workflow = workflow::load_workflow("/study.toml", {.text = text}, warnings);
+}
+
+std::size_t Study::find(std::string_view step, std::string_view item) const {
+  return by_name.at(task_name(step, item));
+}
+
+}  // namespace packrun::faults

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "dice.h"
+#include "packrun/simulate/sim_node.h"
+#include "packrun/store/records.h"
+
+namespace packrun::faults {
+
+/// The largest node of every job.
+constexpr Resources kLargestNode{4, gib(4), 2};
+constexpr Bytes kDeviceMemory = gib(16);
+constexpr int kLicences = 2;
+
+/// A task, described without the help of the code under test.
+struct StudyTask {
+  std::string name;
+  std::array<int, 3> items{};  ///< In each of the three sets; -1 where its step lacks the set.
+  std::vector<std::size_t> parents;
+  bool when_ended = false;
+  int licences = 0;
+  simulate::TaskProfile conduct;
+  bool fails_once = false;
+  store::TaskState outcome = store::TaskState::done;  ///< Once all is over: done, failed or blocked.
+};
+
+/// A random workflow, and what its tasks do.
+struct Study {
+  explicit Study(Dice& dice);
+
+  std::size_t find(std::string_view step, std::string_view item) const;
+
+  workflow::Workflow workflow;
+  std::vector<StudyTask> tasks;
+  std::map<std::string, std::size_t> by_name;
+};
+
+}  // namespace packrun::faults
