@@ -46,7 +46,7 @@ if(PACKRUN_EXAMPLES)
     set(packrun_cuda "${nvcc_version} (in the chunked-std example)")
   endif()
 endif()
-configure_file(src/cli/version.cpp.in version.cpp @ONLY)
+configure_file(src/cli/parser/version.cpp.in version.cpp @ONLY)
 
 if(PACKRUN_TESTS)
   enable_testing()

@@ -11,7 +11,6 @@ dependencies:
   - openmpi >=5
   - hdf5 >=2 nompi*
   - fmt
-  - spdlog >=1.15
   - cli11
   - tomlplusplus
   - nlohmann_json

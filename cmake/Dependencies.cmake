@@ -74,9 +74,6 @@ endif()
 
 if(PACKRUN_SYSTEM_LIBRARIES)
   find_package(fmt 9 QUIET)
-  if(fmt_FOUND)  # The system's spdlog goes only with the system's fmt.
-    find_package(spdlog 1.10 QUIET)
-  endif()
   if(fmt_VERSION VERSION_GREATER_EQUAL 12.2)  # From here on, fmt/core.h has fmt::format only on request.
     target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
   endif()
@@ -144,7 +141,6 @@ function(packrun_provide name target debian_package)
 endfunction()
 
 packrun_provide(fmt fmt::fmt libfmt-dev HEADERS include DEFINITIONS FMT_HEADER_ONLY)
-packrun_provide(spdlog spdlog::spdlog libspdlog-dev HEADERS include DEFINITIONS SPDLOG_FMT_EXTERNAL)
 packrun_provide(CLI11 CLI11::CLI11 libcli11-dev HEADERS include)
 packrun_provide(tomlplusplus tomlplusplus::tomlplusplus libtomlplusplus-dev HEADERS include)
 packrun_provide(nlohmann_json nlohmann_json::nlohmann_json nlohmann-json3-dev HEADERS include)

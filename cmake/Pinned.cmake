@@ -10,8 +10,6 @@ endmacro()
 
 packrun_pin(fmt 12.1.0 https://github.com/fmtlib/fmt/archive/12.1.0.tar.gz
   ea7de4299689e12b6dddd392f9896f08fb0777ac7168897a244a6d6085043fea)
-packrun_pin(spdlog 1.17.0 https://github.com/gabime/spdlog/archive/v1.17.0.tar.gz
-  d8862955c6d74e5846b3f580b1605d2428b11d97a410d86e2fb13e857cd3a744)
 packrun_pin(CLI11 2.7.2 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
   46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da)
 packrun_pin(tomlplusplus 3.3.0 https://github.com/marzer/tomlplusplus/archive/refs/tags/v3.3.0.tar.gz

@@ -8,7 +8,7 @@
 namespace packrun {
 namespace {
 
-std::string all_of_them(const Diagnostics& diagnostics) {
+std::string join_lines(const Diagnostics& diagnostics) {
   std::string text;
   for (const auto& diagnostic : diagnostics) text += (text.empty() ? "" : "\n") + to_string(diagnostic);
   return text;
@@ -31,7 +31,7 @@ bool has_errors(const Diagnostics& diagnostics) {
 }
 
 UserError::UserError(Diagnostics diagnostics)
-    : std::runtime_error(all_of_them(diagnostics)), diagnostics_(std::move(diagnostics)) {}
+    : std::runtime_error(join_lines(diagnostics)), diagnostics_(std::move(diagnostics)) {}
 
 UserError::UserError(std::string problem, std::string fix)
     : UserError(Diagnostics{{.problem = std::move(problem), .fix = std::move(fix)}}) {}

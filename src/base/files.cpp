@@ -69,7 +69,7 @@ std::string host_name() {
 
 std::string safe_file_name(std::string_view text) {
   constexpr std::size_t kLongest = 180;
-  // Bytes of other scripts stay readable, provided that they are well-formed text.
+  // Non-ASCII characters are kept, provided that the text is valid UTF-8.
   const bool well_formed = printable(text) == text;
   std::string name;
   for (const char c : text) {
@@ -85,7 +85,7 @@ std::string safe_file_name(std::string_view text) {
   if (!name.empty() && name.size() <= kLongest) return name;
   std::size_t keep = std::min(name.size(), kLongest);
   while (keep > 0 && (static_cast<unsigned char>(name[keep]) & 0xC0U) == 0x80) --keep;
-  // No short name holds a tilde, so a shortened one cannot meet it.
+  // No short name holds a tilde, so a shortened name cannot collide with one.
   return fmt::format("{}~{:016x}", name.substr(0, keep), hash_text(text));
 }
 

@@ -99,8 +99,8 @@ WallTime wall_now() { return std::chrono::time_point_cast<Duration>(std::chrono:
 
 Bytes parse_size(std::string_view text) {
   const std::string shown = printable(trim(text));
-  const std::string folded = lower(trim(text));
-  std::string_view rest = folded;
+  const std::string lowered = lower(trim(text));
+  std::string_view rest = lowered;
   const auto number = take_number(rest);
   if (number && rest.empty()) {
     throw UserError(fmt::format("the size '{}' has no unit", shown),
@@ -119,19 +119,19 @@ Bytes parse_size(std::string_view text) {
 
 Duration parse_duration(std::string_view text) {
   const std::string shown = printable(trim(text));
-  const std::string folded = lower(trim(text));
-  if (std::string_view rest = folded; take_number(rest) && rest.empty()) {
+  const std::string lowered = lower(trim(text));
+  if (std::string_view rest = lowered; take_number(rest) && rest.empty()) {
     throw UserError(fmt::format("the duration '{}' has no unit, and schedulers disagree on it", shown),
                     fmt::format(R"(write "{0}s", "{0}m" or "{0}h")", shown));
   }
-  const auto fields = split(folded, ':');
-  if (fields.size() == 2 && folded.find('-') == std::string::npos && parse_integer(fields[0]) &&
+  const auto fields = split(lowered, ':');
+  if (fields.size() == 2 && lowered.find('-') == std::string::npos && parse_integer(fields[0]) &&
       parse_integer(fields[1])) {
     throw UserError(fmt::format("the duration '{}' could mean hours or minutes", shown),
                     fmt::format(R"(write "{0}h{1}m" or "{0}m{1}s")", fields[0], fields[1]));
   }
-  auto seconds = seconds_in_units(folded);
-  if (!seconds) seconds = seconds_in_clock_form(folded);
+  auto seconds = seconds_in_units(lowered);
+  if (!seconds) seconds = seconds_in_clock_form(lowered);
   if (!seconds) {
     throw UserError(fmt::format("'{}' is not a duration", shown),
                     R"(write one like "90s", "1h30m", "2d", "02:00:00" or "0-02:00")");

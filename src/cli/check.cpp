@@ -2,16 +2,41 @@
 
 #include <algorithm>
 
-#include "cli/selecting.h"
-#include "cli/shell_syntax.h"
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/common.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/submit/shapes.h"
 
 namespace packrun::cli {
 namespace {
+
+/// Has bash parse the workflow's shell lines without running them. Its complaints are warnings, since the
+/// nodes may have another version of bash.
+Diagnostics check_shell_syntax(const workflow::Workflow& workflow) {
+  Diagnostics found;
+  const Environment environment{{"PATH", lookup(current_environment(), "PATH").value_or("")}};
+  const auto check = [&](const std::string& script, const std::string& key, std::uint32_t line) {
+    if (script.empty()) return;
+    const CommandResult result = run_command({"bash", "-O", "extglob", "-n", "-c", "--", script}, environment,
+                                             std::chrono::seconds{30});
+    if (!result.status || result.succeeded()) return;
+    std::string_view complaint = split(result.errors, '\n').front();
+    if (const auto at = complaint.find("line "); at != std::string_view::npos) complaint.remove_prefix(at);
+    found.push_back({workflow.file, line,
+                     fmt::format("bash cannot read {}: its {}", key, printable(complaint)),
+                     "check its quotes and brackets, and that each block is closed", Severity::warning});
+  };
+  check(workflow.setup, "`setup`", 0);
+  for (const workflow::Step& step : workflow.steps) {
+    const std::string place = fmt::format(" in [steps.{}]", step.name());
+    check(step.command.setup, "`setup`" + place, step.line);
+    check(step.command.run, "`run`" + place, step.line);
+    check(step.command.finally, "`finally`" + place, step.line);
+  }
+  return found;
+}
 
 std::string step_line(const workflow::Step& step, const graph::StepBacklog& counts, std::size_t name_width) {
   const std::int64_t to_run = counts.waiting + counts.ready;
@@ -26,7 +51,7 @@ std::string step_line(const workflow::Step& step, const graph::StepBacklog& coun
          "\n";
 }
 
-void print_survey(const workflow::Workflow& workflow, const resume::DryRun& found) {
+void print_dry_run(const workflow::Workflow& workflow, const resume::DryRun& found) {
   std::size_t width = 0;
   for (const workflow::Step& step : workflow.steps) width = std::max(width, step.name().size());
   std::string text;
@@ -35,7 +60,7 @@ void print_survey(const workflow::Workflow& workflow, const resume::DryRun& foun
     text += step_line(workflow.steps[i], found.backlog[i], width);
     remaining += found.backlog[i].remaining();
   }
-  for (const resume::RerunGroup& redo : found.reruns) text += to_string(redo) + "\n";
+  for (const resume::RerunGroup& rerun : found.reruns) text += to_string(rerun) + "\n";
   if (!found.reruns.empty()) text += "--keep accepts done tasks as they are\n";
   print_result(text + printable(workflow.file) +
                (remaining > 0 ? " is ready to run\n" : ": nothing to do\n"));
@@ -60,7 +85,7 @@ ExitStatus check_workflow(const Arguments& arguments) {
                      .fix = "to make them again, use --rerun",
                      .severity = Severity::warning});
   }
-  for (const Diagnostic& diagnostic : found) fmt::print(stderr, "{}\n", to_string(diagnostic));
+  print_diagnostics(found);
 
   if (arguments.has("--list")) {
     std::string names;
@@ -68,24 +93,21 @@ ExitStatus check_workflow(const Arguments& arguments) {
                     [&](std::string_view name) { names.append(printable(name)).append("\n"); });
     print_result(names);
   } else {
-    print_survey(workflow, resume::dry_run(workflow, history, selection(arguments)));
+    print_dry_run(workflow, resume::dry_run(workflow, history, selection(arguments)));
   }
   return ExitStatus::ok;
 }
 
-Command describe_check() {
-  Command command{.name = "check",
-                  .summary = "Report every problem in a workflow, and what would run and why",
-                  .positionals = {workflow_argument()},
-                  .options = selection_options(),
-                  .run = check_workflow};
-  command.options.insert(
-      command.options.end(),
-      {{"--list", "Print only the names of the tasks that would run"}, set_option(), state_option()});
-  return command;
-}
-
-const Registration kCheck(describe_check);
+const Registration kCheck([] {
+  return Command{
+      .name = "check",
+      .summary = "Report every problem in a workflow, and what would run and why",
+      .positionals = {workflow_argument()},
+      .options = concat(
+          {selection_options(),
+           {{"--list", "Print only the names of the tasks that would run"}, set_option(), state_option()}}),
+      .run = check_workflow};
+});
 
 }  // namespace
 }  // namespace packrun::cli

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/common.h"
 
 namespace packrun::cli {
 namespace {
@@ -16,7 +16,7 @@ ExitStatus dashboard(const Arguments& arguments) {
     throw UserError(fmt::format("there is no port {}", port), "give one from 1024 to 65535");
   }
   view::Observer observer = observe(arguments, true);
-  warn_of_damage(observer.snapshot());
+  print_diagnostics(observer.snapshot().history.damage);
   view::Dashboard dashboard(std::move(observer), port);
   print_result(join(dashboard.directions(current_environment()), "\n") + "\n");
   dashboard.serve();
@@ -24,15 +24,14 @@ ExitStatus dashboard(const Arguments& arguments) {
   return ExitStatus::failed;
 }
 
-Command describe_dashboard() {
-  return {.name = "dashboard",
-          .summary = "Serve the report live, with task logs, on this machine only",
-          .positionals = {workflow_argument()},
-          .options = {{"--port", "The port (default: a free one)", Option::Kind::value, "N"}, state_option()},
-          .run = dashboard};
-}
-
-const Registration kDashboard(describe_dashboard);
+const Registration kDashboard([] {
+  return Command{
+      .name = "dashboard",
+      .summary = "Serve the report live, with task logs, on this machine only",
+      .positionals = {workflow_argument()},
+      .options = {{"--port", "The port (default: a free one)", Option::Kind::value, "N"}, state_option()},
+      .run = dashboard};
+});
 
 }  // namespace
 }  // namespace packrun::cli

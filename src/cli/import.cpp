@@ -1,31 +1,26 @@
 #include "packrun/import/import.h"
 
-#include <fmt/core.h>
-
-#include "cli/viewing.h"
-#include "packrun/cli/command.h"
+#include "cli/common/output.h"
 
 namespace packrun::cli {
 namespace {
 
 ExitStatus import_file(const Arguments& arguments) {
   const import::Imported imported =
-      import::import_workflow(arguments.value("FILE").value_or(""), arguments.value("--array").value_or(""));
+      import::import_workflow(arguments.text("FILE"), arguments.text("--array"));
   print_result(imported.workflow);
-  for (const auto& note : imported.notes) fmt::print(stderr, "{}\n", to_string(note));
+  print_diagnostics(imported.notes);
   return ExitStatus::ok;
 }
 
-Command describe_import() {
-  return {.name = "import",
-          .summary = "Print a workflow that runs an array script or a file of commands",
-          .positionals = {{"FILE", "A Slurm or PBS job script, or a file of one command a line"}},
-          .options = {{"--array", "The array's range, in place of the script's own", Option::Kind::value,
-                       "RANGE"}},
-          .run = import_file};
-}
-
-const Registration kImport(describe_import);
+const Registration kImport([] {
+  return Command{.name = "import",
+                 .summary = "Print a workflow that runs an array script or a file of commands",
+                 .positionals = {{"FILE", "A Slurm or PBS job script, or a file of one command a line"}},
+                 .options = {{"--array", "The array's range, in place of the script's own",
+                              Option::Kind::value, "RANGE"}},
+                 .run = import_file};
+});
 
 }  // namespace
 }  // namespace packrun::cli

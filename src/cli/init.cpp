@@ -4,11 +4,10 @@
 
 #include <cerrno>
 
-#include "cli/viewing.h"
+#include "cli/common/output.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/command.h"
 #include "packrun/workflow/templates.h"
 
 namespace packrun::cli {
@@ -62,17 +61,15 @@ ExitStatus init(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe_init() {
-  return {.name = "init",
-          .summary = "Write a commented workflow to start from",
-          .positionals = {{"TEMPLATE", "One of those that --list shows (default: workflow)", false}},
-          .options = {{"-o,--output", "The file to write, or - to print it (default: TEMPLATE.toml)",
-                       Option::Kind::value, "FILE"},
-                      {"--list", "List the templates"}},
-          .run = init};
-}
-
-const Registration kInit(describe_init);
+const Registration kInit([] {
+  return Command{.name = "init",
+                 .summary = "Write a commented workflow to start from",
+                 .positionals = {{"TEMPLATE", "One of those that --list shows (default: workflow)", false}},
+                 .options = {{"-o,--output", "The file to write, or - to print it (default: TEMPLATE.toml)",
+                              Option::Kind::value, "FILE"},
+                             {"--list", "List the templates"}},
+                 .run = init};
+});
 
 }  // namespace
 }  // namespace packrun::cli

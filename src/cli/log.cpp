@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/common.h"
 #include "packrun/view/logs.h"
 
 namespace packrun::cli {
@@ -33,26 +33,24 @@ ExitStatus show_log(const Arguments& arguments) {
     const view::Snapshot snapshot = observer.snapshot();
     const bool active = follow && snapshot.is_active();
     if (active && snapshot.history.latest_run() == nullptr) continue;
-    const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
+    const view::TaskView task = view::find_task(snapshot, arguments.text("TASK"));
     found = reader.read_more(snapshot, task, output) || found;
     if (active && (task.state == store::TaskState::running || task.state == store::TaskState::pending))
       continue;
     print_result(cleaner.finish());
-    warn_of_damage(snapshot);
+    print_diagnostics(snapshot.history.damage);
     if (!found) fmt::print(stderr, "{} {}\n", printable(task.name()), why_no_log(task));
     return ExitStatus::ok;
   }
 }
 
-Command describe_log() {
-  return {.name = "log",
-          .summary = "Print a task's output",
-          .positionals = {workflow_argument(), task_argument()},
-          .options = {{"-f,--follow", "Keep printing until the task ends"}, state_option()},
-          .run = show_log};
-}
-
-const Registration kLog(describe_log);
+const Registration kLog([] {
+  return Command{.name = "log",
+                 .summary = "Print a task's output",
+                 .positionals = {workflow_argument(), task_argument()},
+                 .options = {{"-f,--follow", "Keep printing until the task ends"}, state_option()},
+                 .run = show_log};
+});
 
 }  // namespace
 }  // namespace packrun::cli

@@ -1,12 +1,44 @@
 #include <unistd.h>
 
-#include "cli/logging.h"
-#include "packrun/cli/command.h"
-#include "packrun/runtime/world.h"
+#include <array>
+#include <chrono>
+#include <ctime>
+#include <string>
+
+#include "cli/parser/command.h"
+#include "packrun/base/files.h"
+#include "packrun/base/log.h"
+#include "packrun/runtime/bootstrap.h"
+
+namespace packrun::cli {
+namespace {
+
+std::string log_timestamp() {
+  const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+  std::tm local{};
+  ::localtime_r(&now, &local);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S ", &local)};
+}
+
+/// Sends the log to standard error, a whole line at a time.
+void set_up_logging(bool with_timestamps) {
+  log::set_sink([with_timestamps](log::Level level, std::string_view message) {
+    std::string label = level == log::Level::error     ? "error: "
+                        : level == log::Level::warning ? "warning: "
+                                                       : "";
+    // A diagnostic has its label already, after its file and line.
+    if (message.substr(0, message.find('\n')).find(label) != std::string_view::npos) label.clear();
+    (void)write_all(STDERR_FILENO, (with_timestamps ? log_timestamp() : "") + label.append(message) + '\n');
+  });
+}
+
+}  // namespace
+}  // namespace packrun::cli
 
 int main(int argc, char** argv) {
-  const auto words = packrun::runtime::words_as_typed({argv + 1, argv + argc});
-  // A job's log is read hours later.
+  const auto words = packrun::runtime::user_arguments({argv + 1, argv + argc});
+  // A run that is not on a terminal writes a job's log, which is read hours later.
   packrun::cli::set_up_logging(!words.empty() && words.front() == "run" && ::isatty(STDERR_FILENO) == 0);
   return packrun::cli::run_program(words);
 }

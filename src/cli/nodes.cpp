@@ -8,13 +8,14 @@
 #include <filesystem>
 #include <set>
 
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
+#include "packrun/base/json_writer.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/batch_system.h"
 #include "packrun/batch/launch.h"
-#include "packrun/cli/common.h"
-#include "packrun/runtime/errand.h"
-#include "packrun/runtime/world.h"
+#include "packrun/runtime/bootstrap.h"
+#include "packrun/runtime/run_on_nodes.h"
 
 namespace packrun::cli {
 namespace {
@@ -25,20 +26,40 @@ void print_nodes(const Arguments& arguments, const std::vector<view::JobNode>& n
   print_result(render(view::node_lines(nodes), detect_terminal(STDOUT_FILENO, current_environment())));
 }
 
-ExitStatus run_errand(const Arguments& arguments, runtime::World& world) {
-  runtime::NodeCommand errand{.words = arguments.after_dashes,
-                              .folder = std::filesystem::current_path().string()};
+/// The command's output with the node's name before each line.
+std::string labelled_output(const runtime::NodeCommandResult& result) {
+  auto lines = split(result.output, '\n');
+  if (lines.back().empty()) lines.pop_back();
+  std::string text;
+  for (const auto line : lines) text += fmt::format("{}: {}\n", printable(result.node), line);
+  return text;
+}
+
+std::string results_json(const std::vector<runtime::NodeCommandResult>& results) {
+  JsonWriter json;
+  json.begin_array();
+  for (const auto& [node, exit_code, output, problem] : results) {
+    json.begin_object().field("node", node).field("exit_code", exit_code).field("output", output);
+    json.field("reason", problem.empty() ? std::nullopt : std::optional<std::string_view>(problem))
+        .end_object();
+  }
+  return json.end_array().take() + '\n';
+}
+
+ExitStatus run_node_command(const Arguments& arguments, runtime::NodeLinks& links) {
+  runtime::NodeCommand command{.words = arguments.after_dashes,
+                               .folder = std::filesystem::current_path().string()};
   if (arguments.has("WF")) {
     const workflow::Workflow workflow = load(arguments);
-    errand = {errand.words, workflow.folder, workflow.setup, workflow.env};
+    command = {command.words, workflow.folder, workflow.setup, workflow.env};
   }
-  const auto answers = runtime::run_on_each_node(world, errand);
-  if (arguments.has("--json")) print_result(view::answers_json(answers));
+  const auto results = runtime::run_on_nodes(links, command);
+  if (arguments.has("--json")) print_result(results_json(results));
   ExitStatus status = ExitStatus::ok;
-  for (const view::NodeAnswer& answer : answers) {
-    if (!arguments.has("--json")) print_result(view::labelled_output(answer));
-    if (answer.problem.empty()) continue;
-    fmt::print(stderr, "{}: {}\n", printable(answer.node), answer.problem);
+  for (const runtime::NodeCommandResult& result : results) {
+    if (!arguments.has("--json")) print_result(labelled_output(result));
+    if (result.problem.empty()) continue;
+    fmt::print(stderr, "{}: {}\n", printable(result.node), result.problem);
     status = ExitStatus::failed;
   }
   return status;
@@ -46,29 +67,28 @@ ExitStatus run_errand(const Arguments& arguments, runtime::World& world) {
 
 JobSettings nodes_launch_settings(const Arguments& arguments) {
   JobSettings settings = arguments.has("WF") ? load(arguments).job : JobSettings{};
-  for (const std::string key : {"launcher", "interface"}) {
-    if (const auto value = arguments.value("--" + key)) settings[key] = {{*value}, "--" + key};
-  }
+  override_settings(settings, arguments, {"launcher", "interface"});
   return settings;
 }
 
-ExitStatus visit_nodes(const Arguments& arguments) {
-  const runtime::WorldOptions options{.arguments = arguments.all,
-                                      .stated = stated_capacity(arguments),
-                                      .before_launch = [&] { return nodes_launch_settings(arguments); },
-                                      .beside_a_run = true};
-  return runtime::with_world(options, [&](runtime::World& world) {
-    if (!arguments.after_dashes.empty()) return run_errand(arguments, world);
+ExitStatus start_on_nodes(const Arguments& arguments) {
+  const runtime::BootstrapOptions options{.arguments = arguments.all,
+                                          .stated = stated_capacity(arguments),
+                                          .before_launch = [&] { return nodes_launch_settings(arguments); },
+                                          .overlap = true};
+  return runtime::with_node_links(options, [&](runtime::NodeLinks& links) {
+    if (!arguments.after_dashes.empty()) return run_node_command(arguments, links);
     std::vector<view::JobNode> nodes;
-    for (const protocol::NodeInfo& info : world.nodes())
-      nodes.push_back({world.allocation() ? world.allocation()->job : "", info});
+    for (const protocol::NodeInfo& info : links.nodes())
+      nodes.push_back({links.allocation() ? links.allocation()->job : "", info});
     print_nodes(arguments, nodes);
     return ExitStatus::ok;
   });
 }
 
-/// Slurm lets a job's owner start steps in it from anywhere, as the shell of `salloc` does.
-ExitStatus visit_live_jobs(const Arguments& arguments, const view::Snapshot& snapshot) {
+/// Runs the command in each live job of the workflow. Slurm lets a job's owner start steps in it from
+/// anywhere, as the shell of `salloc` does.
+ExitStatus start_in_live_jobs(const Arguments& arguments, const view::Snapshot& snapshot) {
   std::set<std::string> jobs;
   for (std::size_t run = 0; run < snapshot.live.size(); ++run) {
     const store::RunOwner& owner = snapshot.history.runs[run].started.owner;
@@ -82,7 +102,7 @@ ExitStatus visit_live_jobs(const Arguments& arguments, const view::Snapshot& sna
   ExitStatus worst = jobs.empty() ? ExitStatus::failed : ExitStatus::ok;
   for (const std::string& job : jobs) {
     ::setenv("SLURM_JOB_ID", job.c_str(), 1);
-    worst = std::max(worst, visit_nodes(arguments));
+    worst = std::max(worst, start_on_nodes(arguments));
     if (worst == ExitStatus::stopped_early) break;
   }
   return worst;
@@ -94,35 +114,27 @@ ExitStatus show_nodes(const Arguments& arguments) {
   }
   const Environment environment = current_environment();
   if (!arguments.has("WF") || batch::enclosing_job(environment) || batch::detect_launcher(environment)) {
-    return visit_nodes(arguments);
+    return start_on_nodes(arguments);
   }
   view::Observer observer = observe(arguments, false);
   const view::Snapshot snapshot = observer.snapshot();
-  warn_of_damage(snapshot);
+  print_diagnostics(snapshot.history.damage);
   if (!snapshot.any_live()) fmt::print(stderr, "no job is running {}\n", printable(*arguments.value("WF")));
-  if (!arguments.after_dashes.empty()) return visit_live_jobs(arguments, snapshot);
+  if (!arguments.after_dashes.empty()) return start_in_live_jobs(arguments, snapshot);
   print_nodes(arguments, view::live_nodes(snapshot));
   return ExitStatus::ok;
 }
 
-Command describe_nodes() {
-  Command command{
+const Registration kNodes([] {
+  return Command{
       .name = "nodes",
       .summary = "Show what each node of a job has, or with `-- CMD` run a command once on each",
       .positionals = {{"WF", "Outside a job: use the jobs that are running this workflow", false}},
-      .options = {{"--json", "Print JSON"},
-                  {"--launcher", "The MPI launch line, in place of the detected one", Option::Kind::value,
-                   "LINE"},
-                  {"--interface", "The network interface for MPI", Option::Kind::value, "NAME"},
-                  set_option(),
-                  state_option()},
+      .options =
+          concat({{json_option()}, launcher_options(), {set_option(), state_option()}, capacity_options()}),
       .takes_words_after_dashes = true,
       .run = show_nodes};
-  for (Option& option : capacity_options()) command.options.push_back(std::move(option));
-  return command;
-}
-
-const Registration kNodes(describe_nodes);
+});
 
 }  // namespace
 }  // namespace packrun::cli

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/common.h"
 #include "packrun/simulate/plan_output.h"
 #include "packrun/simulate/trace.h"
 #include "packrun/store/state_folder.h"
@@ -22,7 +22,7 @@ void refuse_options(const Arguments& arguments, const std::vector<std::string>& 
   }
 }
 
-void check_planned(const simulate::Shape& shape) {
+void check_plannable(const simulate::Shape& shape) {
   if (shape.nodes > kMostPlannedNodes || shape.node.gpus > 1024) {
     throw UserError("the job is too large to simulate", "give at most 100000 nodes, with 1024 GPUs each");
   }
@@ -49,7 +49,7 @@ simulate::Plan plan_trace(const Arguments& arguments, const std::string& file) {
   const simulate::Shape shape{.nodes = count_value(arguments, "--nodes", 1).value_or(1),
                               .node = {*cpus, *memory},
                               .time = duration_value(arguments, "--time")};
-  check_planned(shape);
+  check_plannable(shape);
   const std::string word = arguments.value("--budgets").value_or("learned");
   if (word != "declared" && word != "learned" && word != "true") {
     throw UserError(fmt::format("--budgets cannot be '{}'", printable(word)),
@@ -63,18 +63,12 @@ simulate::Plan plan_trace(const Arguments& arguments, const std::string& file) {
           .shape_source = word + " budgets"};
 }
 
-/// What `submit` would ask for.
+/// The job that `submit` would ask for.
 submit::JobShape requested_job(const Arguments& arguments, const workflow::Workflow& workflow) {
   const std::string name = arguments.value("--job").value_or(submit::shape_names(workflow).front());
   submit::steps_of_shape(workflow, name);  // Refuses an unknown name.
   submit::ShapeSources sources{.flags_for = name};
-  for (const auto& [key, flag] : {std::pair{"nodes", "--nodes"},
-                                  {"node_cpus", "--node-cpus"},
-                                  {"node_memory", "--node-memory"},
-                                  {"node_gpus", "--node-gpus"},
-                                  {"time", "--time"}}) {
-    if (arguments.has(flag)) sources.flags[key] = {arguments.values(flag), flag};
-  }
+  override_settings(sources.flags, arguments, {"nodes", "node_cpus", "node_memory", "node_gpus", "time"});
   if (const auto site = arguments.value("--site")) sources.site = workflow::load_site(*site);
   const std::vector<submit::JobShape> shapes =
       submit::job_shapes(workflow, submit::demands_of(workflow), sources);
@@ -117,7 +111,7 @@ simulate::Shape planned_shape(const Arguments& arguments, const workflow::Workfl
                             .value_or(known.devices.empty() ? Bytes{} : known.devices.front().memory);
   shape.steps.resize(workflow.steps.size());
   for (const StepId step : job.steps) shape.steps[index_of(step)] = true;
-  check_planned(shape);
+  check_plannable(shape);
 
   source = has_table ? "as `submit` would ask" : "as given";
   if (!borrowed.empty()) {
@@ -127,14 +121,14 @@ simulate::Shape planned_shape(const Arguments& arguments, const workflow::Workfl
   return shape;
 }
 
-bool has_work(const graph::TaskGraph& graph) {
-  for (const graph::TaskRange& span : graph.catalog().ranges()) {
-    if (graph.count(span.step, graph::TaskPhase::done) < span.end) return true;
+bool has_unfinished_tasks(const graph::TaskGraph& graph) {
+  for (const graph::TaskRange& range : graph.catalog().ranges()) {
+    if (graph.count(range.step, graph::TaskPhase::done) < range.end) return true;
   }
   return false;
 }
 
-void add_plan_notes(const workflow::Workflow& workflow, const simulate::RecordedWorkload& figures,
+void add_plan_notes(const workflow::Workflow& workflow, const simulate::RecordedWorkload& workload,
                     simulate::Plan& plan) {
   const simulate::Shape& shape = plan.prediction.shape;
   std::vector<std::string> untimed;
@@ -154,7 +148,7 @@ void add_plan_notes(const workflow::Workflow& workflow, const simulate::Recorded
   };
   note(untimed, "the time is assumed; set `time`, give --task-time, or run a few tasks with `run --only`");
   note(unsized, "counted as needing no memory; set `memory_hint`, or run a few tasks with `run --only`");
-  note(figures.guessed_sets(), "not read yet, so counted as one item for each parent");
+  note(workload.guessed_sets(), "not read yet, so counted as one item for each parent");
   note(elsewhere, "run by another job shape, and counted as done; choose it with --job");
   if (shares_gpus && shape.device_memory == Bytes{}) {
     plan.notes.emplace_back("the size of a GPU is unknown, so none is shared; give --gpu-memory");
@@ -166,33 +160,33 @@ simulate::Plan plan_workflow(const Arguments& arguments) {
   refuse_options(arguments, {"--budgets"}, "needs --trace");
   const workflow::Workflow workflow = load(arguments);
   const store::History history = store::load_history(*store::real_disk(state_folder(arguments)));
-  for (const Diagnostic& damage : history.damage) fmt::print(stderr, "{}\n", to_string(damage));
+  print_diagnostics(history.damage);
 
   simulate::Plan plan;
   const simulate::Shape shape = planned_shape(arguments, workflow, history, plan.shape_source);
-  resume::PlanInput outset = resume::plan_input(workflow, history);
-  const bool all_done = !has_work(*outset.graph);
+  resume::PlanInput input = resume::plan_input(workflow, history);
+  const bool all_done = !has_unfinished_tasks(*input.graph);
   if (all_done) plan.notes.emplace_back("every task is done, so this is a plan for running them all again");
   if (all_done || arguments.has("--all")) {
-    outset.graph = std::make_unique<graph::TaskGraph>(workflow);
-    outset.graph->introduce_all();
+    input.graph = std::make_unique<graph::TaskGraph>(workflow);
+    input.graph->introduce_all();
   }
 
-  simulate::RecordedWorkload figures(
-      workflow, history, outset, duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
-  plan.prediction = figures.predict(shape);
-  plan.steps = figures.steps();
-  add_plan_notes(workflow, figures, plan);
+  simulate::RecordedWorkload workload(
+      workflow, history, input, duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
+  plan.prediction = workload.predict(shape);
+  plan.steps = workload.steps();
+  add_plan_notes(workflow, workload, plan);
   if (plan.steps.empty()) return plan;
 
   const bool sized = std::none_of(plan.steps.begin(), plan.steps.end(), [](const simulate::StepStats& step) {
     return step.memory_source == simulate::Source::assumed;
   });
-  Resources largest = figures.largest_task();
-  // Advice to ask for less would rest on nothing.
+  Resources largest = workload.largest_task();
+  // With a step's memory unknown, a node with less memory must not be recommended.
   if (!sized) largest.memory = std::max(largest.memory, simulate::node_of({}, shape.node).memory);
   plan.advice = simulate::recommend(plan.prediction, largest,
-                                    [&](const simulate::Shape& other) { return figures.predict(other); });
+                                    [&](const simulate::Shape& other) { return workload.predict(other); });
   return plan;
 }
 
@@ -203,9 +197,9 @@ ExitStatus print_plan(const Arguments& arguments) {
   return plan.prediction.unfinished > 0 ? ExitStatus::failed : ExitStatus::ok;
 }
 
-Command describe_plan() {
+const Registration kPlanCommand([] {
   constexpr auto kValue = Option::Kind::value;
-  return {
+  return Command{
       .name = "plan",
       .summary = "Predict a run on a job of a given shape, and recommend one",
       .positionals = {{"WF", "The workflow file", false}},
@@ -216,19 +210,17 @@ Command describe_plan() {
                   {"--gpu-memory", "Memory on each GPU, for steps that share them", kValue, "SIZE"},
                   {"--time", "Each job's time limit", kValue, "TIME"},
                   {"--job", "Plan this shape's steps: the NAME of [jobs.NAME], or default", kValue, "NAME"},
-                  {"--site", "A file with a [job] table, which beats the workflow's", kValue, "FILE"},
+                  site_option(),
                   {"--all", "Plan the done tasks too"},
                   {"--task-time", "For tasks with no declared or recorded time (default: 1m)", kValue,
                    "TIME"},
                   {"--trace", "Replay this table of measured tasks, in place of a workflow", kValue, "FILE"},
                   {"--budgets", "With --trace: declared, learned (default) or true", kValue, "KIND"},
-                  {"--json", "Print JSON"},
+                  json_option(),
                   set_option(),
                   state_option()},
       .run = print_plan};
-}
-
-const Registration kPlanCommand(describe_plan);
+});
 
 }  // namespace
 }  // namespace packrun::cli

@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "cli/viewing.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
 #include "packrun/base/text.h"
-#include "packrun/cli/common.h"
 
 namespace packrun::cli {
 namespace {
@@ -24,7 +24,7 @@ void write_page(const std::string& path, std::string_view page) {
 }
 
 ExitStatus write_report(const Arguments& arguments) {
-  const std::filesystem::path workflow = arguments.value("WF").value_or("");
+  const std::filesystem::path workflow = arguments.text("WF");
   const std::string path = arguments.value("--output").value_or(workflow.stem().string() + "-report.html");
   if (std::error_code ignored; std::filesystem::equivalent(path, workflow, ignored)) {
     throw UserError(fmt::format("the report would replace the workflow file '{}'", printable(path)),
@@ -32,7 +32,7 @@ ExitStatus write_report(const Arguments& arguments) {
   }
   view::Observer observer = observe(arguments, true);
   const view::Snapshot snapshot = observer.snapshot();
-  warn_of_damage(snapshot);
+  print_diagnostics(snapshot.history.damage);
   if (snapshot.history.runs.empty()) {
     throw UserError("there is nothing to report, since the workflow has not run yet",
                     fmt::format("`{}` starts it", printable(snapshot.command("run"))));
@@ -47,17 +47,15 @@ ExitStatus write_report(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe_report() {
-  return {.name = "report",
-          .summary = "Write a page with a timeline, memory use, failures and advice",
-          .positionals = {workflow_argument()},
-          .options = {{"-o,--output", "The file, or - for standard output (default: NAME-report.html)",
-                       Option::Kind::value, "FILE"},
-                      state_option()},
-          .run = write_report};
-}
-
-const Registration kReport(describe_report);
+const Registration kReport([] {
+  return Command{.name = "report",
+                 .summary = "Write a page with a timeline, memory use, failures and advice",
+                 .positionals = {workflow_argument()},
+                 .options = {{"-o,--output", "The file, or - for standard output (default: NAME-report.html)",
+                              Option::Kind::value, "FILE"},
+                             state_option()},
+                 .run = write_report};
+});
 
 }  // namespace
 }  // namespace packrun::cli

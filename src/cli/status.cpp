@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "cli/viewing.h"
-#include "packrun/cli/common.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 
 namespace packrun::cli {
 namespace {
@@ -29,18 +29,17 @@ ExitStatus status(const Arguments& arguments) {
   return ExitStatus::ok;
 }
 
-Command describe_status() {
-  return {.name = "status",
-          .summary = "Show progress, jobs, nodes and failures",
-          .positionals = {workflow_argument()},
-          .options = {{"-w,--watch", "Refresh in place until no job is running or queued"},
-                      {"--interval", "Time between refreshes (default: 1s)", Option::Kind::value, "TIME"},
-                      {"--json", "Print JSON"},
-                      state_option()},
-          .run = status};
-}
-
-const Registration kStatus(describe_status);
+const Registration kStatus([] {
+  return Command{
+      .name = "status",
+      .summary = "Show progress, jobs, nodes and failures",
+      .positionals = {workflow_argument()},
+      .options = {{"-w,--watch", "Refresh in place until no job is running or queued"},
+                  {"--interval", "Time between refreshes (default: 1s)", Option::Kind::value, "TIME"},
+                  json_option(),
+                  state_option()},
+      .run = status};
+});
 
 }  // namespace
 }  // namespace packrun::cli

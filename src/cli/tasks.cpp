@@ -1,7 +1,7 @@
 #include "packrun/view/tasks.h"
 
-#include "cli/viewing.h"
-#include "packrun/cli/common.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 
 namespace packrun::cli {
 namespace {
@@ -12,24 +12,22 @@ ExitStatus tasks(const Arguments& arguments) {
   if (json && csv) throw UserError("--json and --csv do not go together", "choose one");
   view::Observer observer = observe(arguments, false);
   const view::Snapshot snapshot = observer.snapshot();
-  warn_of_damage(snapshot);
+  print_diagnostics(snapshot.history.damage);
   const auto format = json ? view::TableFormat::json : csv ? view::TableFormat::csv : view::TableFormat::text;
   view::write_tasks(snapshot, format, arguments.has("--failed"), print_result);
   return ExitStatus::ok;
 }
 
-Command describe_tasks() {
-  return {.name = "tasks",
-          .summary = "List every task with its state, node, memory and time",
-          .positionals = {workflow_argument()},
-          .options = {{"--failed", "Only the failed tasks"},
-                      {"--json", "Print JSON"},
-                      {"--csv", "Print CSV"},
-                      state_option()},
-          .run = tasks};
-}
-
-const Registration kTasks(describe_tasks);
+const Registration kTasks([] {
+  return Command{.name = "tasks",
+                 .summary = "List every task with its state, node, memory and time",
+                 .positionals = {workflow_argument()},
+                 .options = {{"--failed", "Only the failed tasks"},
+                             json_option(),
+                             {"--csv", "Print CSV"},
+                             state_option()},
+                 .run = tasks};
+});
 
 }  // namespace
 }  // namespace packrun::cli

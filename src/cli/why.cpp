@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "cli/viewing.h"
-#include "packrun/cli/common.h"
+#include "cli/common/options.h"
+#include "cli/common/output.h"
 
 namespace packrun::cli {
 namespace {
@@ -11,23 +11,21 @@ namespace {
 ExitStatus why(const Arguments& arguments) {
   view::Observer observer = observe(arguments, true);
   const view::Snapshot snapshot = observer.snapshot();
-  warn_of_damage(snapshot);
-  const view::TaskView task = view::find_task(snapshot, arguments.value("TASK").value_or(""));
+  print_diagnostics(snapshot.history.damage);
+  const view::TaskView task = view::find_task(snapshot, arguments.text("TASK"));
   const Terminal terminal = detect_terminal(STDOUT_FILENO, current_environment());
   print_result(arguments.has("--json") ? view::why_json(snapshot, task)
                                        : render(view::why_lines(snapshot, task, terminal), terminal));
   return ExitStatus::ok;
 }
 
-Command describe_why() {
-  return {.name = "why",
-          .summary = "Say why a task waits, failed or ran again",
-          .positionals = {workflow_argument(), task_argument()},
-          .options = {{"--json", "Print JSON"}, state_option()},
-          .run = why};
-}
-
-const Registration kWhy(describe_why);
+const Registration kWhy([] {
+  return Command{.name = "why",
+                 .summary = "Say why a task waits, failed or ran again",
+                 .positionals = {workflow_argument(), task_argument()},
+                 .options = {json_option(), state_option()},
+                 .run = why};
+});
 
 }  // namespace
 }  // namespace packrun::cli

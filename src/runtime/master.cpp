@@ -4,20 +4,18 @@
 
 #include <algorithm>
 #include <csignal>
-#include <random>
 
 #include "packrun/base/log.h"
-#include "packrun/store/state_folder.h"
-#include "packrun/view/advice.h"
-#include "runtime/backstage.h"
-#include "runtime/narrator.h"
+#include "runtime/live_run_io.h"
+#include "runtime/progress_printer.h"
 
 namespace packrun::runtime {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// A larger run is spared advice, which needs the whole history in memory, and a fold that changes no task.
+/// A larger run gets no summary, which needs the whole history in memory, and skips its last compaction if it
+/// changed no task.
 constexpr std::int64_t kMostTasksOfSmallRun = 200'000;
 
 Duration configured_lease(Duration usual) {
@@ -31,21 +29,20 @@ Duration configured_lease(Duration usual) {
   throw UserError("PACKRUN_LEASE is under a second", "give at least 1s, or unset it");
 }
 
-controller::RunSettings settings_for(const World& world, const RunOptions& options,
-                                     submit::JobAssignment duties) {
-  std::random_device random;
-  controller::RunSettings settings{.run = RunId{std::uint64_t{random()} << 32U | random()},
+controller::RunSettings settings_for(const NodeLinks& links, const RunOptions& options,
+                                     submit::JobAssignment assignment) {
+  controller::RunSettings settings{.run = random_run_id(),
                                    .owner = {own_process_id()},
                                    .version = options.version,
-                                   .nodes = world.nodes(),
+                                   .nodes = links.nodes(),
                                    .selection = options.selection,
                                    .overrides = options.overrides,
                                    .shape = options.role.shape,
-                                   .submission = std::move(duties.submission),
-                                   .scope = std::move(duties.scope),
+                                   .submission = std::move(assignment.submission),
+                                   .scope = std::move(assignment.scope),
                                    .scratch_dir = options.scratch_dir};
   settings.lease = configured_lease(settings.lease);
-  if (const auto& job = world.allocation()) {
+  if (const auto& job = links.allocation()) {
     settings.owner = {settings.owner.process, job->scheduler, job->job, job->restarts};
     settings.time_limit = job->time_limit;
     settings.time_left = job->time_left;
@@ -59,172 +56,162 @@ controller::RunSettings settings_for(const World& world, const RunOptions& optio
   return settings;
 }
 
-/// A job that is done off the loop again and again, one at a time.
-struct Chore {
+/// Times work that is repeated on an IoQueue, so that one repetition ends before the next begins.
+struct RecurringWork {
   Instant due;
   bool busy = false;
 
   bool begin(Instant now) { return now >= due && !std::exchange(busy, true); }
-  void end(Duration rest) { *this = {monotonic_now() + rest, false}; }
+  void end(Duration interval) { *this = {monotonic_now() + interval, false}; }
 };
 
 class MasterLoop {
  public:
-  MasterLoop(World& world, const workflow::Workflow& workflow, const RunOptions& options, store::Disk& disk,
-             submit::JobChainManager& steward, controller::RunSettings settings)
-      : world_(&world),
+  MasterLoop(NodeLinks& links, const workflow::Workflow& workflow, const RunOptions& options,
+             store::Disk& disk, submit::JobChainManager& chain, controller::RunSettings settings)
+      : links_(&links),
         disk_(&disk),
-        steward_(&steward),
-        backstage_(world),
-        asks_for_time_(world.allocation() && settings.time_left && !options.time),
+        chain_(&chain),
+        io_(links),
+        queries_time_(links.allocation() && settings.time_left && !options.time),
         job_end_(monotonic_now() + settings.time_left.value_or(Duration{})),
-        time_query_{monotonic_now() + between_time_queries()},
-        fold_{monotonic_now() + 15s},
-        coordinator_(workflow, disk, backstage_, std::move(settings)) {}
+        time_query_{monotonic_now() + time_query_interval()},
+        compaction_{monotonic_now() + 15s},
+        controller_(workflow, disk, io_, std::move(settings)) {}
   MasterLoop(const MasterLoop&) = delete;
   MasterLoop& operator=(const MasterLoop&) = delete;
-  ~MasterLoop() { backstage_.stop(); }
+  ~MasterLoop() { io_.stop(); }
 
-  controller::RunController& coordinator() { return coordinator_; }
+  controller::RunController& run_controller() { return controller_; }
 
-  controller::RunResult run(Narrator& narrator) {
+  controller::RunResult run(ProgressPrinter& printer) {
     for (;;) {
-      backstage_.deliver();
-      const Duration wait = coordinator_.advance();
-      if (coordinator_.result()) return *coordinator_.result();
+      io_.deliver();
+      const Duration wait = controller_.advance();
+      if (controller_.result()) return *controller_.result();
       const Instant now = monotonic_now();
-      if (asks_for_time_ && time_query_.begin(now)) query_time();
-      if (coordinator_.is_open() && tending_.begin(now)) tend();
-      if (coordinator_.is_open() && fold_.begin(now)) fold();
-      const Instant next_line = narrator.tell_progress(coordinator_, now);
-      for (auto& [node, report] : world_->receive(std::min(wait, next_line - now))) {
-        coordinator_.handle(node, std::move(report));
+      if (queries_time_ && time_query_.begin(now)) query_time();
+      if (controller_.is_open() && chain_update_.begin(now)) update_chain();
+      if (controller_.is_open() && compaction_.begin(now)) compact();
+      const Instant next_line = printer.print_progress(controller_, now);
+      for (auto& [node, report] : links_->receive(std::min(wait, next_line - now))) {
+        controller_.handle(node, std::move(report));
       }
     }
   }
 
  private:
-  /// More often near the end, which is when people ask for more time.
-  Duration between_time_queries() const {
+  /// The time limit is queried more often near the job's end, which is when people extend it.
+  Duration time_query_interval() const {
     return std::clamp<Duration>((job_end_ - monotonic_now()) / 8, 3s, 2min);
   }
 
   void query_time() {
     const auto end = std::make_shared<std::optional<Instant>>();
-    backstage_.run_on(
-        Backstage::Strand::queries,
+    io_.defer(
+        IoQueue::queries,
         [this, end] {
           const Instant asked = monotonic_now();
-          if (const auto left = batch::query_time_left(*world_->allocation())) *end = asked + *left;
+          if (const auto left = batch::query_time_left(*links_->allocation())) *end = asked + *left;
         },
         [this, end] {
-          // Schedulers count in whole seconds.
+          // Batch systems count in whole seconds.
           if (*end && std::chrono::abs(**end - job_end_) > 3s) {
             job_end_ = **end;
             const Duration left = std::max(job_end_ - monotonic_now(), Duration{});
             log::info(fmt::format("The job's time limit was changed: {} left", to_string(left)));
-            coordinator_.set_time_left(left);
+            controller_.set_time_left(left);
           }
-          time_query_.end(between_time_queries());
+          time_query_.end(time_query_interval());
         });
   }
 
-  void tend() {
+  void update_chain() {
     const auto must_leave = std::make_shared<bool>();
-    backstage_.run_on(
-        Backstage::Strand::steward,
-        [this, must_leave, backlog = coordinator_.backlog()] { *must_leave = steward_->update(backlog); },
+    io_.defer(
+        IoQueue::job_chain,
+        [this, must_leave, backlog = controller_.backlog()] { *must_leave = chain_->update(backlog); },
         [this, must_leave] {
-          if (*must_leave) coordinator_.drain();
-          tending_.end(1s);
+          if (*must_leave) controller_.drain();
+          chain_update_.end(1s);
         });
   }
 
-  /// Keeps the journals' tails short for `status`, in a small share of the time.
-  void fold() {
+  /// Keeps the journals' tails short for `status`, and takes at most a twentieth of the run's time.
+  void compact() {
     const Instant began = monotonic_now();
-    backstage_.run_on(
-        Backstage::Strand::checkpoint,
-        [this] {
-          try {
-            store::compact_checkpoint(*disk_);
-          } catch (const std::exception& error) {
-            log::warning(fmt::format("checkpoint.h5 is behind the journal: {}", error.what()));
-          }
-        },
-        [this, began] { fold_.end(std::max<Duration>(60s, 20 * (monotonic_now() - began))); });
+    io_.defer(
+        IoQueue::checkpoint, [this] { compact_or_warn<std::exception>(*disk_); },
+        [this, began] { compaction_.end(std::max<Duration>(60s, 20 * (monotonic_now() - began))); });
   }
 
-  World* world_;
+  NodeLinks* links_;
   store::Disk* disk_;
-  submit::JobChainManager* steward_;
-  Backstage backstage_;
-  bool asks_for_time_;
+  submit::JobChainManager* chain_;
+  LiveRunIo io_;
+  bool queries_time_;
   Instant job_end_;
-  Chore time_query_, tending_, fold_;
-  controller::RunController coordinator_;
+  RecurringWork time_query_, chain_update_, compaction_;
+  controller::RunController controller_;
 };
 
-/// The journal is closed, so a kill from here on loses nothing.
-void write_checkpoint_at_end(store::Disk& disk, const controller::RunProgress& tally,
-                             controller::RunResult& conclusion) {
+/// Writes the last checkpoint and prints the summary. The journal is closed, so a kill here loses nothing.
+void write_checkpoint_at_end(store::Disk& disk, const controller::RunProgress& progress,
+                             const RunOptions& options, controller::RunResult& result) {
   try {
-    const bool is_large = tally.total() > kMostTasksOfSmallRun;
-    if (is_large && conclusion.attempts == 0 && store::checkpoint_has_every_task(disk)) return;
+    const bool is_large = progress.total() > kMostTasksOfSmallRun;
+    if (is_large && result.attempts == 0 && store::checkpoint_has_every_task(disk)) return;
     store::compact_checkpoint(disk);
-    if (conclusion.attempts == 0 || is_large) return;
-    const store::History history = store::load_history(disk);
-    for (const std::string& line : view::failure_lines(history, disk.full_path(""))) log::info(line);
-    for (const std::string& line : view::advice_lines(history)) log::info(line);
+    if (result.attempts > 0 && !is_large) options.print_summary(disk);
   } catch (const SaveError& error) {
     log::error(
         fmt::format("checkpoint.h5 cannot be written: {}\n  fix: free space or quota there, and run "
                     "again; the journal has all that was done",
                     error.what()));
-    conclusion.status = ExitStatus::cannot_save;
+    result.status = ExitStatus::cannot_save;
   }
 }
 
 }  // namespace
 
-ExitStatus run_master(World& world, const workflow::Workflow& workflow, const RunOptions& options) {
-  // A file size limit must fail a write, and a reader that left must not end the run. The keepers were
-  // forked before this, so tasks get neither.
+ExitStatus run_master(NodeLinks& links, const workflow::Workflow& workflow, const RunOptions& options) {
+  // A file size limit or a closed pipe must fail a write, not end the run. The fork server started before
+  // this, so tasks do not inherit these settings.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 
-  submit::JobChainManager steward(workflow, options.state_folder, options.role, world.allocation(),
-                                  current_environment());
-  submit::JobAssignment duties = steward.begin();
-  if (duties.refusal) {
-    log::info(*duties.refusal);
+  submit::JobChainManager chain(workflow, options.state_folder, options.role, links.allocation(),
+                                current_environment());
+  submit::JobAssignment assignment = chain.begin();
+  if (assignment.refusal) {
+    log::info(*assignment.refusal);
     return ExitStatus::ok;
   }
   const std::unique_ptr<store::Disk> disk = store::real_disk(options.state_folder);
-  Narrator narrator(workflow, options);
-  controller::RunResult conclusion;
-  std::optional<controller::RunProgress> tally;
+  ProgressPrinter printer(workflow, options);
+  controller::RunResult result;
+  std::optional<controller::RunProgress> progress;
   graph::Backlog backlog;
   try {
-    controller::RunSettings settings = settings_for(world, options, std::move(duties));
-    Narrator::tell_nodes(world, settings.time_left);
-    MasterLoop master(world, workflow, options, *disk, steward, std::move(settings));
-    conclusion = master.run(narrator);
-    for (std::size_t i = 0; i < world.nodes().size(); ++i) world.send(id_at<NodeId>(i), order::Finish{});
-    world.receive({});
-    if (master.coordinator().is_open()) {
-      tally = master.coordinator().progress();
-      backlog = master.coordinator().backlog();
+    controller::RunSettings settings = settings_for(links, options, std::move(assignment));
+    ProgressPrinter::print_nodes(links, settings.time_left);
+    MasterLoop master(links, workflow, options, *disk, chain, std::move(settings));
+    result = master.run(printer);
+    for (std::size_t i = 0; i < links.nodes().size(); ++i) links.send(id_at<NodeId>(i), order::Finish{});
+    links.receive({});
+    if (master.run_controller().is_open()) {
+      progress = master.run_controller().progress();
+      backlog = master.run_controller().backlog();
     }
   } catch (const UserError&) {
-    steward.end(ExitStatus::bad_input, backlog, false);
+    chain.end(ExitStatus::bad_input, backlog, false);
     throw;
   }
-  narrator.tell_end(tally, conclusion);
-  if (tally && conclusion.status != ExitStatus::cannot_save)
-    write_checkpoint_at_end(*disk, *tally, conclusion);
-  steward.end(conclusion.status, backlog, conclusion.left_to_others);
-  return conclusion.status;
+  printer.print_result(progress, result);
+  if (progress && result.status != ExitStatus::cannot_save)
+    write_checkpoint_at_end(*disk, *progress, options, result);
+  chain.end(result.status, backlog, result.left_to_others);
+  return result.status;
 }
 
 }  // namespace packrun::runtime

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -15,24 +16,26 @@
 namespace packrun::runtime {
 namespace {
 
-struct SignalTally {
-  std::array<std::atomic<int>, 3> arrived{};  // By SignalPath.
+constexpr std::array<int, 3> kStopSignals{SIGTERM, SIGINT, SIGUSR1};
+
+struct SignalCounts {
+  std::array<std::atomic<int>, 3> arrived{};  // Indexed by SignalPath.
   int taken = 0;
 };
-std::array<SignalTally, kStopSignals.size()> tallies;
-std::atomic<int> unanswered_rings{0};
+std::array<SignalCounts, kStopSignals.size()> signal_counts;
+std::atomic<int> pending_wakeups{0};
 
-SignalTally* tally_of(int signal) {
+SignalCounts* counts_of(int signal) {
   const auto* found = std::find(kStopSignals.begin(), kStopSignals.end(), signal);
   return found == kStopSignals.end() ? nullptr
-                                     : &tallies[static_cast<std::size_t>(found - kStopSignals.begin())];
+                                     : &signal_counts[static_cast<std::size_t>(found - kStopSignals.begin())];
 }
 
 void on_stop_signal(int signal) {
   const int saved = errno;
   note_stop_signal(signal, SignalPath::direct);
-  // For a master that is stuck, on a dead file system say. Dying at any instant is safe.
-  if (signal == SIGINT && tally_of(signal)->arrived[0] >= 3)
+  // A third Ctrl-C ends a master that is stuck, as on a dead file system. The journal survives any exit.
+  if (signal == SIGINT && counts_of(signal)->arrived[0] >= 3)
     ::_exit(static_cast<int>(ExitStatus::stopped_early));
   errno = saved;
 }
@@ -53,56 +56,56 @@ void set_handler(int signal, void (*handler)(int)) {
 
 }  // namespace
 
-int doorbell::descriptor() {
-  static const int bell = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  return bell;
+int wakeup::fd() {
+  static const int wakeup_fd = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  return wakeup_fd;
 }
 
-void doorbell::ring() {
-  ++unanswered_rings;
-  ::eventfd_write(descriptor(), 1);
+void wakeup::notify() {
+  ++pending_wakeups;
+  ::eventfd_write(fd(), 1);
 }
 
-bool doorbell::answer() {
+bool wakeup::consume() {
   // The count spares a system call for every task.
-  if (unanswered_rings == 0) return false;
-  eventfd_t rings = 0;
-  if (::eventfd_read(descriptor(), &rings) == 0) unanswered_rings -= static_cast<int>(rings);
+  if (pending_wakeups == 0) return false;
+  eventfd_t consumed = 0;
+  if (::eventfd_read(fd(), &consumed) == 0) pending_wakeups -= static_cast<int>(consumed);
   return true;
 }
 
-void doorbell::wait(Duration longest) {
+void wakeup::wait(Duration longest) {
   constexpr std::int64_t kPerSecond = 1'000'000;
   const timespec timeout{longest.count() / kPerSecond, longest.count() % kPerSecond * 1000};
-  pollfd bell{descriptor(), POLLIN, 0};
-  if (::ppoll(&bell, 1, &timeout, nullptr) > 0) answer();
+  pollfd wakeup_fd{fd(), POLLIN, 0};
+  if (::ppoll(&wakeup_fd, 1, &timeout, nullptr) > 0) consume();
 }
 
 void block_stop_signals() { mask_stop_signals(SIG_BLOCK); }
 
 void catch_stop_signals() {
-  ensure(doorbell::descriptor() >= 0, "an eventfd can be made");
+  ensure(wakeup::fd() >= 0, "an eventfd can be made");
   for (const int signal : kStopSignals) set_handler(signal, on_stop_signal);
-  // A dead peer or reader must not end us. Unlike SIG_IGN, a handler is not passed on to other programs.
+  // A closed socket or pipe must not end the process. Unlike SIG_IGN, a handler is reset by exec.
   set_handler(SIGPIPE, [](int) {});
   mask_stop_signals(SIG_UNBLOCK);
 }
 
 void note_stop_signal(int signal, SignalPath path) {
-  SignalTally* tally = tally_of(signal);
-  if (tally == nullptr) return;
-  auto& count = tally->arrived[static_cast<std::size_t>(path)];
+  SignalCounts* counts = counts_of(signal);
+  if (counts == nullptr) return;
+  auto& count = counts->arrived[static_cast<std::size_t>(path)];
   // A node's sleeping ranks all get the same signal.
   count = path == SignalPath::sleeper ? 1 : count + 1;
-  doorbell::ring();
+  wakeup::notify();
 }
 
 std::vector<int> take_stop_signals() {
   std::vector<int> signals;
   for (const int signal : kStopSignals) {
-    SignalTally& tally = *tally_of(signal);
-    for (const auto& count : tally.arrived) {
-      for (; tally.taken < count; ++tally.taken) signals.push_back(signal);
+    SignalCounts& counts = *counts_of(signal);
+    for (const auto& count : counts.arrived) {
+      for (; counts.taken < count; ++counts.taken) signals.push_back(signal);
     }
   }
   return signals;

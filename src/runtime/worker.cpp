@@ -10,8 +10,8 @@
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/overloaded.h"
-#include "runtime/node_driver.h"
-#include "runtime/roster.h"
+#include "runtime/mpi/handshake.h"
+#include "runtime/report_batch.h"
 #include "runtime/stop_signals.h"
 
 namespace packrun::runtime {
@@ -19,27 +19,28 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class Worker {
+class WorkerLoop {
  public:
-  Worker(Peers& peers, std::unique_ptr<node::ForkServer> keepers, const node::StatedCapacity& stated)
-      : peers_(peers), keepers_(std::move(keepers)), stated_(stated) {}
+  WorkerLoop(RankTree& tree, std::unique_ptr<node::ForkServer> fork_server,
+             const node::StatedCapacity& stated)
+      : tree_(tree), fork_server_(std::move(fork_server)), stated_(stated) {}
 
   bool run() {
-    while (!told_to_exit_) {
-      if (peers_.parent_silence() > patience_) {
+    while (!shut_down_) {
+      if (tree_.parent_silence() > timeout_) {
         if (!sleeping_) {
           log::warning(fmt::format("{}: no word from the master for {}, so this node leaves", host_name(),
-                                   to_string(patience_)));
+                                   to_string(timeout_)));
         }
         return false;
       }
       try {
         work_or_wait();
-        for (auto& incoming : peers_.receive()) handle(std::move(incoming.message));
+        for (auto& incoming : tree_.receive()) handle(std::move(incoming.message));
       } catch (const std::exception& error) {
         // Exiting would make mpirun end all ranks. Falling silent costs the run only this node.
         log::error(fmt::format("{}: {}", host_name(), error.what()));
-        driver_.reset();
+        agent_.reset();
       }
     }
     return true;
@@ -47,67 +48,70 @@ class Worker {
 
  private:
   void work_or_wait() {
-    if (driver_) {
-      if (auto reports = driver_->work(peers_.pause()); !reports.empty()) {
-        peers_.send_to_parent(wire::Reports{std::move(reports)});
+    if (agent_) {
+      if (auto reports = batch_.collect(*agent_, tree_.poll_interval()); !reports.empty()) {
+        tree_.send_to_parent(wire::Reports{std::move(reports)});
       }
       return;
     }
-    doorbell::wait(sleeping_ ? kSleeperPause : peers_.pause());
+    wakeup::wait(sleeping_ ? kSleeperPollInterval : tree_.poll_interval());
     if (sleeping_) {
-      for (const int signal : take_stop_signals()) peers_.send_to_parent(wire::Signal{signal});
+      for (const int signal : take_stop_signals()) tree_.send_to_parent(wire::StopSignal{signal});
     }
   }
 
   void handle(wire::Message message) {
-    std::visit(Overloaded{[this](wire::Work& work) { join(work); },
-                          [this](wire::Sleep& sleep) {
-                            peers_.set_parent(sleep.worker);
-                            keepers_.reset();
+    std::visit(Overloaded{[this](wire::WorkerAssignment& assignment) { join(assignment); },
+                          [this](wire::SleeperAssignment& sleep) {
+                            tree_.set_parent(sleep.worker);
+                            fork_server_.reset();
                             sleeping_ = true;
                           },
-                          [this](wire::Orders& batch) { obey(std::move(batch.orders)); },
-                          [this](wire::Exit&) { told_to_exit_ = true; }, [](auto&) {}},
+                          [this](wire::Orders& batch) { execute(std::move(batch.orders)); },
+                          [this](wire::Shutdown&) { shut_down_ = true; }, [](auto&) {}},
                message);
   }
 
-  void join(const wire::Work& work) {
-    for (const Rank sleeper : work.sleepers) peers_.adopt(sleeper);
+  void join(const wire::WorkerAssignment& assignment) {
+    for (const Rank sleeper : assignment.sleepers) tree_.add_child(sleeper);
     try {
-      capacity_ = capacity_for(work, stated_);
-      peers_.send_to_parent(wire::Joined{.info = capacity_->info});
+      capacity_ = capacity_for(assignment, stated_);
+      tree_.send_to_parent(wire::Joined{.info = capacity_->info});
     } catch (const UserError& error) {
       const Diagnostic& first = error.diagnostics().front();
-      peers_.send_to_parent(wire::Joined{.problem = first.problem, .fix = first.fix});
+      tree_.send_to_parent(wire::Joined{.problem = first.problem, .fix = first.fix});
     }
   }
 
-  void obey(std::vector<protocol::Order> orders) {
-    // Not before the first order, since the master takes no reports until every node has joined.
-    if (capacity_) driver_.emplace(*keepers_, *std::exchange(capacity_, std::nullopt));
-    for (const protocol::Order& order : orders) {
+  void execute(std::vector<protocol::Order> orders) {
+    // The agent starts with the first order, since the master takes no reports until every node has joined.
+    if (capacity_) agent_.emplace(*fork_server_, *std::exchange(capacity_, std::nullopt));
+    for (protocol::Order& order : orders) {
       if (const auto* prepare = std::get_if<order::Prepare>(&order))
-        patience_ = std::max<Duration>(3 * prepare->lease, 10s);
+        timeout_ = std::max<Duration>(3 * prepare->lease, 10s);
+      if (!agent_) continue;
+      batch_.note(order);
+      agent_->handle(std::move(order));
     }
-    if (driver_) driver_->handle(std::move(orders));
   }
 
-  Peers& peers_;
-  std::unique_ptr<node::ForkServer> keepers_;
+  RankTree& tree_;
+  std::unique_ptr<node::ForkServer> fork_server_;
   node::StatedCapacity stated_;
-  std::optional<node::Capacity> capacity_;  // Between joining and the first order.
-  std::optional<NodeDriver> driver_;
-  Duration patience_ = 2min;
+  std::optional<node::Capacity> capacity_;  // Set between joining and the first order.
+  std::optional<node::NodeAgent> agent_;    // Set from the first order until an exception.
+  ReportBatch batch_;
+  Duration timeout_ = 2min;  // For the parent's silence.
   bool sleeping_ = false;
-  bool told_to_exit_ = false;
+  bool shut_down_ = false;
 };
 
 }  // namespace
 
-bool serve(Peers& peers, std::unique_ptr<node::ForkServer> keepers, const node::StatedCapacity& stated,
-           const Environment& environment) {
-  peers.send_to_parent(own_hello(environment));
-  return Worker(peers, std::move(keepers), stated).run();
+bool run_worker(RankTree& tree, std::unique_ptr<node::ForkServer> fork_server,
+                const node::StatedCapacity& stated, const Environment& environment) {
+  tree.send_to_parent(own_hello(environment));
+  return WorkerLoop(tree, std::move(fork_server), stated).run();
 }
 
 }  // namespace packrun::runtime

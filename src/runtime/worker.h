@@ -3,13 +3,13 @@
 #include <memory>
 
 #include "packrun/node/node_agent.h"
-#include "runtime/peers.h"
+#include "runtime/mpi/rank_tree.h"
 
 namespace packrun::runtime {
 
-/// The life of every rank but the master: it works for its node, or sleeps if another does. Returns once
-/// its tasks are gone: true if it was told to exit, false if its parent fell silent.
-bool serve(Peers& peers, std::unique_ptr<node::ForkServer> keepers, const node::StatedCapacity& stated,
-           const Environment& environment);
+/// The loop of every rank but the master. A node's first rank runs its NodeAgent, and the others sleep.
+/// Returns once its tasks are gone: true if it got Shutdown, false if its parent fell silent.
+bool run_worker(RankTree& tree, std::unique_ptr<node::ForkServer> fork_server,
+                const node::StatedCapacity& stated, const Environment& environment);
 
 }  // namespace packrun::runtime

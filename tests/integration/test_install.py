@@ -12,7 +12,7 @@ import pytest
 from harness import PACKRUN, ROOT, Result, Study
 
 BUILD = PACKRUN.parent
-SMALL_LIBRARIES = ["fmt", "spdlog", "CLI11", "tomlplusplus", "nlohmann_json", "xxHash", "httplib"]
+SMALL_LIBRARIES = ["fmt", "CLI11", "tomlplusplus", "nlohmann_json", "xxHash", "httplib"]
 
 
 def help_of(*command: str) -> str:

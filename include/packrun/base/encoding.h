@@ -13,11 +13,12 @@
 #include <variant>
 #include <vector>
 
-// The bytes of anything with PACKRUN_FIELDS, sent or stored. Not left to a library such as cereal, since
-// docs/state-format.md fixes them for good, a damaged length must not be allocated, and most numbers in a
-// record are small or zero, and take one byte here in place of eight.
+// The binary encoding of messages and journal records, for any type with PACKRUN_FIELDS. Numbers are varints,
+// zigzag-encoded if signed, since most are small. A library such as cereal is not used, because
+// docs/state-format.md fixes the bytes for good and a damaged length must not be allocated.
 namespace packrun {
 
+/// Appends the encoding of values to a string.
 class Encoder {
  public:
   explicit Encoder(std::string& out) : out_(out) {}
@@ -93,7 +94,8 @@ class Encoder {
   std::string& out_;
 };
 
-/// Never reads past its input. Once that is found malformed, all further values are zero or empty.
+/// Reads encoded values, never past the end of its input. After malformed input, all values are zero or
+/// empty.
 class Decoder {
  public:
   explicit Decoder(std::string_view in) : next_(in.data()), end_(in.data() + in.size()) {}
@@ -106,7 +108,7 @@ class Decoder {
   bool complete() const { return !malformed_ && next_ == end_; }
 
  private:
-  std::uint64_t give_up() {
+  std::uint64_t fail() {
     malformed_ = true;
     next_ = end_;
     return 0;
@@ -118,12 +120,12 @@ class Decoder {
       value |= (byte & 0x7FU) << shift;
       if (byte < 0x80) return value;
     }
-    return give_up();
+    return fail();
   }
-  /// A count of things that take a byte or more each.
+  /// Reads a length. Each element takes at least a byte, so a length beyond the input is malformed.
   std::size_t count() {
     const std::uint64_t value = number();
-    return value <= static_cast<std::uint64_t>(end_ - next_) ? value : give_up();
+    return value <= static_cast<std::uint64_t>(end_ - next_) ? value : fail();
   }
 
   template <class T>
@@ -135,14 +137,14 @@ class Decoder {
     } else if constexpr (std::is_unsigned_v<T>) {
       value = static_cast<T>(number());
     } else if constexpr (std::is_integral_v<T>) {
-      const std::uint64_t folded = number();
-      value = static_cast<T>((folded & 1U) != 0 ? ~(folded >> 1U) : folded >> 1U);
+      const std::uint64_t zigzag = number();
+      value = static_cast<T>((zigzag & 1U) != 0 ? ~(zigzag >> 1U) : zigzag >> 1U);
     } else {
       value.serialize(*this);
     }
   }
   void get(double& value) { value = std::bit_cast<double>(number()); }
-  /// Points into the input.
+  /// The view points into the input.
   void get(std::string_view& text) {
     const std::size_t length = count();
     text = {next_, length};
@@ -170,7 +172,7 @@ class Decoder {
   void get(std::variant<Cases...>& value) {
     const std::uint64_t wanted = number();
     std::uint64_t index = 0;
-    if (!((index++ == wanted && (get(value.template emplace<Cases>()), true)) || ...)) give_up();
+    if (!((index++ == wanted && (get(value.template emplace<Cases>()), true)) || ...)) fail();
   }
   template <class T>
   void get(std::vector<T>& values) {
@@ -207,7 +209,7 @@ std::string encode(const T& value) {
   return bytes;
 }
 
-/// Nothing unless `bytes` are exactly one T.
+/// Returns nothing unless `bytes` are exactly one T.
 template <class T>
 std::optional<T> decode(std::string_view bytes) {
   T value{};

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+// Environment variables, and the substitution of `$name` in text.
 namespace packrun {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
@@ -19,7 +20,7 @@ std::optional<std::string> lookup(const Environment& environment, std::string_vi
 std::optional<std::string> lookup(const Variables& variables, std::string_view name);
 
 struct Expanded {
-  std::string text;                ///< With nothing in place of an unset name.
+  std::string text;                ///< An unset name is replaced by nothing.
   std::vector<std::string> unset;  ///< The names that had no value.
 };
 
@@ -28,7 +29,7 @@ using Resolver = std::function<std::optional<std::string>(std::string_view name)
 /// Replaces `$name`, `${name}` and a leading `~`, once. `$$` is a dollar sign, and so is a `$` that
 /// starts no name.
 Expanded expand(std::string_view text, const Resolver& resolve);
-/// `first` hides `environment`.
+/// Looks each name up in `first`, and then in `environment`.
 Expanded expand(std::string_view text, const Environment& environment, const Variables& first = {});
 /// The names that expand() would look up.
 std::vector<std::string> names_in(std::string_view text);

@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
+// Exit statuses, diagnostics, and the exceptions for bad input, a failed save and a broken invariant.
 namespace packrun {
 
 enum class ExitStatus { ok = 0, failed = 1, bad_input = 2, cannot_save = 74, stopped_early = 75 };
 
 enum class Severity { warning, error };
 
-/// Where, what, and what to do. The file, line and fix may be absent.
+/// A problem in the user's input, with its place and its fix. The file, line and fix may be absent.
 struct Diagnostic {
   std::string file;
   std::uint32_t line = 0;
@@ -48,7 +49,7 @@ inline void ensure(bool holds, std::string_view invariant) {
   if (!holds) broken(invariant);
 }
 
-/// The system's words for an errno value.
+/// The text of an errno value, like a thread-safe strerror().
 std::string describe_errno(int error);
 
 }  // namespace packrun

@@ -4,9 +4,10 @@
 
 #include "packrun/base/error.h"
 
+// Turns exceptions into exit statuses, at the top of each process.
 namespace packrun {
 
-/// For a fault of packrun's own: EX_SOFTWARE.
+/// The exit status for a bug in packrun: EX_SOFTWARE.
 constexpr auto kOwnBug = static_cast<ExitStatus>(70);
 
 /// Runs `action`. If it throws, prints the error and returns the exit status that goes with it.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Gives a plain struct its place in messages and journals. The order of the fields is the format.
+// Lists the fields of a struct for encoding.h. The order of the fields is the format.
 #define PACKRUN_FIELDS(...)          \
   template <class Archive>           \
   void serialize(Archive& archive) { \

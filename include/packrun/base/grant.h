@@ -8,16 +8,16 @@
 
 namespace packrun {
 
-/// What the scheduler gave this job on one node, as far as it says.
+/// What the batch system gave this job on one node. A field is empty if the batch system does not say.
 struct Grant {
   std::string node;
   std::optional<int> cpus;
   std::optional<Bytes> memory;
   std::optional<int> gpus;
-  std::vector<std::string> gpu_ids;  ///< For where CUDA_VISIBLE_DEVICES is unset or shows only some.
-  /// The scheduler kills by summed RSS, so shared pages count once for each process.
+  std::vector<std::string> gpu_ids;  ///< Used if CUDA_VISIBLE_DEVICES is unset or lists only some.
+  /// The batch system kills by summed RSS, so shared pages count once for each process.
   bool sums_rss = false;
-  std::string source;  ///< `scontrol`, `SLURM_MEM_PER_CPU`, `qstat`.
+  std::string source;  ///< Where these values came from: `scontrol`, `SLURM_MEM_PER_CPU`, `qstat`.
 
   PACKRUN_FIELDS(node, cpus, memory, gpus, gpu_ids, sums_rss, source)
 };

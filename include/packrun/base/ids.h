@@ -8,6 +8,7 @@
 
 #include "packrun/base/fields.h"
 
+// Strong types for identifiers, so that one kind cannot be passed for another.
 namespace packrun {
 
 enum class SetId : std::uint32_t {};   ///< An index into Workflow::sets.
@@ -16,6 +17,7 @@ enum class NodeId : std::uint32_t {};  ///< A node of this run; the master's is 
 enum class SlotId : std::uint32_t {};  ///< A reservation on a node. Never reused within a run.
 enum class RunId : std::uint64_t {};   ///< Random, so that runs need not agree on it.
 
+RunId random_run_id();
 /// Sixteen hexadecimal digits.
 std::string to_string(RunId run);
 

@@ -8,10 +8,10 @@
 
 namespace packrun {
 
-/// Names one process for ever, though pids are reused and machines reboot.
+/// Identifies one process uniquely, even though pids are reused and machines reboot.
 struct ProcessId {
   std::string host;
-  std::string boot_id;  ///< With the PID namespace, since a pid means nothing outside it.
+  std::string boot_id;  ///< Includes the PID namespace, since a pid means nothing outside it.
   std::int32_t pid = 0;
   std::uint64_t start_ticks = 0;
 
@@ -20,7 +20,7 @@ struct ProcessId {
 };
 
 ProcessId own_process_id();
-/// Whether the process still runs. No answer if it is on another machine.
+/// Whether the process still runs. Returns nothing if it is on another machine.
 std::optional<bool> is_alive(const ProcessId& process);
 
 }  // namespace packrun

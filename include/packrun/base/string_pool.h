@@ -9,13 +9,13 @@
 
 namespace packrun {
 
-/// Distinct strings, numbered from 0 in the order added. Costs their text and about 16 bytes each.
+/// Interns strings, and numbers them from 0 in the order added. Each costs its text and about 16 bytes.
 class StringPool {
  public:
   /// The string's number, and whether it is new.
   std::pair<std::uint32_t, bool> add(std::string_view name);
   std::optional<std::uint32_t> find(std::string_view name) const;
-  /// Valid until the next add().
+  /// The view is valid until the next add().
   std::string_view operator[](std::uint32_t number) const {
     const std::uint64_t begin = number == 0 ? 0 : ends_[number - 1];
     return std::string_view(text_).substr(begin, ends_[number] - begin);

@@ -8,6 +8,7 @@
 
 #include "packrun/base/fields.h"
 
+// Types for sizes, times and resources, with their parsing and printing.
 namespace packrun {
 
 class Bytes {
@@ -41,7 +42,7 @@ constexpr Bytes mib(std::int64_t n) { return Bytes{n << 20}; }
 constexpr Bytes gib(std::int64_t n) { return Bytes{n << 30}; }
 
 using Duration = std::chrono::microseconds;
-/// On one machine's monotonic clock. Never sent to another machine, and never stored.
+/// A time on one machine's monotonic clock. Never sent to another machine, and never stored.
 using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 /// Calendar time. For people to read; never used to order records.
 using WallTime = std::chrono::time_point<std::chrono::system_clock, Duration>;
@@ -51,14 +52,14 @@ WallTime wall_now();
 constexpr double to_seconds(Duration d) { return static_cast<double>(d.count()) / 1e6; }
 constexpr Duration from_seconds(double s) { return Duration{static_cast<std::int64_t>(s * 1e6)}; }
 
-/// `512M`, `1.5G`, `10GB`, `10 GiB`: always binary. Throws UserError.
+/// Parses `512M`, `1.5G`, `10GB`, `10 GiB`: always binary. Throws UserError.
 Bytes parse_size(std::string_view text);
-/// `90s`, `1h30m`, `2d`, `250ms`, `02:00:00`, `0-02:00`. Throws UserError.
+/// Parses `90s`, `1h30m`, `2d`, `250ms`, `02:00:00`, `0-02:00`. Throws UserError.
 Duration parse_duration(std::string_view text);
 
-/// To three digits or so, in a form that parse_size reads: `512M`, `15.7G`.
+/// Prints about three digits, in a form that parse_size reads: `512M`, `15.7G`.
 std::string to_string(Bytes size);
-/// To two units, in a form that parse_duration reads: `250ms`, `4.2s`, `3m20s`, `1d2h`.
+/// Prints at most two units, in a form that parse_duration reads: `250ms`, `4.2s`, `3m20s`, `1d2h`.
 std::string to_string(Duration duration);
 
 /// What a task asks for, or what a node has.
@@ -76,8 +77,8 @@ struct Resources {
   }
   constexpr Resources& operator+=(const Resources& other) { return *this = *this + other; }
   constexpr Resources& operator-=(const Resources& other) { return *this = *this - other; }
-  constexpr bool fits_in(const Resources& room) const {
-    return cpus <= room.cpus && memory <= room.memory && gpus <= room.gpus;
+  constexpr bool fits_in(const Resources& available) const {
+    return cpus <= available.cpus && memory <= available.memory && gpus <= available.gpus;
   }
   PACKRUN_FIELDS(cpus, memory, gpus)
 };

@@ -18,19 +18,19 @@ namespace {
 
 constexpr int kTag = 0;
 
-/// Kept in lists, because MPI holds the address of `bytes`.
+/// A send or receive in progress. Transfers are kept in lists, because MPI holds the address of `bytes`.
 struct Transfer {
   Rank peer{};
   std::string bytes;
   MPI_Request request = MPI_REQUEST_NULL;
 };
 
-enum class Progress { under_way, complete, failed };
+enum class TransferState { under_way, complete, failed };
 
-Progress test(Transfer& transfer) {
+TransferState test(Transfer& transfer) {
   int complete = 0;
-  if (MPI_Test(&transfer.request, &complete, MPI_STATUS_IGNORE) != MPI_SUCCESS) return Progress::failed;
-  return complete != 0 ? Progress::complete : Progress::under_way;
+  if (MPI_Test(&transfer.request, &complete, MPI_STATUS_IGNORE) != MPI_SUCCESS) return TransferState::failed;
+  return complete != 0 ? TransferState::complete : TransferState::under_way;
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ struct MpiTransport::Impl {
   int size = 0;
   std::list<Transfer> outgoing;
   std::list<Transfer> incoming;
-  std::set<Rank> broken;  // After one lost message, later ones would arrive out of context.
+  std::set<Rank> failed_peers;  // After one lost message, all later ones are dropped too.
 
   bool begin_receive() {
     int found = 0;
@@ -65,9 +65,9 @@ struct MpiTransport::Impl {
     Transfer& transfer = incoming.emplace_back();
     transfer.peer = Rank{status.MPI_SOURCE};
     transfer.bytes.resize(static_cast<std::size_t>(length));
-    // Not MPI_Mrecv: the sender of a long message may die halfway through it.
+    // MPI_Mrecv could block, since the sender of a long message may die halfway through it.
     if (MPI_Imrecv(transfer.bytes.data(), length, MPI_BYTE, &message, &transfer.request) != MPI_SUCCESS) {
-      broken.insert(transfer.peer);
+      failed_peers.insert(transfer.peer);
       incoming.pop_back();
     }
     return true;
@@ -99,11 +99,11 @@ int MpiTransport::size() const { return impl_->size; }
 
 void MpiTransport::send(Rank to, std::string message) {
   ensure(message.size() <= INT_MAX, "a message is under 2G");
-  if (impl_->broken.contains(to)) return;
+  if (impl_->failed_peers.contains(to)) return;
   Transfer& transfer = impl_->outgoing.emplace_back(Transfer{to, std::move(message)});
   if (MPI_Isend(transfer.bytes.data(), static_cast<int>(transfer.bytes.size()), MPI_BYTE,
                 static_cast<int>(to), kTag, MPI_COMM_WORLD, &transfer.request) != MPI_SUCCESS) {
-    impl_->broken.insert(to);
+    impl_->failed_peers.insert(to);
     impl_->outgoing.pop_back();
   }
 }
@@ -113,21 +113,23 @@ std::vector<std::pair<Rank, std::string>> MpiTransport::receive() {
   for (int misses = 0; misses < 2;) misses = impl_->begin_receive() ? 0 : misses + 1;
 
   // Each unfinished test reads the network, so a peer is asked about its oldest transfer only.
-  const auto sweep = [&](std::list<Transfer>& transfers, const auto& on_complete) {
+  const auto complete_transfers = [&](std::list<Transfer>& transfers, const auto& on_complete) {
     std::set<Rank> waiting;
     transfers.remove_if([&](Transfer& transfer) {
       if (waiting.contains(transfer.peer)) return false;
-      const Progress progress = test(transfer);
-      if (progress == Progress::under_way) waiting.insert(transfer.peer);
-      if (progress == Progress::failed) impl_->broken.insert(transfer.peer);
-      if (progress == Progress::complete && !impl_->broken.contains(transfer.peer)) on_complete(transfer);
-      return progress != Progress::under_way;
+      const TransferState state = test(transfer);
+      if (state == TransferState::under_way) waiting.insert(transfer.peer);
+      if (state == TransferState::failed) impl_->failed_peers.insert(transfer.peer);
+      if (state == TransferState::complete && !impl_->failed_peers.contains(transfer.peer))
+        on_complete(transfer);
+      return state != TransferState::under_way;
     });
   };
   std::vector<std::pair<Rank, std::string>> arrived;
-  sweep(impl_->outgoing, [](const Transfer&) {});
-  sweep(impl_->incoming,
-        [&](Transfer& transfer) { arrived.emplace_back(transfer.peer, std::move(transfer.bytes)); });
+  complete_transfers(impl_->outgoing, [](const Transfer&) {});
+  complete_transfers(impl_->incoming, [&](Transfer& transfer) {
+    arrived.emplace_back(transfer.peer, std::move(transfer.bytes));
+  });
   return arrived;
 }
 

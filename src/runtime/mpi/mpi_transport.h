@@ -17,7 +17,7 @@ batch::MpiFamily mpi_family();
 /// The `mpiexec` that was found when packrun was built.
 std::string built_with_mpiexec();
 
-/// Strings between ranks, in order between any two. Every use of MPI is here. No call but the
+/// Carries strings between ranks, in order for each pair. Every use of MPI is here. No call but the
 /// constructor and finalize() waits for another rank. One thread at a time may call.
 class MpiTransport {
  public:
@@ -30,7 +30,7 @@ class MpiTransport {
 
   /// A message to a dead rank is dropped, or stays on its way for ever.
   void send(Rank to, std::string message);
-  /// Moves sends along, and returns what has arrived.
+  /// Makes progress on sends, and returns what has arrived.
   std::vector<std::pair<Rank, std::string>> receive();
 
   /// May hang if a rank is dead.

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/error.h"
+#include "packrun/base/job_settings.h"
+#include "packrun/node/capacity.h"
+#include "packrun/runtime/node_links.h"
+
+// Start-up: decides whether this process is the supervisor, the master or a worker, and runs it as that.
+namespace packrun::runtime {
+
+struct BootstrapOptions {
+  std::vector<std::string> arguments;  ///< The program's arguments, to start it on the other nodes.
+  node::StatedCapacity stated;
+  /// Called in the supervisor before it starts a launcher. Returns `[job]`, for `launcher` and `interface`.
+  /// It may throw UserError, so that bad input costs no launch.
+  std::function<JobSettings()> before_launch;
+  /// Called in the supervisor if the ranks died before the master finished. May be empty.
+  std::function<void()> after_killed;
+  /// Start the ranks even if a run already uses the whole job, as `srun --overlap` does.
+  bool overlap = false;
+};
+
+/// Connects the job's nodes and calls `master` on rank 0. Under a launcher this process is one of its ranks.
+/// In a job of several nodes with no launcher it becomes the supervisor, and starts one. Otherwise it runs
+/// alone, without MPI. Call it before any thread is started. Returns this process's exit status. If `master`
+/// throws, the other ranks shut down and the error is printed once.
+ExitStatus with_node_links(const BootstrapOptions& options,
+                           const std::function<ExitStatus(NodeLinks&)>& master);
+
+/// For `main`: the arguments that the user typed, without a supervisor's LaunchToken. Does not return if
+/// mpirun called this program as its remote shell.
+std::vector<std::string> user_arguments(std::vector<std::string> words);
+
+}  // namespace packrun::runtime

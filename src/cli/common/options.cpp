@@ -1,0 +1,156 @@
+#include "cli/common/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/common/output.h"
+#include "packrun/base/text.h"
+#include "packrun/store/state_folder.h"
+
+namespace packrun::cli {
+namespace {
+
+template <class Parse>
+auto parsed_value(const Arguments& arguments, const std::string& name, Parse parse)
+    -> std::optional<decltype(parse(""))> {
+  const auto text = arguments.value(name);
+  if (!text) return std::nullopt;
+  try {
+    return parse(*text);
+  } catch (const UserError& error) {
+    Diagnostic diagnostic = error.diagnostics().front();
+    diagnostic.file = name;
+    throw UserError({diagnostic});
+  }
+}
+
+}  // namespace
+
+Positional workflow_argument() { return {"WF", "The workflow file"}; }
+Positional task_argument() { return {"TASK", "A task's name, such as segment/sub-01"}; }
+
+Option state_option() {
+  return {"--state", "The state folder (default: NAME.packrun beside NAME.toml)", Option::Kind::value, "DIR"};
+}
+
+Option set_option() { return {"--set", "Override a value of [env]", Option::Kind::repeated, "NAME=VALUE"}; }
+
+Option site_option() {
+  return {"--site", "A file with a [job] table, which beats the workflow's", Option::Kind::value, "FILE"};
+}
+
+Option json_option() { return {"--json", "Print JSON"}; }
+
+std::vector<Option> selection_options() {
+  return {
+      {"--only", "Run just the matching tasks, and what they wait for", Option::Kind::repeated, "PATTERN"},
+      {"--rerun", "Run the matching tasks again", Option::Kind::repeated, "PATTERN"},
+      {"--keep", "Accept stale tasks as done: all, or the matching ones", Option::Kind::optional_value,
+       "[PATTERN]"}};
+}
+
+std::vector<Option> capacity_options() {
+  return {{"--node-cpus", "CPUs on each node, in place of what is detected", Option::Kind::value, "N"},
+          {"--node-memory", "Memory on each node, packrun's own included", Option::Kind::value, "SIZE"},
+          {"--node-gpus", "GPUs on each node", Option::Kind::value, "N"}};
+}
+
+std::vector<Option> launcher_options() {
+  return {{"--launcher", "The MPI launch line, in place of the detected one", Option::Kind::value, "LINE"},
+          {"--interface", "The network interface for MPI", Option::Kind::value, "NAME"}};
+}
+
+std::vector<Option> concat(std::initializer_list<std::vector<Option>> groups) {
+  std::vector<Option> all;
+  for (const auto& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+std::string flag_for(std::string key) {
+  std::replace(key.begin(), key.end(), '_', '-');
+  return "--" + key;
+}
+
+void override_settings(JobSettings& settings, const Arguments& arguments,
+                       const std::vector<std::string>& keys) {
+  for (const std::string& key : keys) {
+    if (const std::string flag = flag_for(key); arguments.has(flag))
+      settings[key] = {arguments.values(flag), flag};
+  }
+}
+
+std::string workflow_words(const Arguments& arguments) {
+  const auto state = arguments.value("--state");
+  return shell_quote(arguments.text("WF")) + (state ? " --state " + shell_quote(*state) : "");
+}
+
+std::string state_folder(const Arguments& arguments) {
+  const auto stated = arguments.value("--state");
+  if (stated && stated->empty())
+    throw UserError("--state is empty", "name a folder, or leave the option out");
+  const std::string folder = stated ? *stated : store::default_state_folder(arguments.text("WF"));
+  return std::filesystem::absolute(folder).lexically_normal().string();
+}
+
+resume::Selection selection(const Arguments& arguments) {
+  // An unset variable in a job script must not come to mean every task.
+  for (const std::string flag : {"--only", "--rerun"}) {
+    const std::vector<std::string> patterns = arguments.values(flag);
+    if (std::count(patterns.begin(), patterns.end(), "") > 0) {
+      throw UserError(flag + " has an empty pattern", "name a step or a task, or write '*' for all");
+    }
+  }
+  return {arguments.values("--only"), arguments.values("--rerun"), arguments.values("--keep")};
+}
+
+Variables overrides(const Arguments& arguments) {
+  Variables variables;
+  for (const auto& text : arguments.values("--set")) {
+    const auto equals = text.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw UserError(fmt::format("--set '{}' is not NAME=VALUE", printable(text)),
+                      "write --set DATA=/some/path");
+    }
+    variables.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+node::StatedCapacity stated_capacity(const Arguments& arguments) {
+  return {.cpus = count_value(arguments, "--node-cpus", 1),
+          .memory = size_value(arguments, "--node-memory"),
+          .gpus = count_value(arguments, "--node-gpus", 0)};
+}
+
+workflow::Workflow load(const Arguments& arguments, std::optional<std::string> text) {
+  Diagnostics warnings;
+  const workflow::LoadOptions options{
+      .overrides = overrides(arguments), .environment = current_environment(), .text = std::move(text)};
+  workflow::Workflow workflow = workflow::load_workflow(arguments.text("WF"), options, warnings);
+  print_diagnostics(warnings);
+  return workflow;
+}
+
+std::optional<int> count_value(const Arguments& arguments, const std::string& name, int least) {
+  return parsed_value(arguments, name, [&](std::string_view text) {
+    constexpr int kMost = 1'000'000;
+    const auto number = parse_integer(text);
+    if (!number || *number < least || *number > kMost) {
+      throw UserError(fmt::format("'{}' is not a usable count", printable(text)),
+                      fmt::format("give a whole number from {} to {}", least, kMost));
+    }
+    return static_cast<int>(*number);
+  });
+}
+
+std::optional<Bytes> size_value(const Arguments& arguments, const std::string& name) {
+  return parsed_value(arguments, name, parse_size);
+}
+
+std::optional<Duration> duration_value(const Arguments& arguments, const std::string& name) {
+  return parsed_value(arguments, name, parse_duration);
+}
+
+}  // namespace packrun::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/parser/command.h"
+#include "packrun/node/capacity.h"
+#include "packrun/resume/dry_run.h"
+#include "packrun/workflow/load.h"
+
+// The arguments that several commands take, and the reading of their values.
+namespace packrun::cli {
+
+Positional workflow_argument();           ///< `WF`
+Positional task_argument();               ///< `TASK`
+Option state_option();                    ///< `--state DIR`
+Option set_option();                      ///< `--set NAME=VALUE`
+Option site_option();                     ///< `--site FILE`
+Option json_option();                     ///< `--json`
+std::vector<Option> selection_options();  ///< `--only`, `--rerun` and `--keep`
+std::vector<Option> capacity_options();   ///< `--node-cpus`, `--node-memory` and `--node-gpus`
+std::vector<Option> launcher_options();   ///< `--launcher` and `--interface`
+std::vector<Option> concat(std::initializer_list<std::vector<Option>> groups);
+
+/// The flag that overrides a key of `[job]`: `--node-memory` for `node_memory`.
+std::string flag_for(std::string key);
+/// Sets each of `keys` whose flag was given.
+void override_settings(JobSettings& settings, const Arguments& arguments,
+                       const std::vector<std::string>& keys);
+
+/// `WF --state DIR` as the user gave them, quoted, for the commands that packrun suggests.
+std::string workflow_words(const Arguments& arguments);
+/// The absolute path of `--state`, else of the folder beside WF.
+std::string state_folder(const Arguments& arguments);
+resume::Selection selection(const Arguments& arguments);
+Variables overrides(const Arguments& arguments);
+node::StatedCapacity stated_capacity(const Arguments& arguments);
+/// Loads WF with `--set`, and prints its warnings.
+workflow::Workflow load(const Arguments& arguments, std::optional<std::string> text = std::nullopt);
+
+// An option's value, if it was given. A bad one throws a UserError that names the option.
+std::optional<int> count_value(const Arguments& arguments, const std::string& name, int least);
+std::optional<Bytes> size_value(const Arguments& arguments, const std::string& name);
+std::optional<Duration> duration_value(const Arguments& arguments, const std::string& name);
+
+}  // namespace packrun::cli

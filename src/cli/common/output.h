@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "cli/parser/command.h"
+#include "packrun/view/observer.h"
+
+// What commands share to read a state folder and to print.
+namespace packrun::cli {
+
+/// Opens the state folder for reading. Throws UserError if there is neither a workflow file nor a state
+/// folder.
+view::Observer observe(const Arguments& arguments, bool list_queue);
+/// Writes to standard error.
+void print_diagnostics(const Diagnostics& diagnostics);
+/// Writes to standard output. Throws if it cannot, so that a full disk does not pass for a short result.
+void print_result(std::string_view text);
+
+}  // namespace packrun::cli

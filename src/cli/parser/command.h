@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/base/error.h"
+
+// How a command describes itself to the parser, and what it gets back.
+namespace packrun::cli {
+
+/// A flag (`--json`) or an option with a value (`--state DIR`).
+struct Option {
+  enum class Kind {
+    flag,
+    value,           ///< At most once.
+    repeated,        ///< Any number of times, one value each.
+    optional_value,  ///< Like repeated, but the value may be left out, which reads as "".
+  };
+  std::string names;  ///< `--output` or `-o,--output`.
+  std::string help;
+  Kind kind = Kind::flag;
+  std::string value_name;  ///< `DIR`
+};
+
+struct Positional {
+  std::string name;  ///< `WF`
+  std::string help;
+  bool required = true;
+};
+
+/// What the user typed. Options go by their long name (`--state`), positionals by theirs (`WF`).
+struct Arguments {
+  std::map<std::string, std::vector<std::string>> given;
+  std::vector<std::string> after_dashes;  ///< The words after `--`.
+  std::vector<std::string> all;           ///< Every word after the program's name.
+
+  bool has(const std::string& name) const { return given.contains(name); }
+  std::optional<std::string> value(const std::string& name) const;
+  std::string text(const std::string& name) const { return value(name).value_or(""); }
+  std::vector<std::string> values(const std::string& name) const;
+};
+
+/// A command is described as data, so that only one source file needs the parser's heavy header.
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Positional> positionals;
+  std::vector<Option> options;
+  bool takes_words_after_dashes = false;
+  /// May throw UserError or SaveError.
+  std::function<ExitStatus(const Arguments&)> run;
+};
+
+/// Each command's file defines one of these at namespace scope.
+struct Registration {
+  explicit Registration(Command (*describe)()) noexcept;
+};
+
+/// The registered commands, in the order of the help text.
+std::vector<Command> all_commands();
+
+/// Parses the arguments, runs the command, and prints any error. Returns the exit status.
+int run_program(const std::vector<std::string>& words);
+
+}  // namespace packrun::cli

@@ -1,0 +1,113 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/common/output.h"
+#include "cli/parser/command.h"
+#include "cli/parser/manual.h"
+#include "packrun/base/failure.h"
+#include "packrun/base/text.h"
+
+namespace packrun::cli {
+namespace {
+
+std::string long_name(const Option& option) { return std::string(split(option.names, ',').back()); }
+
+void declare(CLI::App& app, const Command& command) {
+  CLI::App& parser = *app.add_subcommand(command.name, command.summary);
+  parser.allow_extras();
+  for (const auto& positional : command.positionals) {
+    parser.add_option(positional.name, positional.help)->required(positional.required);
+  }
+  for (const auto& option : command.options) {
+    if (option.kind == Option::Kind::flag) {
+      parser.add_flag(option.names, option.help);
+      continue;
+    }
+    CLI::Option& added = *parser.add_option(option.names, option.help)->option_text(option.value_name);
+    if (option.kind == Option::Kind::optional_value) added.expected(0, 1);
+    if (option.kind != Option::Kind::value) added.take_all();
+  }
+}
+
+[[noreturn]] void refuse(std::string_view what, const std::string& word,
+                         const std::vector<std::string>& known, const std::string& help) {
+  const auto guess = closest(split(word, '=').front(), known);
+  throw UserError(fmt::format("{} '{}'", what, printable(word)),
+                  guess ? fmt::format("did you mean `{}`?", *guess) : fmt::format("see `{} --help`", help));
+}
+
+void collect(const CLI::App& parser, const Command& command, Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const auto& option : command.options) names.push_back(long_name(option));
+  for (const auto& extra : parser.remaining()) {
+    refuse(extra.starts_with('-') ? "unknown option" : "unexpected argument", extra, names,
+           "packrun " + command.name);
+  }
+  for (const auto& positional : command.positionals) names.push_back(positional.name);
+  for (const auto& name : names) {
+    const CLI::Option& option = *parser.get_option(name);
+    if (option.count() > 0) arguments.given[name] = option.results();
+  }
+}
+
+int print_about(std::string_view text) {
+  print_result(text);
+  return static_cast<int>(ExitStatus::ok);
+}
+
+int parse_and_run(std::vector<std::string> words) {
+  const auto commands = all_commands();
+  CLI::App app("Packs a workflow's tasks onto every node of a job, and resumes where it stopped.", "packrun");
+  const std::vector<Option> global_flags{{"--version", "Print the version, and what it was built with"},
+                                         {"--man-page", "Print the man page"},
+                                         {"--bash-completion", "Print the completion script for bash"}};
+  for (const auto& flag : global_flags) app.add_flag(flag.names, flag.help);
+  app.require_subcommand(0, 1);
+  std::vector<std::string> names;
+  for (const auto& command : commands) {
+    declare(app, command);
+    names.push_back(command.name);
+  }
+  if (words.empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return static_cast<int>(ExitStatus::bad_input);
+  }
+  const auto command =
+      std::find_if(commands.begin(), commands.end(), [&](const Command& c) { return c.name == words[0]; });
+  if (command == commands.end()) {
+    const std::string& word = words[0];
+    if (word == "-h" || word == "--help") return print_about(app.help());
+    if (word == "--version") return print_about(version_text() + "\n");
+    if (word == "--man-page") return print_about(man_page(commands, global_flags));
+    if (word == "--bash-completion") return print_about(bash_completion(commands, global_flags));
+    for (const auto& flag : global_flags) names.push_back(flag.names);
+    refuse(word.starts_with('-') ? "unknown option" : "unknown command", word, names, "packrun");
+  }
+
+  Arguments arguments{.all = words};
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  if (command->takes_words_after_dashes && dashes != words.end()) {
+    arguments.after_dashes.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+  std::reverse(words.begin(), words.end());  // CLI11 takes them in reverse.
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& asked_for_help) {
+    return app.exit(asked_for_help);
+  } catch (const CLI::ParseError& error) {
+    throw UserError(printable(error.what()), fmt::format("see `packrun {} --help`", arguments.all[0]));
+  }
+  collect(*app.get_subcommand(command->name), *command, arguments);
+  return static_cast<int>(command->run(arguments));
+}
+
+}  // namespace
+
+int run_program(const std::vector<std::string>& words) {
+  return static_cast<int>(reporting_errors([&] { return static_cast<ExitStatus>(parse_and_run(words)); }));
+}
+
+}  // namespace packrun::cli

@@ -1,0 +1,197 @@
+#include "packrun/runtime/bootstrap.h"
+
+#include <fmt/core.h>
+#include <net/if.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "packrun/base/failure.h"
+#include "packrun/base/files.h"
+#include "packrun/base/log.h"
+#include "packrun/base/text.h"
+#include "packrun/batch/launch.h"
+#include "runtime/launch/supervisor.h"
+#include "runtime/mpi/handshake.h"
+#include "runtime/mpi/mpi_node_links.h"
+#include "runtime/mpi/timer_thread.h"
+#include "runtime/stop_signals.h"
+#include "runtime/worker.h"
+
+namespace packrun::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using MasterFunction = std::function<ExitStatus(NodeLinks&)>;
+
+/// Set if a supervisor started this process.
+std::optional<LaunchToken> own_token;
+
+[[noreturn]] void exit_now(ExitStatus status) {
+  std::fflush(nullptr);
+  ::_exit(static_cast<int>(status));
+}
+
+/// This process as the master or a worker, from MPI_Init to MPI_Finalize.
+class RankProcess {
+ public:
+  RankProcess(const BootstrapOptions& options, const MasterFunction& master, Environment environment)
+      : options_(options), master_(master), environment_(std::move(environment)) {}
+
+  ExitStatus run_alone(std::optional<batch::Allocation> allocation) {
+    catch_stop_signals();
+    return run_as_master(nullptr, std::move(allocation));
+  }
+
+  ExitStatus run_under(const batch::Launcher& launcher) {
+    if (launcher.size == 1) return run_alone(batch::detect_allocation(environment_));
+    if (launcher.is_srun && mpi_family() == batch::MpiFamily::open_mpi &&
+        !environment_.contains("PMIX_RANK") && !environment_.contains("PMI_FD")) {
+      return reject_launcher(launcher, "srun offers no way for Open MPI's ranks to find each other");
+    }
+    const std::string interface = own_token ? own_token->interface : "";
+    if (own_token && !interface.empty() && ::if_nametoindex(interface.c_str()) == 0) {
+      send_to_supervisor(*own_token,
+                         {LaunchStatus::Kind::no_interface,
+                          fmt::format("{} has no network interface '{}'", host_name(), interface)});
+      return ExitStatus::ok;
+    }
+    // Stop signals must neither go to MPI's own threads nor interrupt its start-up.
+    block_stop_signals();
+    MpiTransport transport(batch::interface_variables(mpi_family(), interface));
+    catch_stop_signals();
+    if (launcher.size && *launcher.size != transport.size()) {
+      const ExitStatus status =
+          reject_launcher(launcher, fmt::format("the launcher started {}, but MPI sees a world of {}",
+                                                count_of(*launcher.size, "rank"), transport.size()));
+      return finalize(transport, status, true);
+    }
+
+    RankTree tree(transport);
+    if (tree.rank() == kMasterRank) {
+      const ExitStatus status = run_as_master(&tree, batch::detect_allocation(environment_));
+      return finalize(transport, status, tree.shut_down());
+    }
+    // Launchers combine the ranks' exit statuses, so only the master's is ever other than 0.
+    if (run_worker(tree, std::move(fork_server_), options_.stated, environment_)) {
+      return finalize(transport, ExitStatus::ok, tree.shut_down());
+    }
+    tree.shut_down_children();
+    exit_now(ExitStatus::ok);
+  }
+
+ private:
+  /// Every rank calls this for a launcher that does not work. The user sees the problem once.
+  static ExitStatus reject_launcher(const batch::Launcher& launcher, const std::string& problem) {
+    if (own_token) {
+      send_to_supervisor(*own_token, {LaunchStatus::Kind::wrong_launcher, problem});
+      return ExitStatus::ok;
+    }
+    if (launcher.rank != 0) return ExitStatus::ok;
+    const bool open_mpi = mpi_family() == batch::MpiFamily::open_mpi;
+    return reporting_errors([&]() -> ExitStatus {
+      throw UserError(problem,
+                      fmt::format("leave the launcher out, since packrun starts itself on a job's nodes; or "
+                                  "use `srun --mpi={}` or the mpirun of {}, which packrun was built with",
+                                  open_mpi ? "pmix" : "pmi2", open_mpi ? "Open MPI" : "MPICH"));
+    });
+  }
+
+  ExitStatus run_as_master(RankTree* tree, std::optional<batch::Allocation> allocation) {
+    if (own_token) listen_to_supervisor(*own_token);
+    std::optional<LaunchStatus> rejection;
+    const ExitStatus status = reporting_errors([&] {
+      auto list = handshake(tree, std::move(allocation), options_.stated, environment_);
+      if (!list) return ExitStatus::stopped_early;
+      const auto reached = std::ssize(list->nodes);
+      if (own_token && reached < own_token->nodes) {
+        rejection = {LaunchStatus::Kind::wrong_launcher,
+                     fmt::format("its ranks are on {}", count_of(reached, "node"))};
+        return ExitStatus::bad_input;
+      }
+      if (list->allocation && reached < std::ssize(list->allocation->nodes) && !in_task()) {
+        log::warning(fmt::format(
+            "the launcher put ranks on {} of this job's {} nodes; without it, packrun uses them all", reached,
+            list->allocation->nodes.size()));
+      }
+      if (own_token) send_to_supervisor(*own_token, {LaunchStatus::Kind::started});
+      return master_(*make_mpi_node_links(*fork_server_, std::move(*list), tree));
+    });
+    fork_server_.reset();
+    if (!own_token) return status;
+    send_to_supervisor(
+        *own_token, rejection.value_or(
+                        LaunchStatus{LaunchStatus::Kind::exited, std::to_string(static_cast<int>(status))}));
+    return ExitStatus::ok;  // The supervisor has the status, and any other would make the launcher complain.
+  }
+
+  /// Leaves MPI within a few seconds, even if it hangs. `all_ranks` says that every rank is about to do so.
+  static ExitStatus finalize(MpiTransport& transport, ExitStatus status, bool all_ranks) {
+    std::fflush(nullptr);
+    const bool is_master = transport.rank() == kMasterRank;
+    if (!all_ranks && own_token) {
+      if (is_master) send_to_supervisor(*own_token, {LaunchStatus::Kind::ranks_missing});
+      exit_now(status);
+    }
+    const auto give_up = [=] {
+      if (all_ranks || !is_master) exit_now(status);
+      // The user's launcher would wait for a hung rank for ever.
+      ::alarm(5);
+      MpiTransport::abort(static_cast<int>(status));
+    };
+    if (mpi_family() == batch::MpiFamily::mpich) {
+      // With a rank missing, MPICH's MPI_Finalize aborts with a status of its own. And over TCP it hangs in
+      // most runs if a rank enters it while another has yet to leave the barrier.
+      if (!all_ranks && is_master) give_up();
+      std::this_thread::sleep_for(all_ranks ? 100ms : 2s);
+    }
+    const TimerThread watchdog(is_master ? 4s : 6s, give_up);
+    transport.finalize();
+    return status;
+  }
+
+  bool in_task() const { return environment_.contains("PACKRUN_TASK"); }
+
+  const BootstrapOptions& options_;
+  const MasterFunction& master_;
+  Environment environment_;
+  std::unique_ptr<node::ForkServer> fork_server_ = std::make_unique<node::ForkServer>();
+};
+
+/// Whether the job has nodes other than this machine. The shell of `salloc` is often on none of them.
+bool has_remote_nodes(const batch::Allocation& allocation, const Environment& environment) {
+  if (allocation.nodes.size() != 1) return allocation.nodes.size() > 1;
+  return allocation.scheduler == "slurm" && !environment.contains("SLURMD_NODENAME") &&
+         batch::find_grant(allocation, host_name()) == nullptr;
+}
+
+}  // namespace
+
+ExitStatus with_node_links(const BootstrapOptions& options, const MasterFunction& master) {
+  Environment environment = current_environment();
+  if (const auto launcher = batch::detect_launcher(environment)) {
+    return RankProcess(options, master, std::move(environment)).run_under(*launcher);
+  }
+  auto allocation = batch::detect_allocation(environment);
+  // A task of another packrun has a share of one node, not the job.
+  const bool may_launch = !own_token && !environment.contains("PACKRUN_TASK");
+  if (may_launch && allocation && has_remote_nodes(*allocation, environment)) {
+    return supervise(*allocation, options, environment);
+  }
+  return RankProcess(options, master, std::move(environment)).run_alone(std::move(allocation));
+}
+
+std::vector<std::string> user_arguments(std::vector<std::string> words) {
+  own_token = take_token(words);
+  const char* remote_shell = std::getenv(batch::kRemoteShellVariable);
+  if (remote_shell != nullptr && !own_token) {
+    exit_now(reporting_errors(
+        [&]() -> ExitStatus { replace_process(batch::remote_shell_command(remote_shell, words)); }));
+  }
+  ::unsetenv(batch::kRemoteShellVariable);
+  return words;
+}
+
+}  // namespace packrun::runtime

@@ -1,0 +1,264 @@
+#include "runtime/launch/supervisor.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <thread>
+#include <utility>
+
+#include "packrun/base/failure.h"
+#include "packrun/base/files.h"
+#include "packrun/base/log.h"
+#include "packrun/base/owned.h"
+#include "packrun/base/text.h"
+#include "packrun/batch/launch.h"
+#include "runtime/mpi/mpi_transport.h"
+#include "runtime/stop_signals.h"
+
+namespace packrun::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct LauncherPipe {
+  Fd read;
+  Fd write;
+};
+
+LauncherPipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw UserError("cannot make a pipe: " + describe_errno(errno));
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+[[noreturn]] void exec_launcher(std::vector<std::string> words, const Environment& environment, int input,
+                                int output) {
+  // A process group of its own keeps the terminal's Ctrl-C from the launcher, which might kill its ranks.
+  ::setpgid(0, 0);
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // Batch systems signal every process, and mpirun would answer by killing its ranks within two seconds.
+  block_stop_signals();
+  std::signal(SIGHUP, SIG_DFL);
+  std::signal(SIGTTOU, SIG_IGN);
+  ::dup2(input, STDIN_FILENO);
+  ::dup2(output, STDOUT_FILENO);
+  ::clearenv();
+  for (const auto& [name, value] : environment) ::setenv(name.c_str(), value.c_str(), 1);
+  replace_process(std::move(words));
+}
+
+/// How a launcher ended.
+struct LaunchResult {
+  bool started = false;    ///< The master started.
+  bool signalled = false;  ///< The supervisor got a stop signal.
+  std::optional<ExitStatus> status;
+  std::string refusal;  ///< Why no launcher can work.
+  std::string failure;  ///< Why there is no status.
+};
+
+/// Runs one launcher, relays its output, and kills it if it outstays the deadline that its ranks' statuses
+/// set.
+class LauncherProcess {
+ public:
+  LauncherProcess(const batch::LaunchLine& line, const LaunchToken& token,
+                  const std::vector<std::string>& arguments)
+      : token_(token) {
+    std::vector<std::string> words = line.words;
+    words.push_back(own_executable());
+    for (auto& word : with_token(token, arguments)) words.push_back(std::move(word));
+    LauncherPipe input = make_pipe();
+    LauncherPipe output = make_pipe();
+    std::fflush(nullptr);
+    pid_ = ::fork();
+    if (pid_ < 0) throw UserError("cannot start a process: " + describe_errno(errno));
+    if (pid_ == 0) exec_launcher(std::move(words), line.environment, input.read.get(), output.write.get());
+    to_master_ = std::move(input.write);
+    from_ranks_ = std::move(output.read);
+    (void)write_all(to_master_.get(), {&kSupervisorPresent, 1});
+  }
+
+  LaunchResult wait() {
+    int status = 0;
+    while (::waitpid(pid_, &status, WNOHANG) == 0) {
+      // The launcher exits soon after it closes its output.
+      relay_output(from_ranks_ ? 250ms : 5ms);
+      for (const int signal : take_stop_signals()) forward_signal(signal);
+      if (kill_at_ && monotonic_now() > *kill_at_) kill_launcher();
+    }
+    while (from_ranks_ && relay_output(0ms)) {
+    }
+    (void)write_all(STDOUT_FILENO, pending_);
+    if (result_.failure.empty()) {
+      result_.failure = WIFEXITED(status) ? fmt::format("it exited with status {}", WEXITSTATUS(status))
+                                          : fmt::format("signal {} killed it", WTERMSIG(status));
+    }
+    return result_;
+  }
+
+ private:
+  void kill_after(Duration timeout) {
+    const Instant at = monotonic_now() + timeout;
+    kill_at_ = std::min(kill_at_.value_or(at), at);
+  }
+
+  /// First sends SIGHUP, which is not blocked and makes every launcher kill its ranks, and then SIGKILL.
+  void kill_launcher() {
+    ::kill(-pid_, std::exchange(killing_, true) ? SIGKILL : SIGHUP);
+    kill_at_ = monotonic_now() + 4s;
+    if (result_.failure.empty()) result_.failure = "its ranks did not answer";
+  }
+
+  void forward_signal(int signal) {
+    (void)write_all(to_master_.get(), std::string(1, to_byte(signal)));
+    // The master may not be up yet, or the launcher may not pass on standard input.
+    if (!std::exchange(result_.signalled, true)) kill_after(10s);
+  }
+
+  /// Handles the ranks' status lines and prints their other output. Returns whether there was any.
+  bool relay_output(std::chrono::milliseconds longest) {
+    std::array<pollfd, 2> watched{{{from_ranks_.get(), POLLIN, 0}, {wakeup::fd(), POLLIN, 0}}};
+    ::poll(watched.data(), watched.size(), static_cast<int>(longest.count()));
+    wakeup::consume();
+    if (watched[0].revents == 0) return false;
+    std::array<char, 1 << 14> buffer{};
+    const ssize_t length = ::read(from_ranks_.get(), buffer.data(), buffer.size());
+    if (length <= 0) {
+      (void)from_ranks_.close();
+      return false;
+    }
+    pending_.append(buffer.data(), static_cast<std::size_t>(length));
+    auto lines = split(pending_, '\n');
+    std::string unfinished(lines.back());
+    lines.pop_back();
+    std::string for_user;
+    for (const auto line : lines) {
+      if (const auto status = parse_status(token_, line)) {
+        handle(*status);
+      } else {
+        for_user.append(line).push_back('\n');
+      }
+    }
+    (void)write_all(STDOUT_FILENO, for_user);
+    pending_ = std::move(unfinished);
+    return true;
+  }
+
+  void handle(const LaunchStatus& status) {
+    switch (status.kind) {
+      case LaunchStatus::Kind::no_interface:
+        result_.refusal = status.text;
+        return kill_after(0s);
+      case LaunchStatus::Kind::wrong_launcher:
+        result_.failure = status.text;
+        return kill_after(5s);
+      case LaunchStatus::Kind::started:
+        result_.started = true;
+        if (!result_.signalled && !killing_) kill_at_.reset();
+        return;
+      case LaunchStatus::Kind::signal_received:
+        if (!result_.status && !killing_) kill_at_.reset();
+        return;
+      case LaunchStatus::Kind::exited:
+        result_.status =
+            static_cast<ExitStatus>(parse_integer(status.text).value_or(static_cast<int>(kOwnBug)));
+        return kill_after(20s);
+      case LaunchStatus::Kind::ranks_missing:
+        return kill_after(1s);
+    }
+  }
+
+  LaunchToken token_;
+  pid_t pid_ = -1;
+  Fd to_master_;
+  Fd from_ranks_;
+  std::string pending_;  // Output since the last newline.
+  std::optional<Instant> kill_at_ = monotonic_now() + 10min;
+  bool killing_ = false;
+  LaunchResult result_;
+};
+
+std::string setting(const JobSettings& settings, const std::string& key) {
+  const auto found = settings.find(key);
+  return found == settings.end() ? "" : join(found->second.values, " ");
+}
+
+}  // namespace
+
+ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions& options,
+                     const Environment& environment) {
+  const JobSettings settings = options.before_launch ? options.before_launch() : JobSettings{};
+  const std::string launcher = setting(settings, "launcher");
+  const LaunchToken token{"packrun-" + to_string(random_run_id()), static_cast<int>(allocation.nodes.size()),
+                          setting(settings, "interface")};
+  if (token.interface.find(',') != std::string::npos) {
+    throw UserError(fmt::format("interface '{}' is not one name", printable(token.interface)),
+                    "name one, such as ib0");
+  }
+  const std::vector<batch::LaunchLine> lines =
+      launcher.empty() ? batch::launch_lines(allocation,
+                                             batch::find_launch_tools(mpi_family(), built_with_mpiexec(),
+                                                                      allocation, environment),
+                                             {token.interface, options.overlap}, environment)
+                       : std::vector{batch::custom_launch_line(launcher, environment)};
+  catch_stop_signals();
+  std::string failures;
+  for (const batch::LaunchLine& line : lines) {
+    log::info(fmt::format("starting on {} with {}", count_of(token.nodes, "node"), printable(line.summary)));
+    const LaunchResult result = LauncherProcess(line, token, options.arguments).wait();
+    if (result.status) return *result.status;
+    if (!result.refusal.empty())
+      throw UserError(result.refusal, "set `interface` in [job] to one that every node has");
+    if (result.started) {
+      log::warning(
+          fmt::format("the launcher ended before the run did ({}); run the same command again to resume",
+                      result.failure));
+      if (options.after_killed) options.after_killed();
+    }
+    if (result.started || result.signalled) return ExitStatus::stopped_early;
+    failures += fmt::format("\n  {}: {}", printable(line.summary), result.failure);
+  }
+  throw UserError(
+      fmt::format("could not start on the job's {}{}", count_of(token.nodes, "node"), failures),
+      fmt::format(
+          "set `launcher` in [job] to a line that starts one {} rank on each node and passes on standard "
+          "input and output",
+          mpi_family() == batch::MpiFamily::open_mpi ? "Open MPI" : "MPICH"));
+}
+
+void send_to_supervisor(const LaunchToken& token, const LaunchStatus& status) {
+  std::fflush(stdout);
+  (void)write_all(STDOUT_FILENO, to_line(token, status));
+}
+
+void listen_to_supervisor(const LaunchToken& token) {
+  std::thread([token] {
+    block_stop_signals();
+    bool has_supervisor = false;
+    for (char byte = 0; ::read(STDIN_FILENO, &byte, 1) == 1;) {
+      has_supervisor = true;
+      if (byte == kSupervisorPresent) continue;
+      note_stop_signal(to_signal(byte), SignalPath::supervisor);
+      (void)write_all(STDOUT_FILENO, to_line(token, {LaunchStatus::Kind::signal_received}));
+    }
+    if (has_supervisor) note_stop_signal(SIGTERM, SignalPath::supervisor);
+  }).detach();
+}
+
+void replace_process(std::vector<std::string> words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (auto& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  ::execvp(pointers.front(), pointers.data());
+  fmt::print(stderr, "cannot run {}: {}\n", printable(words.front()), describe_errno(errno));
+  ::_exit(127);
+}
+
+}  // namespace packrun::runtime

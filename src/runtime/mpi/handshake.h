@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "packrun/batch/allocation.h"
+#include "runtime/mpi/rank_tree.h"
+#include "runtime/mpi/wire.h"
+
+// The start-up handshake, which groups the ranks into nodes and collects each node's capacity.
+namespace packrun::runtime {
+
+wire::Hello own_hello(const Environment& environment);
+
+/// The ranks of one node.
+struct NodeRanks {
+  Rank worker{};
+  wire::WorkerAssignment assignment;
+};
+
+/// `hellos` is indexed by rank. Each host's first rank works, and the first node is rank 0's. With
+/// `ranks_as_nodes`, every rank is a node of its own.
+std::vector<NodeRanks> group_ranks(const std::vector<wire::Hello>& hellos,
+                                   const std::optional<batch::Allocation>& allocation, bool ranks_as_nodes);
+
+node::Capacity capacity_for(const wire::WorkerAssignment& assignment, const node::StatedCapacity& stated);
+
+/// The result of the handshake.
+struct NodeList {
+  std::optional<batch::Allocation> allocation;
+  node::Capacity own;                     ///< Of the master's node.
+  std::vector<protocol::NodeInfo> nodes;  ///< Indexed by NodeId.
+  std::vector<Rank> ranks;                ///< Each node's worker, indexed by NodeId.
+};
+
+/// The master's side of the handshake. `tree` is null if there are no other ranks. Returns nothing if a stop
+/// signal came first.
+std::optional<NodeList> handshake(RankTree* tree, std::optional<batch::Allocation> allocation,
+                                  const node::StatedCapacity& stated, const Environment& environment);
+
+}  // namespace packrun::runtime

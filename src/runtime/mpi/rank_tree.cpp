@@ -1,0 +1,149 @@
+#include "runtime/mpi/rank_tree.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "packrun/base/encoding.h"
+#include "packrun/base/error.h"
+#include "runtime/stop_signals.h"
+
+namespace packrun::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kHeartbeatInterval = 1s;
+constexpr Duration kShortestPoll = 200us;
+/// A message waits half of this on average, and an idle rank wakes 125 times a second.
+constexpr Duration kLongestPoll = 8ms;
+/// The master also keeps the journal, so it must wake less often to stay under 1% of a core.
+constexpr Duration kLongestMasterPoll = 11ms;
+/// How long each level of the tree waits for the one beneath it at shutdown.
+constexpr Duration kShutdownTimeout = 4s;
+
+}  // namespace
+
+RankTree::RankTree(MpiTransport& transport) : transport_(transport) {
+  if (rank() != kMasterRank) return;
+  for (int child = 1; child < size(); ++child) add_child(Rank{child});
+}
+
+void RankTree::add_child(Rank child) {
+  const std::scoped_lock lock(mutex_);
+  children_.emplace(child, true);
+  if (!heartbeat_) heartbeat_.emplace(kHeartbeatInterval, [this] { send_heartbeats(); });
+}
+
+void RankTree::remove_child(Rank child) {
+  const std::scoped_lock lock(mutex_);
+  children_.erase(child);
+}
+
+void RankTree::abandon(Rank child) {
+  remove_child(child);
+  abandoned_any_ = true;
+}
+
+void RankTree::send(Rank to, const wire::Message& message) {
+  std::string bytes = encode(message);
+  last_message_ = monotonic_now();
+  const std::scoped_lock lock(mutex_);
+  transport_.send(to, std::move(bytes));
+  if (const auto child = children_.find(to); child != children_.end()) child->second = true;
+}
+
+std::vector<RankTree::ReceivedMessage> RankTree::receive() {
+  std::vector<std::pair<Rank, std::string>> arrived;
+  {
+    const std::scoped_lock lock(mutex_);
+    arrived = std::exchange(early_, {});
+    for (auto& message : transport_.receive()) arrived.push_back(std::move(message));
+  }
+  const Instant now = monotonic_now();
+  parent_silence_ += std::min(now - std::exchange(last_receive_, now), kHeartbeatInterval);
+  std::vector<ReceivedMessage> incoming;
+  for (auto& [from, bytes] : arrived) {
+    if (from == parent_) parent_silence_ = {};
+    auto decoded = decode<wire::Message>(bytes);
+    if (!decoded)
+      throw UserError("the ranks do not understand each other",
+                      "start the same build of packrun on every node");
+    wire::Message& message = *decoded;
+    if (const auto* signal = std::get_if<wire::StopSignal>(&message)) {
+      note_stop_signal(signal->number, SignalPath::sleeper);
+    } else if (!std::holds_alternative<wire::Heartbeat>(message)) {
+      last_message_ = now;
+      incoming.push_back({from, std::move(message)});
+    }
+  }
+  return incoming;
+}
+
+Duration RankTree::poll_interval() const {
+  const Duration longest = rank() == kMasterRank ? kLongestMasterPoll : kLongestPoll;
+  return std::clamp(monotonic_now() - last_message_, kShortestPoll, longest);
+}
+
+void RankTree::send_heartbeats() {
+  const std::string heartbeat = encode(wire::Message(wire::Heartbeat{}));
+  const std::scoped_lock lock(mutex_);
+  for (auto& [child, was_sent] : children_) {
+    if (!std::exchange(was_sent, false)) transport_.send(child, heartbeat);
+  }
+  // MPI makes progress on sends only while it is called.
+  for (auto& message : transport_.receive()) early_.push_back(std::move(message));
+}
+
+void RankTree::send_to_children(const wire::Message& message) {
+  for (const auto& entry : children_) send(entry.first, message);
+}
+
+bool RankTree::await_children(Duration timeout) {
+  heartbeat_.reset();
+  send_to_children(wire::Shutdown{});
+  std::set<Rank> awaited;
+  for (const auto& entry : children_) awaited.insert(entry.first);
+  bool all_ranks = !abandoned_any_;
+  for (const Instant deadline = monotonic_now() + timeout; !awaited.empty() && monotonic_now() < deadline;) {
+    std::this_thread::sleep_for(poll_interval());
+    for (const auto& [from, message] : receive()) {
+      if (const auto* ack = std::get_if<wire::ShutdownAck>(&message)) {
+        awaited.erase(from);
+        all_ranks = all_ranks && ack->all_ranks;
+      }
+    }
+  }
+  for (const Rank silent : awaited) children_.erase(silent);
+  return all_ranks && awaited.empty();
+}
+
+bool RankTree::shut_down() {
+  const bool is_master = rank() == kMasterRank;
+  bool all_ranks = await_children(is_master ? 2 * kShutdownTimeout : kShutdownTimeout);
+  if (!is_master) {
+    send_to_parent(wire::ShutdownAck{all_ranks});
+    std::optional<bool> from_parent;
+    for (const Instant deadline = monotonic_now() + 3 * kShutdownTimeout;
+         !from_parent && monotonic_now() < deadline;) {
+      std::this_thread::sleep_for(poll_interval());
+      for (const auto& incoming : receive()) {
+        if (const auto* done = std::get_if<wire::ShutdownDone>(&incoming.message))
+          from_parent = done->all_ranks;
+      }
+    }
+    all_ranks = from_parent.value_or(false);
+  }
+  send_to_children(wire::ShutdownDone{all_ranks});
+  receive();
+  return all_ranks;
+}
+
+void RankTree::shut_down_children() {
+  await_children(kShutdownTimeout);
+  send_to_children(wire::ShutdownDone{false});
+  receive();
+}
+
+}  // namespace packrun::runtime

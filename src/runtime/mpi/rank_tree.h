@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "runtime/mpi/mpi_transport.h"
+#include "runtime/mpi/timer_thread.h"
+#include "runtime/mpi/wire.h"
+
+namespace packrun::runtime {
+
+/// How often a rank polls MPI when it expects only a stop signal or the shutdown.
+constexpr Duration kSleeperPollInterval = std::chrono::milliseconds(100);
+
+/// One rank's links to its parent and children. The master is the parent of the workers, and a worker of its
+/// node's sleepers. A thread sends the children heartbeats, so that a busy parent is not taken for dead.
+class RankTree {
+ public:
+  struct ReceivedMessage {
+    Rank from{};
+    wire::Message message;
+  };
+
+  /// At first every rank is a child of the master.
+  explicit RankTree(MpiTransport& transport);
+
+  Rank rank() const { return transport_.rank(); }
+  int size() const { return transport_.size(); }
+
+  void add_child(Rank child);
+  /// The child has another parent from now on.
+  void remove_child(Rank child);
+  /// Treats the child as dead: the shutdown does not wait for it, and counts as incomplete.
+  void abandon(Rank child);
+  void set_parent(Rank parent) { parent_ = parent; }
+
+  void send(Rank to, const wire::Message& message);
+  void send_to_parent(const wire::Message& message) { send(parent_, message); }
+  /// Never waits. A sleeper's StopSignal is noted as a stop signal of this process.
+  std::vector<ReceivedMessage> receive();
+
+  /// How long to sleep before the next receive(). MPI has no way to wait without spinning, so this grows
+  /// with the time since the last message.
+  Duration poll_interval() const;
+  /// For how long the parent has sent nothing, less any time that this process was suspended.
+  Duration parent_silence() const { return parent_silence_; }
+
+  /// Runs the shutdown barrier, for the master or a rank that got Shutdown. True if every rank took part.
+  bool shut_down();
+  /// Shuts the children down, for a rank whose parent is gone.
+  void shut_down_children();
+
+ private:
+  void send_heartbeats();
+  void send_to_children(const wire::Message& message);
+  bool await_children(Duration timeout);
+
+  MpiTransport& transport_;
+  Rank parent_ = kMasterRank;
+  Duration parent_silence_{};
+  Instant last_receive_ = monotonic_now();
+  Instant last_message_ = monotonic_now();
+  bool abandoned_any_ = false;
+
+  std::mutex mutex_;                                 // Guards transport_, children_ and early_.
+  std::map<Rank, bool> children_;                    // True if sent anything since the last heartbeat.
+  std::vector<std::pair<Rank, std::string>> early_;  // Received by the heartbeat thread.
+  std::optional<TimerThread> heartbeat_;
+};
+
+}  // namespace packrun::runtime

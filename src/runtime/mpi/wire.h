@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "packrun/node/capacity.h"
+#include "packrun/protocol/messages.h"
+#include "runtime/mpi/mpi_transport.h"
+
+// The messages between ranks. The handshake is Hello, then an assignment, then Joined from each worker.
+namespace packrun::runtime::wire {
+
+/// Every rank's first message to the master.
+struct Hello {
+  node::RankView view;
+  std::string slurm_name;  ///< SLURMD_NODENAME
+  PACKRUN_FIELDS(view, slurm_name)
+};
+
+/// Makes a node's first rank its worker.
+struct WorkerAssignment {
+  std::optional<Grant> grant;
+  std::vector<node::RankView> views;
+  std::vector<Rank> sleepers;
+  std::string name;  ///< Replaces the node's detected name, if not empty.
+  PACKRUN_FIELDS(grant, views, sleepers, name)
+};
+
+/// Puts a node's other ranks to sleep, as children of its worker.
+struct SleeperAssignment {
+  Rank worker{};
+  PACKRUN_FIELDS(worker)
+};
+
+/// A worker's answer to its assignment.
+struct Joined {
+  protocol::NodeInfo info;
+  std::string problem;  ///< Why the node cannot join.
+  std::string fix;
+  PACKRUN_FIELDS(info, problem, fix)
+};
+
+struct Orders {
+  std::vector<protocol::Order> orders;
+  PACKRUN_FIELDS(orders)
+};
+
+struct Reports {
+  std::vector<protocol::Report> reports;
+  PACKRUN_FIELDS(reports)
+};
+
+/// From a sleeper to its worker.
+struct StopSignal {
+  std::int32_t number = 0;
+  PACKRUN_FIELDS(number)
+};
+
+/// Down the tree, when nothing else has been sent for a while.
+struct Heartbeat {
+  PACKRUN_NO_FIELDS
+};
+
+/// A barrier that gives up on dead ranks: Shutdown goes down the tree, ShutdownAck up, and ShutdownDone down.
+struct Shutdown {
+  PACKRUN_NO_FIELDS
+};
+struct ShutdownAck {
+  bool all_ranks = false;  ///< All ranks beneath the sender answered.
+  PACKRUN_FIELDS(all_ranks)
+};
+struct ShutdownDone {
+  bool all_ranks = false;  ///< All ranks answered.
+  PACKRUN_FIELDS(all_ranks)
+};
+
+using Message = std::variant<Hello, WorkerAssignment, SleeperAssignment, Joined, Orders, Reports, StopSignal,
+                             Heartbeat, Shutdown, ShutdownAck, ShutdownDone>;
+
+}  // namespace packrun::runtime::wire
