@@ -16,7 +16,7 @@ ExitStatus dashboard(const Arguments& arguments) {
     throw UserError(fmt::format("there is no port {}", port), "give one from 1024 to 65535");
   }
   view::Observer observer = observe(arguments, true);
-  print_diagnostics(observer.snapshot().history.damage);
+  checked_snapshot(observer);
   view::Dashboard dashboard(std::move(observer), port);
   print_result(join(dashboard.directions(current_environment()), "\n") + "\n");
   dashboard.serve();
@@ -25,12 +25,11 @@ ExitStatus dashboard(const Arguments& arguments) {
 }
 
 const Registration kDashboard([] {
-  return Command{
-      .name = "dashboard",
-      .summary = "Serve the report live, with task logs, on this machine only",
-      .positionals = {workflow_argument()},
-      .options = {{"--port", "The port (default: a free one)", Option::Kind::value, "N"}, state_option()},
-      .run = dashboard};
+  return Command{.name = "dashboard",
+                 .summary = "Serve the report live, with task logs, on this machine only",
+                 .positionals = {workflow_argument()},
+                 .options = {{"--port", "The port (default: a free one)", "N"}, state_option()},
+                 .run = dashboard};
 });
 
 }  // namespace

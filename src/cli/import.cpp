@@ -17,8 +17,7 @@ const Registration kImport([] {
   return Command{.name = "import",
                  .summary = "Print a workflow that runs an array script or a file of commands",
                  .positionals = {{"FILE", "A Slurm or PBS job script, or a file of one command a line"}},
-                 .options = {{"--array", "The array's range, in place of the script's own",
-                              Option::Kind::value, "RANGE"}},
+                 .options = {{"--array", "The array's range, in place of the script's own", "RANGE"}},
                  .run = import_file};
 });
 

@@ -62,13 +62,13 @@ ExitStatus init(const Arguments& arguments) {
 }
 
 const Registration kInit([] {
-  return Command{.name = "init",
-                 .summary = "Write a commented workflow to start from",
-                 .positionals = {{"TEMPLATE", "One of those that --list shows (default: workflow)", false}},
-                 .options = {{"-o,--output", "The file to write, or - to print it (default: TEMPLATE.toml)",
-                              Option::Kind::value, "FILE"},
-                             {"--list", "List the templates"}},
-                 .run = init};
+  return Command{
+      .name = "init",
+      .summary = "Write a commented workflow to start from",
+      .positionals = {{"TEMPLATE", "One of those that --list shows (default: workflow)", false}},
+      .options = {{"-o,--output", "The file to write, or - to print it (default: TEMPLATE.toml)", "FILE"},
+                  {"--list", "List the templates"}},
+      .run = init};
 });
 
 }  // namespace

@@ -40,5 +40,5 @@ int main(int argc, char** argv) {
   const auto words = packrun::runtime::user_arguments({argv + 1, argv + argc});
   // A run that is not on a terminal writes a job's log, which is read hours later.
   packrun::cli::set_up_logging(!words.empty() && words.front() == "run" && ::isatty(STDERR_FILENO) == 0);
-  return packrun::cli::run_program(words);
+  return static_cast<int>(packrun::cli::run_program(words));
 }

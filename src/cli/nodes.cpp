@@ -1,7 +1,6 @@
 #include "packrun/view/nodes.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -23,7 +22,7 @@ namespace {
 void print_nodes(const Arguments& arguments, const std::vector<view::JobNode>& nodes) {
   if (arguments.has("--json")) return print_result(view::nodes_json(nodes));
   if (nodes.empty()) return;
-  print_result(render(view::node_lines(nodes), detect_terminal(STDOUT_FILENO, current_environment())));
+  print_result(render(view::node_lines(nodes), output_terminal()));
 }
 
 /// The command's output with the node's name before each line.
@@ -117,8 +116,7 @@ ExitStatus show_nodes(const Arguments& arguments) {
     return start_on_nodes(arguments);
   }
   view::Observer observer = observe(arguments, false);
-  const view::Snapshot snapshot = observer.snapshot();
-  print_diagnostics(snapshot.history.damage);
+  const view::Snapshot snapshot = checked_snapshot(observer);
   if (!snapshot.any_live()) fmt::print(stderr, "no job is running {}\n", printable(*arguments.value("WF")));
   if (!arguments.after_dashes.empty()) return start_in_live_jobs(arguments, snapshot);
   print_nodes(arguments, view::live_nodes(snapshot));

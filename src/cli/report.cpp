@@ -31,8 +31,7 @@ ExitStatus write_report(const Arguments& arguments) {
                     "name another file with -o");
   }
   view::Observer observer = observe(arguments, true);
-  const view::Snapshot snapshot = observer.snapshot();
-  print_diagnostics(snapshot.history.damage);
+  const view::Snapshot snapshot = checked_snapshot(observer);
   if (snapshot.history.runs.empty()) {
     throw UserError("there is nothing to report, since the workflow has not run yet",
                     fmt::format("`{}` starts it", printable(snapshot.command("run"))));
@@ -48,13 +47,13 @@ ExitStatus write_report(const Arguments& arguments) {
 }
 
 const Registration kReport([] {
-  return Command{.name = "report",
-                 .summary = "Write a page with a timeline, memory use, failures and advice",
-                 .positionals = {workflow_argument()},
-                 .options = {{"-o,--output", "The file, or - for standard output (default: NAME-report.html)",
-                              Option::Kind::value, "FILE"},
-                             state_option()},
-                 .run = write_report};
+  return Command{
+      .name = "report",
+      .summary = "Write a page with a timeline, memory use, failures and advice",
+      .positionals = {workflow_argument()},
+      .options = {{"-o,--output", "The file, or - for standard output (default: NAME-report.html)", "FILE"},
+                  state_option()},
+      .run = write_report};
 });
 
 }  // namespace

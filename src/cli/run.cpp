@@ -65,21 +65,19 @@ ExitStatus run_workflow(const Arguments& arguments) {
 }
 
 const Registration kRun([] {
-  constexpr auto kValue = Option::Kind::value;
   return Command{
       .name = "run",
       .summary = "Run or resume a workflow on every node of this job",
       .positionals = {workflow_argument()},
-      .options =
-          concat({selection_options(),
-                  {set_option(), state_option()},
-                  capacity_options(),
-                  {{"--time", "Stop and save within this long", kValue, "DURATION"},
-                   {"--resubmit", "Submit this job's script again until the work is done"},
-                   {"--job", "Run only the steps of this job shape", kValue, "NAME"}},
-                  launcher_options(),
-                  {{"--scratch-dir", "Where the tasks' scratch folders are made", kValue, "DIR"},
-                   {"--submission", "Written by `submit` and `scale` into their scripts", kValue, "ID"}}}),
+      .options = concat({selection_options(),
+                         {set_option(), state_option()},
+                         capacity_options(),
+                         {{"--time", "Stop and save within this long", "DURATION"},
+                          {"--resubmit", "Submit this job's script again until the work is done"},
+                          {"--job", "Run only the steps of this job shape", "NAME"}},
+                         launcher_options(),
+                         {{"--scratch-dir", "Where the tasks' scratch folders are made", "DIR"},
+                          {"--submission", "Written by `submit` and `scale` into their scripts", "ID"}}}),
       .run = run_workflow};
 });
 

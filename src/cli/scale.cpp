@@ -13,10 +13,10 @@ submit::scaling::Totals totals_from(const Arguments& arguments, const std::strin
 std::vector<Option> size_options() {
   std::vector<Option> options;
   const auto add = [&](const std::string& prefix, const std::string& help) {
-    options.push_back({prefix + "jobs", help + " this many jobs", Option::Kind::value, "N"});
-    options.push_back({prefix + "cores", help + " this many CPUs in all", Option::Kind::value, "N"});
-    options.push_back({prefix + "memory", help + " this much memory in all", Option::Kind::value, "SIZE"});
-    options.push_back({prefix + "gpus", help + " this many GPUs in all", Option::Kind::value, "N"});
+    options.push_back({prefix + "jobs", help + " this many jobs", "N"});
+    options.push_back({prefix + "cores", help + " this many CPUs in all", "N"});
+    options.push_back({prefix + "memory", help + " this much memory in all", "SIZE"});
+    options.push_back({prefix + "gpus", help + " this many GPUs in all", "N"});
   };
   add("--", "Have");
   options.push_back({"--adapt", "Let the running jobs add others as the work needs"});

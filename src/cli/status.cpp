@@ -1,7 +1,5 @@
 #include "packrun/view/status.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "cli/common/options.h"
@@ -23,22 +21,21 @@ ExitStatus status(const Arguments& arguments) {
   } else if (arguments.has("--json")) {
     print_result(view::status_json(observer.snapshot()));
   } else {
-    const Terminal terminal = detect_terminal(STDOUT_FILENO, current_environment());
+    const Terminal terminal = output_terminal();
     print_result(render(view::status_lines(observer.snapshot(), terminal), terminal));
   }
   return ExitStatus::ok;
 }
 
 const Registration kStatus([] {
-  return Command{
-      .name = "status",
-      .summary = "Show progress, jobs, nodes and failures",
-      .positionals = {workflow_argument()},
-      .options = {{"-w,--watch", "Refresh in place until no job is running or queued"},
-                  {"--interval", "Time between refreshes (default: 1s)", Option::Kind::value, "TIME"},
-                  json_option(),
-                  state_option()},
-      .run = status};
+  return Command{.name = "status",
+                 .summary = "Show progress, jobs, nodes and failures",
+                 .positionals = {workflow_argument()},
+                 .options = {{"-w,--watch", "Refresh in place until no job is running or queued"},
+                             {"--interval", "Time between refreshes (default: 1s)", "TIME"},
+                             json_option(),
+                             state_option()},
+                 .run = status};
 });
 
 }  // namespace

@@ -11,8 +11,7 @@ ExitStatus tasks(const Arguments& arguments) {
   const bool csv = arguments.has("--csv");
   if (json && csv) throw UserError("--json and --csv do not go together", "choose one");
   view::Observer observer = observe(arguments, false);
-  const view::Snapshot snapshot = observer.snapshot();
-  print_diagnostics(snapshot.history.damage);
+  const view::Snapshot snapshot = checked_snapshot(observer);
   const auto format = json ? view::TableFormat::json : csv ? view::TableFormat::csv : view::TableFormat::text;
   view::write_tasks(snapshot, format, arguments.has("--failed"), print_result);
   return ExitStatus::ok;

@@ -1,7 +1,5 @@
 #include "packrun/view/why.h"
 
-#include <unistd.h>
-
 #include "cli/common/options.h"
 #include "cli/common/output.h"
 
@@ -10,10 +8,9 @@ namespace {
 
 ExitStatus why(const Arguments& arguments) {
   view::Observer observer = observe(arguments, true);
-  const view::Snapshot snapshot = observer.snapshot();
-  print_diagnostics(snapshot.history.damage);
+  const view::Snapshot snapshot = checked_snapshot(observer);
   const view::TaskView task = view::find_task(snapshot, arguments.text("TASK"));
-  const Terminal terminal = detect_terminal(STDOUT_FILENO, current_environment());
+  const Terminal terminal = output_terminal();
   print_result(arguments.has("--json") ? view::why_json(snapshot, task)
                                        : render(view::why_lines(snapshot, task, terminal), terminal));
   return ExitStatus::ok;

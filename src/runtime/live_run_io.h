@@ -18,8 +18,6 @@ namespace packrun::runtime {
 class LiveRunIo : public controller::RunIo {
  public:
   explicit LiveRunIo(NodeLinks& links) : links_(&links) {}
-  LiveRunIo(const LiveRunIo&) = delete;
-  LiveRunIo& operator=(const LiveRunIo&) = delete;
   ~LiveRunIo() override { stop(); }
 
   Instant now() override { return monotonic_now(); }

@@ -65,6 +65,7 @@ struct RecurringWork {
   void end(Duration interval) { *this = {monotonic_now() + interval, false}; }
 };
 
+/// Feeds the RunController with reports and finished I/O, and starts the periodic work that it does not own.
 class MasterLoop {
  public:
   MasterLoop(NodeLinks& links, const workflow::Workflow& workflow, const RunOptions& options,
@@ -78,8 +79,6 @@ class MasterLoop {
         time_query_{monotonic_now() + time_query_interval()},
         compaction_{monotonic_now() + 15s},
         controller_(workflow, disk, io_, std::move(settings)) {}
-  MasterLoop(const MasterLoop&) = delete;
-  MasterLoop& operator=(const MasterLoop&) = delete;
   ~MasterLoop() { io_.stop(); }
 
   controller::RunController& run_controller() { return controller_; }

@@ -30,8 +30,6 @@ std::string describe_progress(const controller::RunProgress& progress) {
   return text;
 }
 
-void show_on_terminal(std::string_view text) { (void)write_all(STDERR_FILENO, text); }
-
 }  // namespace
 
 ProgressPrinter::ProgressPrinter(const workflow::Workflow& workflow, const RunOptions& options)
@@ -51,7 +49,7 @@ ProgressPrinter::~ProgressPrinter() {
 }
 
 void ProgressPrinter::clear_line() {
-  if (line_shown_.exchange(false)) show_on_terminal("\r\x1b[K");
+  if (line_shown_.exchange(false)) (void)write_all(STDERR_FILENO, "\r\x1b[K");
 }
 
 void ProgressPrinter::print_nodes(const NodeLinks& links, std::optional<Duration> time_left) {
@@ -97,7 +95,7 @@ Instant ProgressPrinter::print_progress(controller::RunController& run, Instant 
       .pad_to(kWidth + 1)
       .add("] " + text)
       .clip(terminal_.columns - 1);
-  show_on_terminal("\r" + line.render(terminal_.colour) + "\x1b[K");
+  (void)write_all(STDERR_FILENO, "\r" + line.render(terminal_.colour) + "\x1b[K");
   line_shown_ = true;
   return next_;
 }

@@ -16,8 +16,6 @@ namespace packrun::runtime {
 class ProgressPrinter {
  public:
   ProgressPrinter(const workflow::Workflow& workflow, const RunOptions& options);
-  ProgressPrinter(const ProgressPrinter&) = delete;
-  ProgressPrinter& operator=(const ProgressPrinter&) = delete;
   ~ProgressPrinter();
 
   /// Prints each node's resources, and how they were detected.

@@ -19,6 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Polls MPI for its parent's messages, and between polls runs the NodeAgent or sleeps.
 class WorkerLoop {
  public:
   WorkerLoop(RankTree& tree, std::unique_ptr<node::ForkServer> fork_server,
@@ -62,12 +63,12 @@ class WorkerLoop {
 
   void handle(wire::Message message) {
     std::visit(Overloaded{[this](wire::WorkerAssignment& assignment) { join(assignment); },
-                          [this](wire::SleeperAssignment& sleep) {
-                            tree_.set_parent(sleep.worker);
+                          [this](wire::SleeperAssignment& assignment) {
+                            tree_.set_parent(assignment.worker);
                             fork_server_.reset();
                             sleeping_ = true;
                           },
-                          [this](wire::Orders& batch) { execute(std::move(batch.orders)); },
+                          [this](wire::Orders& sent) { execute(std::move(sent.orders)); },
                           [this](wire::Shutdown&) { shut_down_ = true; }, [](auto&) {}},
                message);
   }

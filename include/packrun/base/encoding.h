@@ -18,6 +18,12 @@
 // docs/state-format.md fixes the bytes for good and a damaged length must not be allocated.
 namespace packrun {
 
+/// A vector, set or map.
+template <class T>
+concept StandardContainer = requires {
+  typename T::allocator_type;
+};
+
 /// Appends the encoding of values to a string.
 class Encoder {
  public:
@@ -40,6 +46,9 @@ class Encoder {
     } else if constexpr (std::is_integral_v<T>) {
       const auto doubled = static_cast<std::uint64_t>(value) << 1U;
       put(value < 0 ? ~doubled : doubled);
+    } else if constexpr (StandardContainer<T>) {
+      put(value.size());
+      for (const auto& element : value) put(element);
     } else {
       // One serialize() serves both directions, so it cannot be const.
       const_cast<T&>(value).serialize(*this);
@@ -72,23 +81,6 @@ class Encoder {
   void put(const std::variant<Cases...>& value) {
     put(value.index());
     std::visit(*this, value);
-  }
-  template <class T>
-  void put(const std::vector<T>& values) {
-    put_all(values);
-  }
-  template <class T>
-  void put(const std::set<T>& values) {
-    put_all(values);
-  }
-  template <class Key, class T, class Less>
-  void put(const std::map<Key, T, Less>& values) {
-    put_all(values);
-  }
-  template <class Container>
-  void put_all(const Container& values) {
-    put(values.size());
-    for (const auto& value : values) put(value);
   }
 
   std::string& out_;

@@ -9,8 +9,7 @@
 
 namespace packrun::runtime {
 
-/// The master's link to the NodeAgent of every node, its own included. No call blocks on a dead node or
-/// spins.
+/// The master's link to the NodeAgent of every node, its own included. No call waits for a dead node.
 class NodeLinks {
  public:
   virtual ~NodeLinks() = default;

@@ -7,12 +7,11 @@
 namespace packrun::cli {
 
 std::vector<Option> job_options() {
-  std::vector<Option> options{
-      {"--job", "Only this shape: the NAME of [jobs.NAME], or default", Option::Kind::value, "NAME"},
-      site_option()};
+  std::vector<Option> options{{"--job", "Only this shape: the NAME of [jobs.NAME], or default", "NAME"},
+                              site_option()};
   for (const submit::JobKey& key : submit::job_keys()) {
-    options.push_back({flag_for(key.name), key.help, key.list ? Option::Kind::repeated : Option::Kind::value,
-                       key.value_name});
+    options.push_back(
+        {flag_for(key.name), key.help, key.value_name, key.list ? Option::Repeat::yes : Option::Repeat::no});
   }
   return concat({options, selection_options(), {set_option(), state_option()}});
 }

@@ -32,34 +32,31 @@ Positional workflow_argument() { return {"WF", "The workflow file"}; }
 Positional task_argument() { return {"TASK", "A task's name, such as segment/sub-01"}; }
 
 Option state_option() {
-  return {"--state", "The state folder (default: NAME.packrun beside NAME.toml)", Option::Kind::value, "DIR"};
+  return {"--state", "The state folder (default: NAME.packrun beside NAME.toml)", "DIR"};
 }
 
-Option set_option() { return {"--set", "Override a value of [env]", Option::Kind::repeated, "NAME=VALUE"}; }
+Option set_option() { return {"--set", "Override a value of [env]", "NAME=VALUE", Option::Repeat::yes}; }
 
-Option site_option() {
-  return {"--site", "A file with a [job] table, which beats the workflow's", Option::Kind::value, "FILE"};
-}
+Option site_option() { return {"--site", "A file with a [job] table, which beats the workflow's", "FILE"}; }
 
 Option json_option() { return {"--json", "Print JSON"}; }
 
 std::vector<Option> selection_options() {
-  return {
-      {"--only", "Run just the matching tasks, and what they wait for", Option::Kind::repeated, "PATTERN"},
-      {"--rerun", "Run the matching tasks again", Option::Kind::repeated, "PATTERN"},
-      {"--keep", "Accept stale tasks as done: all, or the matching ones", Option::Kind::optional_value,
-       "[PATTERN]"}};
+  return {{"--only", "Run just the matching tasks, and what they wait for", "PATTERN", Option::Repeat::yes},
+          {"--rerun", "Run the matching tasks again", "PATTERN", Option::Repeat::yes},
+          {"--keep", "Accept stale tasks as done: all, or the matching ones", "[PATTERN]",
+           Option::Repeat::value_optional}};
 }
 
 std::vector<Option> capacity_options() {
-  return {{"--node-cpus", "CPUs on each node, in place of what is detected", Option::Kind::value, "N"},
-          {"--node-memory", "Memory on each node, packrun's own included", Option::Kind::value, "SIZE"},
-          {"--node-gpus", "GPUs on each node", Option::Kind::value, "N"}};
+  return {{"--node-cpus", "CPUs on each node, in place of what is detected", "N"},
+          {"--node-memory", "Memory on each node, packrun's own included", "SIZE"},
+          {"--node-gpus", "GPUs on each node", "N"}};
 }
 
 std::vector<Option> launcher_options() {
-  return {{"--launcher", "The MPI launch line, in place of the detected one", Option::Kind::value, "LINE"},
-          {"--interface", "The network interface for MPI", Option::Kind::value, "NAME"}};
+  return {{"--launcher", "The MPI launch line, in place of the detected one", "LINE"},
+          {"--interface", "The network interface for MPI", "NAME"}};
 }
 
 std::vector<Option> concat(std::initializer_list<std::vector<Option>> groups) {

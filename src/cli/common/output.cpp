@@ -29,6 +29,14 @@ view::Observer observe(const Arguments& arguments, bool list_queue) {
   return {folder, workflow_words(arguments), list_queue};
 }
 
+view::Snapshot checked_snapshot(view::Observer& observer) {
+  view::Snapshot snapshot = observer.snapshot();
+  print_diagnostics(snapshot.history.damage);
+  return snapshot;
+}
+
+Terminal output_terminal() { return detect_terminal(STDOUT_FILENO, current_environment()); }
+
 void print_diagnostics(const Diagnostics& diagnostics) {
   for (const Diagnostic& diagnostic : diagnostics) fmt::print(stderr, "{}\n", to_string(diagnostic));
 }

@@ -13,16 +13,15 @@ namespace packrun::cli {
 
 /// A flag (`--json`) or an option with a value (`--state DIR`).
 struct Option {
-  enum class Kind {
-    flag,
-    value,           ///< At most once.
-    repeated,        ///< Any number of times, one value each.
-    optional_value,  ///< Like repeated, but the value may be left out, which reads as "".
+  enum class Repeat {
+    no,
+    yes,             ///< Any number of times, with one value each.
+    value_optional,  ///< Like `yes`, but the value may be left out, which reads as "".
   };
   std::string names;  ///< `--output` or `-o,--output`.
   std::string help;
-  Kind kind = Kind::flag;
-  std::string value_name;  ///< `DIR`
+  std::string value_name;  ///< `DIR`. Empty for a flag.
+  Repeat repeat = Repeat::no;
 };
 
 struct Positional {
@@ -59,10 +58,7 @@ struct Registration {
   explicit Registration(Command (*describe)()) noexcept;
 };
 
-/// The registered commands, in the order of the help text.
-std::vector<Command> all_commands();
-
 /// Parses the arguments, runs the command, and prints any error. Returns the exit status.
-int run_program(const std::vector<std::string>& words);
+ExitStatus run_program(const std::vector<std::string>& words);
 
 }  // namespace packrun::cli

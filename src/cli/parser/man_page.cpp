@@ -72,11 +72,10 @@ std::string entry(const Option& option) {
   std::vector<std::string> names;
   for (const auto name : split(option.names, ',')) names.push_back(fmt::format("\\fB{}\\fR", roff(name)));
   std::string value = fmt::format("\\fI{}\\fR", roff(option.value_name));
-  if (option.kind == Option::Kind::optional_value) value = "[" + value + "]";
-  const bool repeats = option.kind == Option::Kind::repeated || option.kind == Option::Kind::optional_value;
-  return fmt::format(".TP\n{}{}\n{}.{}\n", join(names, ", "),
-                     option.kind == Option::Kind::flag ? "" : " " + value, roff(option.help),
-                     repeats ? " May be repeated." : "");
+  if (option.repeat == Option::Repeat::value_optional) value = "[" + value + "]";
+  const bool repeats = option.repeat != Option::Repeat::no;
+  return fmt::format(".TP\n{}{}\n{}.{}\n", join(names, ", "), option.value_name.empty() ? "" : " " + value,
+                     roff(option.help), repeats ? " May be repeated." : "");
 }
 
 std::string section(const Command& command) {

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 
 #include "cli/common/output.h"
 #include "cli/parser/command.h"
@@ -12,6 +13,24 @@
 namespace packrun::cli {
 namespace {
 
+std::vector<Command (*)()>& registered() {
+  static std::vector<Command (*)()> describers;
+  return describers;
+}
+
+std::vector<Command> all_commands() {
+  // The order in which a user needs them. Commands that are not listed come last.
+  constexpr std::array<std::string_view, 16> order{
+      "init",   "import", "check", "plan", "run", "script", "submit",    "scale",
+      "cancel", "status", "tasks", "log",  "why", "report", "dashboard", "nodes"};
+  std::vector<Command> commands;
+  for (const auto describe : registered()) commands.push_back(describe());
+  const auto place = [&](const Command& c) { return std::find(order.begin(), order.end(), c.name); };
+  std::stable_sort(commands.begin(), commands.end(),
+                   [&](const Command& a, const Command& b) { return place(a) < place(b); });
+  return commands;
+}
+
 std::string long_name(const Option& option) { return std::string(split(option.names, ',').back()); }
 
 void declare(CLI::App& app, const Command& command) {
@@ -21,13 +40,13 @@ void declare(CLI::App& app, const Command& command) {
     parser.add_option(positional.name, positional.help)->required(positional.required);
   }
   for (const auto& option : command.options) {
-    if (option.kind == Option::Kind::flag) {
+    if (option.value_name.empty()) {
       parser.add_flag(option.names, option.help);
       continue;
     }
     CLI::Option& added = *parser.add_option(option.names, option.help)->option_text(option.value_name);
-    if (option.kind == Option::Kind::optional_value) added.expected(0, 1);
-    if (option.kind != Option::Kind::value) added.take_all();
+    if (option.repeat == Option::Repeat::value_optional) added.expected(0, 1);
+    if (option.repeat != Option::Repeat::no) added.take_all();
   }
 }
 
@@ -52,12 +71,12 @@ void collect(const CLI::App& parser, const Command& command, Arguments& argument
   }
 }
 
-int print_about(std::string_view text) {
+ExitStatus print_about(std::string_view text) {
   print_result(text);
-  return static_cast<int>(ExitStatus::ok);
+  return ExitStatus::ok;
 }
 
-int parse_and_run(std::vector<std::string> words) {
+ExitStatus parse_and_run(std::vector<std::string> words) {
   const auto commands = all_commands();
   CLI::App app("Packs a workflow's tasks onto every node of a job, and resumes where it stopped.", "packrun");
   const std::vector<Option> global_flags{{"--version", "Print the version, and what it was built with"},
@@ -72,7 +91,7 @@ int parse_and_run(std::vector<std::string> words) {
   }
   if (words.empty()) {
     fmt::print(stderr, "{}", app.help());
-    return static_cast<int>(ExitStatus::bad_input);
+    return ExitStatus::bad_input;
   }
   const auto command =
       std::find_if(commands.begin(), commands.end(), [&](const Command& c) { return c.name == words[0]; });
@@ -96,18 +115,30 @@ int parse_and_run(std::vector<std::string> words) {
   try {
     app.parse(words);
   } catch (const CLI::Success& asked_for_help) {
-    return app.exit(asked_for_help);
+    return static_cast<ExitStatus>(app.exit(asked_for_help));
   } catch (const CLI::ParseError& error) {
     throw UserError(printable(error.what()), fmt::format("see `packrun {} --help`", arguments.all[0]));
   }
   collect(*app.get_subcommand(command->name), *command, arguments);
-  return static_cast<int>(command->run(arguments));
+  return command->run(arguments);
 }
 
 }  // namespace
 
-int run_program(const std::vector<std::string>& words) {
-  return static_cast<int>(reporting_errors([&] { return static_cast<ExitStatus>(parse_and_run(words)); }));
+std::optional<std::string> Arguments::value(const std::string& name) const {
+  const auto found = values(name);
+  return found.empty() ? std::nullopt : std::optional(found.back());
+}
+
+std::vector<std::string> Arguments::values(const std::string& name) const {
+  const auto found = given.find(name);
+  return found == given.end() ? std::vector<std::string>{} : found->second;
+}
+
+Registration::Registration(Command (*describe)()) noexcept { registered().push_back(describe); }
+
+ExitStatus run_program(const std::vector<std::string>& words) {
+  return reporting_errors([&] { return parse_and_run(words); });
 }
 
 }  // namespace packrun::cli

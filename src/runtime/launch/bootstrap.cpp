@@ -29,10 +29,20 @@ using MasterFunction = std::function<ExitStatus(NodeLinks&)>;
 /// Set if a supervisor started this process.
 std::optional<LaunchToken> own_token;
 
+/// Does nothing without a supervisor.
+void send_status(LaunchStatus::Kind kind, std::string text = {}) {
+  if (!own_token) return;
+  std::fflush(stdout);
+  (void)write_all(STDOUT_FILENO, to_line(*own_token, {kind, std::move(text)}));
+}
+
 [[noreturn]] void exit_now(ExitStatus status) {
   std::fflush(nullptr);
   ::_exit(static_cast<int>(status));
 }
+
+/// A task of another packrun has a share of one node, not the job.
+bool in_task(const Environment& environment) { return environment.contains("PACKRUN_TASK"); }
 
 /// This process as the master or a worker, from MPI_Init to MPI_Finalize.
 class RankProcess {
@@ -52,10 +62,9 @@ class RankProcess {
       return reject_launcher(launcher, "srun offers no way for Open MPI's ranks to find each other");
     }
     const std::string interface = own_token ? own_token->interface : "";
-    if (own_token && !interface.empty() && ::if_nametoindex(interface.c_str()) == 0) {
-      send_to_supervisor(*own_token,
-                         {LaunchStatus::Kind::no_interface,
-                          fmt::format("{} has no network interface '{}'", host_name(), interface)});
+    if (!interface.empty() && ::if_nametoindex(interface.c_str()) == 0) {
+      send_status(LaunchStatus::Kind::no_interface,
+                  fmt::format("{} has no network interface '{}'", host_name(), interface));
       return ExitStatus::ok;
     }
     // Stop signals must neither go to MPI's own threads nor interrupt its start-up.
@@ -85,11 +94,8 @@ class RankProcess {
  private:
   /// Every rank calls this for a launcher that does not work. The user sees the problem once.
   static ExitStatus reject_launcher(const batch::Launcher& launcher, const std::string& problem) {
-    if (own_token) {
-      send_to_supervisor(*own_token, {LaunchStatus::Kind::wrong_launcher, problem});
-      return ExitStatus::ok;
-    }
-    if (launcher.rank != 0) return ExitStatus::ok;
+    send_status(LaunchStatus::Kind::wrong_launcher, problem);
+    if (own_token || launcher.rank != 0) return ExitStatus::ok;
     const bool open_mpi = mpi_family() == batch::MpiFamily::open_mpi;
     return reporting_errors([&]() -> ExitStatus {
       throw UserError(problem,
@@ -101,30 +107,28 @@ class RankProcess {
 
   ExitStatus run_as_master(RankTree* tree, std::optional<batch::Allocation> allocation) {
     if (own_token) listen_to_supervisor(*own_token);
-    std::optional<LaunchStatus> rejection;
+    std::optional<std::string> rejection;
     const ExitStatus status = reporting_errors([&] {
       auto list = handshake(tree, std::move(allocation), options_.stated, environment_);
       if (!list) return ExitStatus::stopped_early;
       const auto reached = std::ssize(list->nodes);
       if (own_token && reached < own_token->nodes) {
-        rejection = {LaunchStatus::Kind::wrong_launcher,
-                     fmt::format("its ranks are on {}", count_of(reached, "node"))};
+        rejection = fmt::format("its ranks are on {}", count_of(reached, "node"));
         return ExitStatus::bad_input;
       }
-      if (list->allocation && reached < std::ssize(list->allocation->nodes) && !in_task()) {
+      if (list->allocation && reached < std::ssize(list->allocation->nodes) && !in_task(environment_)) {
         log::warning(fmt::format(
             "the launcher put ranks on {} of this job's {} nodes; without it, packrun uses them all", reached,
             list->allocation->nodes.size()));
       }
-      if (own_token) send_to_supervisor(*own_token, {LaunchStatus::Kind::started});
+      send_status(LaunchStatus::Kind::started);
       return master_(*make_mpi_node_links(*fork_server_, std::move(*list), tree));
     });
     fork_server_.reset();
-    if (!own_token) return status;
-    send_to_supervisor(
-        *own_token, rejection.value_or(
-                        LaunchStatus{LaunchStatus::Kind::exited, std::to_string(static_cast<int>(status))}));
-    return ExitStatus::ok;  // The supervisor has the status, and any other would make the launcher complain.
+    send_status(rejection ? LaunchStatus::Kind::wrong_launcher : LaunchStatus::Kind::exited,
+                rejection.value_or(std::to_string(static_cast<int>(status))));
+    // A supervisor has the status now, and any but 0 would only make the launcher complain.
+    return own_token ? ExitStatus::ok : status;
   }
 
   /// Leaves MPI within a few seconds, even if it hangs. `all_ranks` says that every rank is about to do so.
@@ -132,7 +136,7 @@ class RankProcess {
     std::fflush(nullptr);
     const bool is_master = transport.rank() == kMasterRank;
     if (!all_ranks && own_token) {
-      if (is_master) send_to_supervisor(*own_token, {LaunchStatus::Kind::ranks_missing});
+      if (is_master) send_status(LaunchStatus::Kind::ranks_missing);
       exit_now(status);
     }
     const auto give_up = [=] {
@@ -151,8 +155,6 @@ class RankProcess {
     transport.finalize();
     return status;
   }
-
-  bool in_task() const { return environment_.contains("PACKRUN_TASK"); }
 
   const BootstrapOptions& options_;
   const MasterFunction& master_;
@@ -175,9 +177,7 @@ ExitStatus with_node_links(const BootstrapOptions& options, const MasterFunction
     return RankProcess(options, master, std::move(environment)).run_under(*launcher);
   }
   auto allocation = batch::detect_allocation(environment);
-  // A task of another packrun has a share of one node, not the job.
-  const bool may_launch = !own_token && !environment.contains("PACKRUN_TASK");
-  if (may_launch && allocation && has_remote_nodes(*allocation, environment)) {
+  if (!own_token && !in_task(environment) && allocation && has_remote_nodes(*allocation, environment)) {
     return supervise(*allocation, options, environment);
   }
   return RankProcess(options, master, std::move(environment)).run_alone(std::move(allocation));

@@ -63,8 +63,7 @@ struct LaunchResult {
   std::string failure;  ///< Why there is no status.
 };
 
-/// Runs one launcher, relays its output, and kills it if it outstays the deadline that its ranks' statuses
-/// set.
+/// Runs one launcher and relays its output. Each LaunchStatus moves the deadline at which it is killed.
 class LauncherProcess {
  public:
   LauncherProcess(const batch::LaunchLine& line, const LaunchToken& token,
@@ -184,19 +183,14 @@ class LauncherProcess {
   LaunchResult result_;
 };
 
-std::string setting(const JobSettings& settings, const std::string& key) {
-  const auto found = settings.find(key);
-  return found == settings.end() ? "" : join(found->second.values, " ");
-}
-
 }  // namespace
 
 ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions& options,
                      const Environment& environment) {
-  const JobSettings settings = options.before_launch ? options.before_launch() : JobSettings{};
-  const std::string launcher = setting(settings, "launcher");
+  JobSettings settings = options.before_launch();
+  const std::string launcher = join(settings["launcher"].values, " ");
   const LaunchToken token{"packrun-" + to_string(random_run_id()), static_cast<int>(allocation.nodes.size()),
-                          setting(settings, "interface")};
+                          join(settings["interface"].values, " ")};
   if (token.interface.find(',') != std::string::npos) {
     throw UserError(fmt::format("interface '{}' is not one name", printable(token.interface)),
                     "name one, such as ib0");
@@ -230,11 +224,6 @@ ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions
           "set `launcher` in [job] to a line that starts one {} rank on each node and passes on standard "
           "input and output",
           mpi_family() == batch::MpiFamily::open_mpi ? "Open MPI" : "MPICH"));
-}
-
-void send_to_supervisor(const LaunchToken& token, const LaunchStatus& status) {
-  std::fflush(stdout);
-  (void)write_all(STDOUT_FILENO, to_line(token, status));
 }
 
 void listen_to_supervisor(const LaunchToken& token) {

@@ -14,8 +14,6 @@ namespace packrun::runtime {
 ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions& options,
                      const Environment& environment);
 
-/// Writes a rank's status to standard output.
-void send_to_supervisor(const LaunchToken& token, const LaunchStatus& status);
 /// Starts the thread of rank 0 that notes the supervisor's stop signals, and its death as SIGTERM.
 void listen_to_supervisor(const LaunchToken& token);
 

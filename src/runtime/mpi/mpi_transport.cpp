@@ -46,8 +46,6 @@ batch::MpiFamily mpi_family() {
 std::string built_with_mpiexec() { return PACKRUN_MPIEXEC; }
 
 struct MpiTransport::Impl {
-  int rank = 0;
-  int size = 0;
   std::list<Transfer> outgoing;
   std::list<Transfer> incoming;
   std::set<Rank> failed_peers;  // After one lost message, all later ones are dropped too.
@@ -88,14 +86,11 @@ MpiTransport::MpiTransport(const Variables& settings) : impl_(std::make_unique<I
   }
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(MPI_COMM_WORLD, &impl_->rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &impl_->size);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &size_);
 }
 
 MpiTransport::~MpiTransport() = default;
-
-Rank MpiTransport::rank() const { return Rank{impl_->rank}; }
-int MpiTransport::size() const { return impl_->size; }
 
 void MpiTransport::send(Rank to, std::string message) {
   ensure(message.size() <= INT_MAX, "a message is under 2G");

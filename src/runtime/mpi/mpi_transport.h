@@ -25,8 +25,8 @@ class MpiTransport {
   explicit MpiTransport(const Variables& settings);
   ~MpiTransport();
 
-  Rank rank() const;
-  int size() const;
+  Rank rank() const { return Rank{rank_}; }
+  int size() const { return size_; }
 
   /// A message to a dead rank is dropped, or stays on its way for ever.
   void send(Rank to, std::string message);
@@ -41,6 +41,8 @@ class MpiTransport {
  private:
   struct Impl;
   std::unique_ptr<Impl> impl_;
+  int rank_ = 0;
+  int size_ = 0;
 };
 
 }  // namespace packrun::runtime
