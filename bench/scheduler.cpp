@@ -78,8 +78,7 @@ std::int64_t drive(const workflow::Workflow& workflow, std::int64_t nodes, const
 
   graph::TaskGraph graph(workflow);
   graph.introduce_all();
-  scheduler::UsageEstimator model(workflow.steps.size());
-  scheduler::Scheduler scheduler(graph, model,
+  scheduler::Scheduler scheduler(std::move(graph), scheduler::UsageEstimator(workflow.steps.size()),
                                  {.nodes = std::vector(ended.size(), simulate::node_of("node", size))});
   for (std::size_t node = 0; node < ended.size(); ++node)
     scheduler.handle(id_at<NodeId>(node), report::Ready{}, {});
@@ -101,19 +100,14 @@ std::int64_t drive(const workflow::Workflow& workflow, std::int64_t nodes, const
     for (const auto& [node, count] : confirmed) scheduler.handle(node, report::Confirmed{count}, now);
     due.clear();
     confirmed.clear();
-    scheduler.advance(now);
-
-    scheduler::Actions& actions = scheduler.actions();
+    const scheduler::Actions actions = scheduler.advance(now);
     for (const auto& [node, order] : actions.orders) {
       const auto& start = std::get<order::Start>(order);
       scheduler.handle(node, report::Began{start.slot, start.attempt}, now);
       const auto ticks = static_cast<std::size_t>(length_of(start.attempt.task, 0) / 1ms);
       ends[(tick + ticks) % kTicks].push_back({node, start.slot, start.attempt});
     }
-    done += std::ssize(actions.settled);
-    actions.orders.clear();
-    actions.begun.clear();
-    actions.settled.clear();
+    done += std::ssize(actions.finished);
   }
   return done;
 }
@@ -157,9 +151,10 @@ void print_packing(const std::array<Size, 2>& least, const std::array<Size, 2>& 
   const workflow::Workflow workflow = workflow_of(steps, tasks, false);
   graph::TaskGraph graph(workflow);
   graph.introduce_all();
-  scheduler::UsageEstimator model(steps.size());
+  scheduler::Scheduler scheduler =
+      simulate::scheduler_for(shape, std::move(graph), scheduler::UsageEstimator(steps.size()));
   Mix mix(seed);
-  const simulate::Prediction run = simulate::predict(graph, model, mix, shape);
+  const simulate::Prediction run = simulate::predict(shape, scheduler, mix);
   ensure(run.unfinished == 0, "the mix finishes");
   const double memory = run.reserved.bytes * (shape.node.memory / simulate::node_of({}, shape.node).memory);
   fmt::print("{{\"cpus\": {}, \"memory\": {}, \"gpus\": {}}}\n", run.reserved.cpus, memory,

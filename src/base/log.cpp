@@ -21,11 +21,6 @@ Output& output() {
   return instance;
 }
 
-void say(Level level, std::string_view message) {
-  const std::scoped_lock lock(output().mutex);
-  output().sink(level, message);
-}
-
 }  // namespace
 
 Sink set_sink(Sink sink) {
@@ -33,8 +28,9 @@ Sink set_sink(Sink sink) {
   return std::exchange(output().sink, std::move(sink));
 }
 
-void info(std::string_view message) { say(Level::info, message); }
-void warning(std::string_view message) { say(Level::warning, message); }
-void error(std::string_view message) { say(Level::error, message); }
+void write(Level level, std::string_view message) {
+  const std::scoped_lock lock(output().mutex);
+  output().sink(level, message);
+}
 
 }  // namespace packrun::log

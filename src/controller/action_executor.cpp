@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "controller/run_context.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 #include "packrun/resume/retry_state.h"
@@ -11,228 +10,211 @@
 namespace packrun::controller {
 namespace {
 
-constexpr const char* kListFolder = "done";
-/// A log that tells of more than this many failures is no longer read.
-constexpr std::int64_t kMostTold = 20;
+constexpr const char* kGatherFolder = "done";
+/// A job's log that tells of more failures than this is no longer read.
+constexpr std::int64_t kMostLogged = 20;
 
-std::string list_prefix(RunId run) { return fmt::format("{}/{}-", kListFolder, to_string(run)); }
+std::string gather_prefix(RunId run) { return fmt::format("{}/{}-", kGatherFolder, to_string(run)); }
 
-void say_at(log::Level level, std::string_view text) {
-  if (level == log::Level::info) return log::info(text);
-  level == log::Level::warning ? log::warning(text) : log::error(text);
+void remove_gather_lists_from(store::Disk& disk, std::string_view prefix) {
+  for (const std::string& name : disk.list(kGatherFolder)) {
+    const std::string path = fmt::format("{}/{}", kGatherFolder, name);
+    if (path.starts_with(prefix)) disk.remove(path);
+  }
 }
 
 }  // namespace
 
-ActionExecutor::ActionExecutor(const workflow::Workflow& workflow, store::Disk& disk,
-                               store::JournalWriter& journal, AsyncRunner& errands,
-                               const RunSettings& settings, std::unique_ptr<store::History> history,
-                               Environment environment, resume::ResumeOptions stance,
+ActionExecutor::ActionExecutor(RunContext& run, std::unique_ptr<store::History> history,
+                               Environment environment, resume::ResumeOptions options,
                                store::Generation generation)
-    : workflow_(&workflow),
-      disk_(&disk),
-      journal_(&journal),
-      errands_(&errands),
-      settings_(&settings),
+    : run_(run),
       history_(std::move(history)),
-      files_(workflow, std::move(environment)),
-      model_(workflow.steps.size()) {
-  const bool joins = stance.joins;
-  resume_.emplace(workflow, *history_, files_, std::move(stance), graph_);
-  scribe_.emplace(journal, *graph_, settings.nodes);
-  if (!joins) {
-    scribe_->write_opening(*resume_, generation);
-    for (const resume::RerunGroup& redo : resume_->reruns()) log::info(to_string(redo));
-    for (const std::string& name : disk.list(kListFolder))
-      disk.remove(fmt::format("{}/{}", kListFolder, name));
+      files_(run.workflow, std::move(environment)),
+      planner_(std::make_unique<resume::ResumePlanner>(run.workflow, *history_, files_, std::move(options))),
+      scheduler_(
+          planner_->build_graph(), resume::seed_estimator(run.workflow, *history_),
+          {run.settings.nodes, run.settings.scope, run.disk.full_path(gather_prefix(run.settings.run))}),
+      recorder_(run.journal, graph(), run.settings.nodes) {
+  if (!planner_->joins()) {
+    recorder_.write_opening(*planner_, generation);
+    for (const resume::RerunGroup& group : planner_->reruns(graph())) log::info(to_string(group));
+    remove_gather_lists_from(run.disk, "");
   }
-  resume::seed_estimator(model_, workflow, *history_);
-  scheduler_.emplace(*graph_, model_,
-                     scheduler::SchedulerSettings{settings.nodes, settings.scope,
-                                                  disk.full_path(list_prefix(settings.run))});
-  resume::restore_retry_state(*scheduler_, model_, *resume_, graph_->catalog().ranges());
+  resume::restore_retry_state(scheduler_, *planner_, graph().catalog().ranges());
 }
 
-void ActionExecutor::forget() {
-  if (graph_->catalog().steps().size() > workflow_->steps.size()) return;
-  resume_.reset();
+void ActionExecutor::free_history() {
+  if (graph().catalog().steps().size() > run_.workflow.steps.size()) return;
+  planner_.reset();
   history_.reset();
 }
 
-void ActionExecutor::set_generations(Generations generations) {
-  generations_ = generations;
-  scheduler_->set_generation(generations.own + 1);
+void ActionExecutor::remove_gather_lists() const {
+  remove_gather_lists_from(run_.disk, gather_prefix(run_.settings.run));
 }
 
-void ActionExecutor::act() {
-  scheduler::Actions& actions = scheduler_->actions();
-  for (const scheduler::Actions::Message& message : std::exchange(actions.messages, {}))
-    say_at(message.level, message.text);
-  for (const scheduler::Attempt& attempt : actions.begun) scribe_->write_began(attempt);
-  actions.begun.clear();
-  for (const scheduler::Attempt& attempt : actions.settled) {
-    scribe_->write_ended(attempt);
-    if (attempt.disposition != scheduler::Disposition::done) tell(attempt);
+void ActionExecutor::run_scheduler(Instant now) {
+  generation_ = run_.membership->generation();
+  scheduler_.set_generation(generation_ + 1);
+  auto [orders, drained_nodes, messages, begun, finished, unfit, requeued, blocked, restored, to_expand,
+        to_prepare, wake_at] = scheduler_.advance(now);
+  run_.wake_at(wake_at.value_or(Instant::max()));
+  for (auto& [node, order] : orders) run_.io.send(node, std::move(order));
+  for (const auto& [node, reason] : drained_nodes) {
+    log::error(fmt::format("Node {} is set aside: {}", printable(run_.node_name(node)), reason));
+    run_.journal.append(record::NodeLeft{static_cast<std::uint32_t>(node), run_.io.wall(), reason});
   }
-  attempts_ += std::ssize(actions.settled);
-  actions.settled.clear();
-
-  for (const scheduler::Actions::Unfit& unfit : std::exchange(actions.unfit, {})) {
-    scribe_->mark({unfit.task}, store::TaskState::failed, unfit.reason, generations_.own + 1);
+  for (const auto& [level, text] : messages) log::write(level, text);
+  for (const scheduler::Attempt& attempt : begun) recorder_.write_began(attempt);
+  for (const scheduler::Attempt& attempt : finished) {
+    recorder_.write_ended(attempt);
+    if (attempt.disposition != scheduler::Disposition::done) log_unsuccessful(attempt);
   }
-  const auto mark = [&](std::vector<TaskId>& tasks, store::TaskState state, store::Generation generation) {
-    if (!tasks.empty()) scribe_->mark(std::exchange(tasks, {}), state, {}, generation);
-  };
-  mark(actions.requeued, store::TaskState::pending, generations_.own + 1);
-  // These follow from what any run did, and must outrank the listing by any run.
-  mark(actions.blocked, store::TaskState::blocked, generations_.latest + 1);
-  mark(actions.restored, store::TaskState::done, generations_.latest + 1);
+  attempts_ += std::ssize(finished);
 
-  for (const TaskId reading : std::exchange(actions.to_expand, {})) read(reading);
-  if (!preparing_ && !actions.to_prepare.empty()) prepare();
+  for (const auto& [task, reason] : unfit)
+    recorder_.mark({task}, store::TaskState::failed, reason, generation_ + 1);
+  recorder_.mark(requeued, store::TaskState::pending, {}, generation_ + 1);
+  // These two follow from what any run did, and must outrank the listing by any run.
+  const store::Generation latest = run_.membership->claims().generation();
+  recorder_.mark(blocked, store::TaskState::blocked, {}, latest + 1);
+  recorder_.mark(restored, store::TaskState::done, {}, latest + 1);
+
+  for (const TaskId expansion : to_expand) expand(expansion);
+  to_prepare_.insert(to_prepare_.end(), to_prepare.begin(), to_prepare.end());
+  if (!preparing_ && !to_prepare_.empty()) prepare_batch();
 }
 
-void ActionExecutor::tell(const scheduler::Attempt& attempt) {
+void ActionExecutor::log_unsuccessful(const scheduler::Attempt& attempt) {
   const report::Ended& ended = attempt.ended;
   if (ended.ending == protocol::Ending::interrupted) return;
-  const bool final = attempt.disposition == scheduler::Disposition::failed;
-  std::int64_t& told = final ? told_failures_ : told_repeats_;
-  if (++told > kMostTold) return;
+  const bool failed = attempt.disposition == scheduler::Disposition::failed;
+  const std::int64_t count = ++(failed ? logged_failures_ : logged_requeues_);
+  if (count > kMostLogged) return;
   const TaskId task = attempt.id.task;
-  const graph::TaskCatalog& catalog = graph_->catalog();
-  std::string text =
-      fmt::format("{} {}on {}: {}", printable(catalog.name(task)), final ? "failed " : "",
-                  printable(settings_->nodes[index_of(attempt.node)].name), printable(ended.reason));
-  if (!final && ended.reason.find("queued again") == std::string::npos) text += "; queued again";
-  if (final && ended.log.kind == protocol::LogLocation::Kind::standard) {
-    text += "\n  log: " +
-            printable(disk_->full_path(protocol::log_path(catalog.step(task.step).name, catalog.item(task))));
+  const graph::TaskCatalog& catalog = graph().catalog();
+  std::string text = fmt::format("{} {}on {}: {}", printable(catalog.name(task)), failed ? "failed " : "",
+                                 printable(run_.node_name(attempt.node)), printable(ended.reason));
+  if (!failed && !attempt.request_raised) text += "; queued again";
+  if (failed && ended.log.kind == protocol::LogLocation::Kind::standard) {
+    text +=
+        "\n  log: " +
+        printable(run_.disk.full_path(protocol::log_path(catalog.step(task.step).name, catalog.item(task))));
   }
-  say_at(final ? log::Level::error : log::Level::warning, text);
-  if (told == kMostTold) {
-    log::info(final ? "Further failures are not listed here; `packrun status` groups them by cause"
-                    : "Further repeats are not listed here; `packrun why` gives a task's attempts");
+  log::write(failed ? log::Level::error : log::Level::warning, text);
+  if (count == kMostLogged) {
+    log::info(failed ? "Further failures are not listed here; `packrun status` groups them by cause"
+                     : "Further repeats are not listed here; `packrun why` gives a task's attempts");
   }
 }
 
-void ActionExecutor::prepare() {
-  // Few enough to start soon on a slow file system, and enough to put the large inputs first.
+/// Measures inputs and writes PACKRUN_DONE files, off the loop.
+void ActionExecutor::prepare_batch() {
+  // A batch is small enough to start soon on a slow file system, and large enough to put large inputs first.
   constexpr std::size_t kBatch = 512;
-  struct Job {
+  struct Preparation {
     TaskId task;
     Hash parents = 0;
     resume::TaskFiles files;
     Bytes input;
   };
-  std::vector<Job> jobs;
+  std::vector<Preparation> batch;
   std::vector<std::pair<std::string, std::string>> lists;
-  const graph::TaskCatalog& catalog = graph_->catalog();
-  for (auto& queue = scheduler_->actions().to_prepare; !queue.empty() && jobs.size() < kBatch;
-       queue.pop_front()) {
-    const TaskId task = queue.front();
-    Job& job = jobs.emplace_back(Job{task, graph_->parents_stamp(task)});
-    if (!workflow_->step(task.step).command.inputs.empty()) job.files = files_.files_of(catalog, task);
-    if (!graph_->gathers(task.step) || !lists_.insert(graph_->gathered_key(task)).second) continue;
+  const graph::TaskCatalog& catalog = graph().catalog();
+  for (; !to_prepare_.empty() && batch.size() < kBatch; to_prepare_.pop_front()) {
+    const TaskId task = to_prepare_.front();
+    batch.push_back({task, graph().parents_stamp(task)});
+    if (!run_.workflow.step(task.step).command.inputs.empty())
+      batch.back().files = files_.files_of(catalog, task);
+    if (!graph().gathers(task.step) || !gather_lists_.insert(graph().gathered_key(task)).second) continue;
     std::string text;
-    for (const TaskId parent : graph_->gathered(task)) {
+    for (const TaskId parent : graph().gathered(task)) {
       text.append(catalog.step(parent.step).name).append("\t").append(catalog.item(parent)).append("\n");
     }
-    const std::string path = scheduler_->gather_path(task);
-    lists.emplace_back(path.substr(path.rfind(list_prefix(settings_->run))), std::move(text));
+    lists.emplace_back(gather_prefix(run_.settings.run) + scheduler::gather_file_name(graph(), task),
+                       std::move(text));
   }
 
   preparing_ = true;
-  errands_->run(
+  run_.async.run(
       IoQueue::files,
-      [disk = disk_, jobs = std::move(jobs), lists = std::move(lists)]() mutable {
+      [this, batch = std::move(batch), lists = std::move(lists)]() mutable {
         for (const auto& [path, text] : lists) {
-          const std::unique_ptr<store::AppendFile> file = disk->create(path);
+          const std::unique_ptr<store::AppendFile> file = run_.disk.create(path);
           file->append(text);
           file->close();
         }
-        for (Job& job : jobs) {
-          if (job.files.inputs.empty()) continue;
-          job.input = fingerprint_inputs(job.files.inputs, job.files.outputs, ReadContents::no).size;
+        for (auto& [task, parents, files, input] : batch) {
+          if (!files.inputs.empty())
+            input = fingerprint_inputs(files.inputs, files.outputs, ReadContents::no).size;
         }
-        return std::move(jobs);
+        return std::move(batch);
       },
-      [this](std::vector<Job>&& done) {
+      [this](std::vector<Preparation>&& done) {
         preparing_ = false;
-        for (const Job& job : done) scheduler_->prepared(job.task, job.parents, job.input);
+        for (const Preparation& each : done) scheduler_.prepared(each.task, each.parents, each.input);
       });
 }
 
-void ActionExecutor::remove_lists() {
-  const std::string prefix = list_prefix(settings_->run);
-  for (const std::string& name : disk_->list(kListFolder)) {
-    const std::string path = fmt::format("{}/{}", kListFolder, name);
-    if (path.starts_with(prefix)) disk_->remove(path);
-  }
-}
-
-void ActionExecutor::read(TaskId reading) {
-  using Outcome = std::variant<std::vector<workflow::Item>, UserError>;
-  const graph::TaskCatalog& catalog = graph_->catalog();
-  errands_->run(
+void ActionExecutor::expand(TaskId expansion) {
+  using ItemsOrError = std::variant<std::vector<workflow::Item>, UserError>;
+  const graph::TaskCatalog& catalog = graph().catalog();
+  run_.async.run(
       IoQueue::files,
-      [workflow = workflow_, set = catalog.step(reading.step).expands.value(), parent = catalog.item(reading),
-       variables = catalog.variables(reading), recorded = resume_->recorded_items(reading)]() -> Outcome {
+      [this, set = catalog.step(expansion.step).expands.value(), parent = catalog.item(expansion),
+       variables = catalog.variables(expansion),
+       recorded = planner_->recorded_items(graph(), expansion)]() -> ItemsOrError {
         try {
-          return recorded ? *recorded : workflow::read_deferred(*workflow, set, parent, variables);
+          return recorded ? *recorded : workflow::read_deferred(run_.workflow, set, parent, variables);
         } catch (const UserError& error) {
           return error;
         }
       },
-      [this, reading](Outcome&& outcome) {
-        if (graph_->phase(reading) != graph::TaskPhase::running) return;
+      [this, expansion](ItemsOrError&& found) {
+        if (graph().phase(expansion) != graph::TaskPhase::running) return;
+        if (const auto* error = std::get_if<UserError>(&found)) return fail_expansion(expansion, *error);
         try {
-          if (const auto* error = std::get_if<UserError>(&outcome)) throw UserError(*error);
-          finish_reading(reading, std::get<std::vector<workflow::Item>>(outcome));
+          finish_expansion(expansion, std::get<std::vector<workflow::Item>>(found));
         } catch (const UserError& error) {
-          fail_reading(reading, error);
+          fail_expansion(expansion, error);
         }
       });
 }
 
-void ActionExecutor::finish_reading(TaskId reading, const std::vector<workflow::Item>& items) {
-  const graph::TaskCatalog& catalog = graph_->catalog();
-  const SetId set = catalog.step(reading.step).expands.value();
+void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workflow::Item>& items) {
+  const workflow::Workflow& workflow = run_.workflow;
+  const graph::TaskCatalog& catalog = graph().catalog();
+  const SetId id = catalog.step(expansion.step).expands.value();
+  const workflow::ItemSet& set = workflow.set(id);
   // A resource value in a column can be wrong, and it is better to learn that before any task exists.
-  for (const workflow::Step& step : workflow_->steps) {
-    if (step.item_resources.empty() || step.each != std::vector{set}) continue;
+  for (const workflow::Step& step : workflow.steps) {
+    if (step.item_resources.empty() || step.each != std::vector{id}) continue;
     for (const workflow::Item& item : items) {
-      Variables variables = catalog.variables(reading);
-      variables.emplace_back(workflow_->set(set).name, item.id);
+      Variables variables = catalog.variables(expansion);
+      variables.emplace_back(set.name, item.id);
       variables.insert(variables.end(), item.variables.begin(), item.variables.end());
-      workflow::declared_resources(*workflow_, step, variables);
+      workflow::declared_resources(workflow, step, variables);
     }
   }
-  const std::vector<graph::TaskRange> spans = graph_->expand(reading, items);
-  resume_->introduce(spans);
-  graph_->finish(reading, 0);
-  scribe_->write_listing(*resume_, spans, generations_.own);
-  journal_->append(record::ItemsRead{generations_.own, workflow_->set(set).name, catalog.item(reading),
-                                     workflow_->set(set).source_text, graph_->parents_stamp(reading),
-                                     resume::portable_items(*workflow_, set, items)});
-  add(spans);
+  const std::vector<graph::TaskRange> added = scheduler_.expand(
+      expansion, items, [&](graph::TaskGraph& graph, TaskId task) { planner_->introduce_late(graph, task); });
+  recorder_.write_listing(*planner_, added, generation_);
+  run_.journal.append(record::ItemsRead{generation_, set.name, catalog.item(expansion), set.source_text,
+                                        graph().parents_stamp(expansion),
+                                        resume::portable_items(workflow, id, items)});
+  run_.sharing->take_up(added);
 }
 
-void ActionExecutor::add(const std::vector<graph::TaskRange>& spans) {
-  scheduler_->add(spans);
-  resume::restore_retry_state(*scheduler_, model_, *resume_, spans);
-  if (on_added) on_added(spans);
-}
-
-void ActionExecutor::fail_reading(TaskId reading, const UserError& error) {
-  if (++told_failures_ <= kMostTold) {
+void ActionExecutor::fail_expansion(TaskId expansion, const UserError& error) {
+  if (++logged_failures_ <= kMostLogged) {
     for (const Diagnostic& diagnostic : error.diagnostics()) {
-      log::error(fmt::format("{} could not be read: {}", printable(graph_->catalog().name(reading)),
+      log::error(fmt::format("{} could not be read: {}", printable(graph().catalog().name(expansion)),
                              to_string(diagnostic)));
     }
   }
-  graph_->fail(reading);
-  scribe_->mark({reading}, store::TaskState::failed, error.diagnostics().front().problem,
-                generations_.own + 1);
+  scheduler_.fail(expansion);
+  recorder_.mark({expansion}, store::TaskState::failed, error.diagnostics().front().problem, generation_ + 1);
 }
 
 }  // namespace packrun::controller

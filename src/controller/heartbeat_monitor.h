@@ -1,49 +1,56 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "packrun/scheduler/resource_pool.h"
 #include "packrun/store/records.h"
 
 namespace packrun::controller {
 
-/// Listens for the nodes' heartbeats. A node that falls silent gets no work, then no renewal of its lease,
-/// and is given up only when its keepers must have killed its tasks.
+/// A `silent` node gets no work. A `lost` one has been silent for so long that its lease must have lapsed.
+enum class NodeLiveness : std::uint8_t { alive, silent, lost };
+
+/// The failure detector for nodes. Every report counts as a heartbeat. See lease_manager.h.
 class HeartbeatMonitor {
  public:
-  enum class NodeLiveness : std::uint8_t { heard, silent, lost };
   struct Change {
     NodeId node{};
-    NodeLiveness standing = NodeLiveness::heard;
+    NodeLiveness liveness = NodeLiveness::alive;
+
+    bool operator==(const Change&) const = default;
   };
 
-  HeartbeatMonitor(std::size_t nodes, Duration lease, Instant now);
+  HeartbeatMonitor(std::size_t nodes, Duration lease, Instant now)
+      : nodes_(nodes, Entry{.heard_at = now}), lease_(lease), reviewed_at_(now) {}
 
   void heard(NodeId node, Instant now) { nodes_[index_of(node)].heard_at = now; }
   void note(NodeId node, const report::Usage& usage);
-  NodeLiveness standing(NodeId node) const { return nodes_[index_of(node)].standing; }
+  NodeLiveness liveness(NodeId node) const { return nodes_[index_of(node)].liveness; }
+  /// The node's own clock at its latest Usage.
   std::optional<Duration> clock_of(NodeId node) const { return nodes_[index_of(node)].clock; }
-  /// Call at least a few times in each lease.
+
+  /// Does nothing before next_review().
   std::vector<Change> review(Instant now);
-  /// Those whose leases may be renewed.
+  Instant next_review() const { return next_review_; }
+  /// The nodes whose leases may be renewed.
   std::vector<NodeId> renewable(Instant now) const;
-  /// Each node's highest use since this was last called.
-  std::vector<record::NodeLoad> take_loads(const scheduler::ResourcePool& rooms);
+  /// Each node's highest use since the last call, with `reserved` left empty.
+  std::vector<record::NodeLoad> take_loads();
 
  private:
-  struct Node {
+  struct Entry {
     Instant heard_at;
-    NodeLiveness standing = NodeLiveness::heard;
+    NodeLiveness liveness = NodeLiveness::alive;
     std::optional<Duration> clock;
     Bytes used;
     Bytes most_used;
     double busy_cpus = 0;
   };
 
-  std::vector<Node> nodes_;
+  std::vector<Entry> nodes_;
   Duration lease_;
-  Instant reviewed_at_;
+  Instant reviewed_at_, next_review_;
 };
 
 }  // namespace packrun::controller

@@ -7,9 +7,9 @@ namespace packrun::controller {
 namespace {
 
 /// Gathers marks of one generation into few records of bounded size.
-class Marks {
+class MarkBatch {
  public:
-  Marks(store::JournalWriter& journal, store::Generation generation)
+  MarkBatch(store::JournalWriter& journal, store::Generation generation)
       : journal_(&journal), generation_(generation) {}
 
   void add(std::string_view step, std::string item, store::TaskState state, std::string_view reason,
@@ -35,10 +35,10 @@ class Marks {
   record::Marked marked_;
 };
 
-store::TaskState state_for(graph::TaskPhase progress) {
-  if (progress == graph::TaskPhase::done) return store::TaskState::done;
-  if (progress == graph::TaskPhase::failed) return store::TaskState::failed;
-  return progress == graph::TaskPhase::blocked ? store::TaskState::blocked : store::TaskState::pending;
+store::TaskState state_for(graph::TaskPhase phase) {
+  if (phase == graph::TaskPhase::done) return store::TaskState::done;
+  if (phase == graph::TaskPhase::failed) return store::TaskState::failed;
+  return phase == graph::TaskPhase::blocked ? store::TaskState::blocked : store::TaskState::pending;
 }
 
 }  // namespace
@@ -47,25 +47,29 @@ JournalRecorder::JournalRecorder(store::JournalWriter& journal, const graph::Tas
                                  const std::vector<protocol::NodeInfo>& nodes)
     : journal_(&journal), graph_(&graph), nodes_(&nodes), steps_(resume::step_records(graph.catalog())) {}
 
-void JournalRecorder::write_opening(resume::ResumePlanner& resume, store::Generation generation) {
-  for (record::Kept& kept : resume.take_kept()) {
+void JournalRecorder::write_kept(resume::ResumePlanner& planner, store::Generation generation) {
+  for (record::Kept& kept : planner.take_kept()) {
     kept.generation = generation;
     journal_->append(std::move(kept));
   }
+}
+
+void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Generation generation) {
+  write_kept(planner, generation);
   std::map<const store::StepHistory*, std::vector<bool>> current;
-  for (const graph::TaskRange& span : graph_->catalog().ranges()) {
-    if (graph_->catalog().step(span.step).expands) continue;
-    write_states(resume, span, generation, true);
-    const store::StepHistory* step = resume.history_of(span.step);
+  for (const graph::TaskRange& range : graph_->catalog().ranges()) {
+    if (graph_->catalog().step(range.step).expands) continue;
+    write_states(planner, range, generation, true);
+    const store::StepHistory* step = planner.history_of(range.step);
     if (step == nullptr) continue;
     std::vector<bool>& rows = current[step];
     rows.resize(step->tasks.size());
-    for (TaskId task{span.step, 0}; task.index < span.end; ++task.index) {
-      if (resume.note(task).row != store::kNone) rows[resume.note(task).row] = true;
+    for (const TaskId task : range) {
+      if (planner.note(task).row != store::kNone) rows[planner.note(task).row] = true;
     }
   }
-  Marks marks(*journal_, generation);
-  for (const store::StepHistory& step : resume.history().steps) {
+  MarkBatch marks(*journal_, generation);
+  for (const store::StepHistory& step : planner.history().steps) {
     std::vector<bool>& rows = current[&step];
     rows.resize(step.tasks.size());
     for (std::uint32_t row = 0; row < rows.size(); ++row) {
@@ -76,51 +80,49 @@ void JournalRecorder::write_opening(resume::ResumePlanner& resume, store::Genera
   marks.flush();
 }
 
-void JournalRecorder::write_listing(resume::ResumePlanner& resume, const std::vector<graph::TaskRange>& spans,
+void JournalRecorder::write_listing(resume::ResumePlanner& planner,
+                                    const std::vector<graph::TaskRange>& ranges,
                                     store::Generation generation) {
-  for (record::Kept& kept : resume.take_kept()) {
-    kept.generation = generation;
-    journal_->append(std::move(kept));
-  }
-  for (const graph::TaskRange& span : spans) {
-    if (!graph_->catalog().step(span.step).expands) write_states(resume, span, generation, false);
+  write_kept(planner, generation);
+  for (const graph::TaskRange& range : ranges) {
+    if (!graph_->catalog().step(range.step).expands) write_states(planner, range, generation, false);
   }
 }
 
-void JournalRecorder::write_states(resume::ResumePlanner& resume, const graph::TaskRange& span,
+void JournalRecorder::write_states(resume::ResumePlanner& planner, const graph::TaskRange& range,
                                    store::Generation generation, bool changes_only) {
   const graph::TaskCatalog& catalog = graph_->catalog();
-  Marks marks(*journal_, generation);
-  for (TaskId task{span.step, span.begin}; task.index < span.end; ++task.index) {
-    const resume::ResumePlanner::Note& note = resume.note(task);
+  MarkBatch marks(*journal_, generation);
+  for (const TaskId task : range) {
+    const resume::ResumePlanner::Note& note = planner.note(task);
     const store::TaskState state = state_for(graph_->phase(task));
     const bool pending = state == store::TaskState::pending;
-    std::string_view reason = pending ? resume.reason(note) : "";
+    std::string_view reason = pending ? planner.reason(note).text : "";
     if (note.row != store::kNone) {
-      const store::TaskRow& row = resume.history_of(span.step)->tasks[note.row];
+      const store::TaskRow& row = planner.history_of(range.step)->tasks[note.row];
       const bool left_out = row.state == store::TaskState::failed && !graph_->is_selected(task);
       // A stale task is marked by each run, since each may be the one that dies while overwriting it.
       const bool same = row.state == state && reason.empty() && row.forced == (pending && note.forced);
       if (changes_only && (same || left_out)) continue;
-      if (state == store::TaskState::failed) reason = resume.history().text(row.reason);
+      if (state == store::TaskState::failed) reason = planner.history().text(row.reason);
     }
-    marks.add(catalog.step(span.step).name, catalog.item(task), state, reason, pending && note.forced);
+    marks.add(catalog.step(range.step).name, catalog.item(task), state, reason, pending && note.forced);
   }
   marks.flush();
 }
 
 void JournalRecorder::mark(const std::vector<TaskId>& tasks, store::TaskState state, std::string_view reason,
                            store::Generation generation) {
-  Marks marks(*journal_, generation);
+  MarkBatch marks(*journal_, generation);
   for (const TaskId task : tasks) {
-    const graph::GraphStep& stage = graph_->catalog().step(task.step);
-    if (stage.expands && state != store::TaskState::failed) continue;
-    marks.add(stage.name, graph_->catalog().item(task), state, reason, false);
+    const graph::GraphStep& step = graph_->catalog().step(task.step);
+    if (step.expands && state != store::TaskState::failed) continue;
+    marks.add(step.name, graph_->catalog().item(task), state, reason, false);
   }
   marks.flush();
 }
 
-record::AttemptStart JournalRecorder::launch_of(const scheduler::Attempt& attempt) const {
+record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt) const {
   const TaskId task = attempt.id.task;
   std::string gpus;
   for (const std::uint32_t device : attempt.reservation.devices) {
@@ -144,7 +146,7 @@ record::AttemptStart JournalRecorder::launch_of(const scheduler::Attempt& attemp
 }
 
 void JournalRecorder::write_began(const scheduler::Attempt& attempt) {
-  journal_->append(record::Began{launch_of(attempt)});
+  journal_->append(record::Began{start_of(attempt)});
 }
 
 void JournalRecorder::write_ended(const scheduler::Attempt& attempt) {
@@ -152,7 +154,7 @@ void JournalRecorder::write_ended(const scheduler::Attempt& attempt) {
   store::TaskState state = attempt.disposition == scheduler::Disposition::done ? store::TaskState::done
                                                                                : store::TaskState::pending;
   if (attempt.disposition == scheduler::Disposition::failed) state = store::TaskState::failed;
-  journal_->append(record::Ended{launch_of(attempt), ended.ending, state, ended.exit_code, ended.reason,
+  journal_->append(record::Ended{start_of(attempt), ended.ending, state, ended.exit_code, ended.reason,
                                  ended.elapsed, ended.cpu_time, ended.peak, ended.gpu_peak});
 }
 

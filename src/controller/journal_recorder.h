@@ -15,10 +15,10 @@ class JournalRecorder {
   JournalRecorder(store::JournalWriter& journal, const graph::TaskGraph& graph,
                   const std::vector<protocol::NodeInfo>& nodes);
 
-  /// The state of every task that differs from its record, and the tasks that are gone.
-  void write_opening(resume::ResumePlanner& resume, store::Generation generation);
-  /// The state of every task that a reading brought.
-  void write_listing(resume::ResumePlanner& resume, const std::vector<graph::TaskRange>& spans,
+  /// Writes the state of every task that differs from its record, and the tasks that are gone.
+  void write_opening(resume::ResumePlanner& planner, store::Generation generation);
+  /// Writes the state of every task that an expansion brought.
+  void write_listing(resume::ResumePlanner& planner, const std::vector<graph::TaskRange>& ranges,
                      store::Generation generation);
   void write_began(const scheduler::Attempt& attempt);
   void write_ended(const scheduler::Attempt& attempt);
@@ -26,9 +26,10 @@ class JournalRecorder {
             store::Generation generation);
 
  private:
-  record::AttemptStart launch_of(const scheduler::Attempt& attempt) const;
-  void write_states(resume::ResumePlanner& resume, const graph::TaskRange& span, store::Generation generation,
-                    bool changes_only);
+  record::AttemptStart start_of(const scheduler::Attempt& attempt) const;
+  void write_kept(resume::ResumePlanner& planner, store::Generation generation);
+  void write_states(resume::ResumePlanner& planner, const graph::TaskRange& range,
+                    store::Generation generation, bool changes_only);
 
   store::JournalWriter* journal_;
   const graph::TaskGraph* graph_;

@@ -4,49 +4,45 @@
 
 #include <algorithm>
 
-#include "packrun/base/text.h"
-
 namespace packrun::controller {
 
-RunProgress count_tasks(const graph::TaskGraph& graph) {
-  RunProgress tally;
+graph::TaskCounts count_tasks(const graph::TaskGraph& graph) {
+  using enum graph::TaskPhase;
+  graph::TaskCounts counts;
   for (const StepId step : graph.catalog().order()) {
-    const auto count = [&](graph::TaskPhase progress) { return graph.count(step, progress); };
-    tally.failed += count(graph::TaskPhase::failed);
-    tally.pending += count(graph::TaskPhase::waiting) + count(graph::TaskPhase::ready) +
-                     count(graph::TaskPhase::running) + count(graph::TaskPhase::provisional);
-    // A reading counts only while it is to come, or if it failed.
+    for (const graph::TaskPhase phase : {waiting, ready, running, provisional})
+      counts.pending += graph.count(step, phase);
+    counts.failed += graph.count(step, failed);
     if (graph.catalog().step(step).expands) continue;
-    tally.done += count(graph::TaskPhase::done);
-    tally.blocked += count(graph::TaskPhase::blocked);
+    counts.done += graph.count(step, done);
+    counts.blocked += graph.count(step, blocked);
   }
-  return tally;
+  return counts;
 }
 
-RunResult conclude(const workflow::Workflow& workflow, const Situation& situation) {
-  if (situation.tally.remaining() == 0) {
-    return {situation.tally.failed > 0 ? ExitStatus::failed : ExitStatus::ok};
-  }
-  if (situation.hit_max_failures) {
+RunProgress progress_of(RunContext& run) {
+  RunProgress progress{count_tasks(run.scheduler().graph()), run.scheduler().eta(run.io.now())};
+  progress.running = run.scheduler().running();
+  progress.pending -= progress.running;
+  if (progress.eta)
+    *progress.eta /= std::max<std::int64_t>(static_cast<std::int64_t>(run.membership->claims().size()), 1);
+  return progress;
+}
+
+RunResult result_of(const workflow::Workflow& workflow, const FinalState& state) {
+  if (state.tasks.remaining() == 0) return {state.tasks.failed > 0 ? ExitStatus::failed : ExitStatus::ok};
+  if (state.hit_max_failures) {
     return {ExitStatus::failed, fmt::format("`max_failures` is {}", workflow.max_failures.value_or(0))};
   }
-  if (!situation.stopped_by.empty()) return {ExitStatus::stopped_early, situation.stopped_by};
-
-  const std::vector<scheduler::PendingStep>& holdups = situation.holdups;
-  const auto lacks_time = [](const scheduler::PendingStep& holdup) {
-    return holdup.reason == graph::PendingReason::time;
+  if (!state.stopped_by.empty()) return {ExitStatus::stopped_early, state.stopped_by};
+  const auto fits_the_next_job = [](const scheduler::PendingStep& each) {
+    return each.reason == graph::PendingReason::time && !each.limit_needed;
   };
-  if (std::any_of(holdups.begin(), holdups.end(), [&](const scheduler::PendingStep& holdup) {
-        return lacks_time(holdup) && !holdup.limit_needed;
-      })) {
+  if (std::ranges::any_of(state.pending, fits_the_next_job))
     return {ExitStatus::stopped_early, "the job's time is nearly up"};
-  }
-  if (situation.others_live) return {ExitStatus::ok, "other jobs have the rest", true};
-  const auto longest = std::max_element(holdups.begin(), holdups.end(),
-                                        [](const scheduler::PendingStep& a, const scheduler::PendingStep& b) {
-                                          return a.limit_needed < b.limit_needed;
-                                        });
-  if (longest == holdups.end()) return {ExitStatus::stopped_early, "the rest cannot start in this job"};
+  if (state.others_live) return {ExitStatus::ok, "other jobs have the rest", true};
+  const auto longest = std::ranges::max_element(state.pending, {}, &scheduler::PendingStep::limit_needed);
+  if (longest == state.pending.end()) return {ExitStatus::stopped_early, "the rest cannot start in this job"};
   const std::string& step = workflow.step(longest->step).name();
   if (longest->limit_needed) {
     return {ExitStatus::stopped_early,
@@ -55,17 +51,8 @@ RunResult conclude(const workflow::Workflow& workflow, const Situation& situatio
                         step, longest->detail, to_string(*longest->limit_needed))};
   }
   const bool for_other_shapes = !workflow.jobs.empty();
-  return {for_other_shapes && situation.in_submission ? ExitStatus::ok : ExitStatus::stopped_early,
+  return {for_other_shapes && state.in_submission ? ExitStatus::ok : ExitStatus::stopped_early,
           fmt::format("`{}`: {}", step, longest->detail), for_other_shapes};
-}
-
-std::vector<record::PendingStep> step_waits(const std::vector<scheduler::PendingStep>& holdups) {
-  std::vector<record::PendingStep> waits;
-  waits.reserve(holdups.size());
-  for (const scheduler::PendingStep& holdup : holdups) {
-    waits.push_back({static_cast<std::uint32_t>(holdup.step), holdup.reason, holdup.detail});
-  }
-  return waits;
 }
 
 }  // namespace packrun::controller

@@ -3,26 +3,25 @@
 #include <string>
 #include <vector>
 
-#include "packrun/controller/run_controller.h"
-#include "packrun/scheduler/scheduler.h"
+#include "controller/run_context.h"
 
-// How a run stands, and how it ends.
+// How far a run is, and with which exit status it ends.
 namespace packrun::controller {
 
-RunProgress count_tasks(const graph::TaskGraph& graph);
+/// Counts every unfinished task as pending. An expansion counts only while it is to come, or if it failed.
+graph::TaskCounts count_tasks(const graph::TaskGraph& graph);
+RunProgress progress_of(RunContext& run);
 
 /// What is true when a run has nothing more to start.
-struct Situation {
-  RunProgress tally;
-  std::vector<scheduler::PendingStep> holdups;
+struct FinalState {
+  graph::TaskCounts tasks;
+  std::vector<scheduler::PendingStep> pending;
   std::string stopped_by;  ///< Empty unless something told it to stop.
   bool hit_max_failures = false;
   bool others_live = false;
   bool in_submission = false;
 };
 
-RunResult conclude(const workflow::Workflow& workflow, const Situation& situation);
-
-std::vector<record::PendingStep> step_waits(const std::vector<scheduler::PendingStep>& holdups);
+RunResult result_of(const workflow::Workflow& workflow, const FinalState& state);
 
 }  // namespace packrun::controller

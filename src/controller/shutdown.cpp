@@ -1,155 +1,104 @@
-// How a run stops its tasks, leaves the claim log and closes its journal.
-#include <fmt/core.h>
+#include "controller/shutdown.h"
 
 #include <algorithm>
 
-#include "controller/run_loop.h"
 #include "controller/run_result.h"
-#include "packrun/base/log.h"
-#include "packrun/base/text.h"
 
 namespace packrun::controller {
-namespace {
 
-using namespace std::chrono_literals;
-
-/// After the grace: for SIGKILL to take effect, for `finally`, and for the report to arrive.
-constexpr Duration kToReport = 10s;
-/// A run that cannot get its entry in by then is evicted by the next, which costs only time.
-constexpr Duration kToLeave = 3s;
-
-}  // namespace
-
-void RunController::Impl::stop(std::string reason, Duration longest_grace, Instant now) {
-  if (phase_ > Phase::working) return;
-  if (phase_ < Phase::working) return begin_leaving({ExitStatus::stopped_early, std::move(reason)}, now);
-  const Duration grace = std::min(longest_grace, scheduler().longest_grace());
-  const Instant give_up_at = now + grace + (longest_grace == Duration{} ? 2s : kToReport);
-  if (stopped_at_ && (!give_up_at_ || give_up_at >= *give_up_at_ || longest_grace > Duration{})) return;
-  if (!stopped_at_) {
-    stopped_at_ = now;
-    stopped_by_ = std::move(reason);
-    if (scheduler().running() > 0) {
-      log::info(fmt::format("Stopping {}: {}", count_of(scheduler().running(), "task"), stopped_by_));
-    }
+void Shutdown::leave_if_done(Instant now) {
+  if (!run_.scheduler().idle()) return idle_since_.reset();
+  if (!idle_since_) {
+    idle_since_ = now;
+    if (leases_.state() == LeaseState::held) run_.wake_at(run_.sharing->advance(now));
   }
-  give_up_at_ = job_end_ ? std::min(give_up_at, std::max(*job_end_ - 200ms, now)) : give_up_at;
-  scheduler().stop(longest_grace);
-  next_flush_ = now;
+  if (stopper_.is_stopping()) return begin(present_result(now), now);
+  if (leases_.has_stalled() || !run_.membership->can_propose() || has_reason_to_stay(*idle_since_, now))
+    return;
+  run_.phase = RunPhase::resigning;
+  run_.membership->propose({.kind = multijob::Claim::Kind::leave},
+                           [this, result = present_result(now)](bool won) {
+                             if (run_.phase == RunPhase::resigning) run_.phase = RunPhase::working;
+                             idle_since_.reset();
+                             if (won) begin(result, run_.io.now());
+                           });
 }
 
-void RunController::Impl::give_up_on_nodes(Instant now) {
-  give_up_at_.reset();
-  left_tasks_running_ = scheduler().running() > 0;
-  for (std::size_t i = 0; i < settings_.nodes.size(); ++i) {
-    const auto node = id_at<NodeId>(i);
-    if (i > 0 && scheduler().resources().reserved(node).cpus > 0) surroundings_->abandon(node);
-    scheduler().lose(node, protocol::Ending::interrupted, "the run was stopped", now);
-  }
-}
-
-bool RunController::Impl::has_no_reason_to_stay(Instant now) {
-  if (!teamwork_->wants_nothing(*idle_since_)) return false;
-  if (teamwork_->is_alone() || draining_ || scheduler().hit_max_failures()) return true;
-  if (count_tasks(work_->graph()).remaining() == 0) return true;
-  // If the others are dead, their tasks are this run's.
-  if (!membership_->seen_alive(*idle_since_)) return false;
-  const std::vector<scheduler::PendingStep> holdups = scheduler().pending_steps(now);
-  const auto waits_for = [&](graph::PendingReason cause) {
-    return std::any_of(holdups.begin(), holdups.end(),
-                       [&](const scheduler::PendingStep& each) { return each.reason == cause; });
+bool Shutdown::has_reason_to_stay(Instant idle_since, Instant now) const {
+  scheduler::Scheduler& scheduler = run_.scheduler();
+  if (!run_.sharing->has_wanted_nothing_since(idle_since)) return true;
+  if (run_.sharing->is_alone() || run_.draining || scheduler.hit_max_failures()) return false;
+  if (count_tasks(scheduler.graph()).remaining() == 0) return false;
+  // If the other runs are dead, their tasks are this run's.
+  if (!run_.membership->seen_alive(idle_since)) return true;
+  const std::vector<scheduler::PendingStep> pending = scheduler.pending_steps(now);
+  const auto waits_for = [&](graph::PendingReason reason) {
+    return std::ranges::count(pending, reason, &scheduler::PendingStep::reason) > 0;
   };
-  const bool may_get_work = scheduler().expects_work() || waits_for(graph::PendingReason::counter);
-  return !may_get_work || waits_for(graph::PendingReason::time) || now >= *idle_since_ + settings_.lease;
+  return (scheduler.expects_work() || waits_for(graph::PendingReason::counter)) &&
+         !waits_for(graph::PendingReason::time) && now < idle_since + run_.settings.lease;
 }
 
-RunResult RunController::Impl::weigh(Instant now) {
-  const bool others_live = !teamwork_->is_alone() && membership_->claims().size() > 1;
-  RunResult result = conclude(
-      *workflow_,
-      {.tally = count_tasks(work_->graph()),
-       .holdups = scheduler().pending_steps(now),
-       .stopped_by = stopped_at_ || others_live || !draining_ ? stopped_by_ : "it was asked to leave",
-       .hit_max_failures = scheduler().hit_max_failures(),
-       .others_live = others_live,
-       .in_submission = !settings_.submission.empty()});
-  result.attempts = work_->attempts();
+RunResult Shutdown::present_result(Instant now) const {
+  const bool others_live = !run_.sharing->is_alone() && run_.membership->claims().size() > 1;
+  const bool drained = run_.draining && !others_live && !stopper_.is_stopping();
+  RunResult result =
+      result_of(run_.workflow, {.tasks = count_tasks(run_.scheduler().graph()),
+                                .pending = run_.scheduler().pending_steps(now),
+                                .stopped_by = drained ? "it was asked to leave" : stopper_.reason(),
+                                .hit_max_failures = run_.scheduler().hit_max_failures(),
+                                .others_live = others_live,
+                                .in_submission = !run_.settings.submission.empty()});
+  result.attempts = run_.executor->attempts();
   return result;
 }
 
-void RunController::Impl::leave_if_done(Instant now) {
-  if (resigning_) return;
-  if (!scheduler().idle()) return idle_since_.reset();
-  if (!idle_since_) {
-    idle_since_ = now;
-    if (!cannot_save_ && !stalled_ && !membership_->was_evicted()) wake_at(teamwork_->advance(now));
-  }
-  if (stopped_at_) return begin_leaving(weigh(now), now);
-  if (stalled_ || !membership_->can_propose() || !has_no_reason_to_stay(now)) return;
-  // If another run's entry comes first, what was left to that run may now be this one's.
-  resigning_ = true;
-  membership_->propose({.kind = multijob::Claim::Kind::leave}, [this, conclusion = weigh(now)](bool won) {
-    resigning_ = false;
-    idle_since_.reset();
-    if (won) begin_leaving(conclusion, surroundings_->now());
-  });
+void Shutdown::begin(RunResult result, Instant now) {
+  if (run_.phase >= RunPhase::leaving) return;
+  run_.phase = RunPhase::leaving;
+  result_ = std::move(result);
+  // A run that cannot get its entry in by then is evicted by the next, which costs only time.
+  leave_by_ = now + std::chrono::seconds{3};
 }
 
-void RunController::Impl::begin_leaving(RunResult conclusion, Instant now) {
-  if (phase_ > Phase::working) return;
-  phase_ = Phase::leaving;
-  outcome_ = std::move(conclusion);
-  leave_by_ = now + kToLeave;
+void Shutdown::refuse(Instant now) {
+  closing_queue_ = IoQueue::journal;
+  begin({ExitStatus::bad_input, "it was refused"}, now);
 }
 
-void RunController::Impl::leave(Instant now) {
-  if (closing_) return;
-  if (cannot_save_) {
-    outcome_ = {ExitStatus::cannot_save, "progress could not be saved", false, outcome_.attempts};
-    phase_ = Phase::over;
+void Shutdown::leave(Instant now) {
+  if (run_.cannot_save)
+    result_ = {ExitStatus::cannot_save, "progress could not be saved", false, result_.attempts};
+  if (run_.cannot_save || !run_.membership) {
+    run_.phase = RunPhase::over;
     return;
   }
-  if (!membership_) {
-    phase_ = Phase::over;
-    return;
+  if (now < leave_by_) {
+    run_.wake_at(leave_by_);
+    // An entry that is under way may be the one that makes this run a member.
+    if (!run_.membership->can_propose()) return;
+    if (run_.membership->is_member() && !stopper_.may_have_left_tasks()) {
+      return run_.membership->propose({.kind = multijob::Claim::Kind::leave}, {});
+    }
   }
-  // An entry that is under way may be the one that makes it a member.
-  const bool may_wait = now < leave_by_;
-  if (may_wait) wake_at(leave_by_);
-  if (may_wait && !membership_->can_propose()) return;
-  if (may_wait && membership_->is_member() && !left_tasks_running_) {
-    return membership_->propose({.kind = multijob::Claim::Kind::leave}, {});
-  }
-  if (membership_->generation() == 0) {
-    phase_ = Phase::over;
-  } else {
-    close();
-  }
-}
-
-void RunController::Impl::close() {
-  closing_ = true;
-  // Behind the opening, should that still be writing.
-  errands_.run(
-      open_begun_ && !work_ && !refusal_ ? IoQueue::files : IoQueue::journal,
-      [this, work = work(),
-       ended = record::RunEnded{surroundings_->wall(), outcome_.status, outcome_.reason}] {
-        journal_.append(ended);
-        journal_.close();
-        if (work != nullptr) work->remove_lists();
+  const bool has_journal = run_.membership->generation() != 0;
+  run_.phase = has_journal ? RunPhase::closing : RunPhase::over;
+  if (!has_journal) return;
+  run_.async.run(
+      closing_queue_,
+      [this, executor = run_.executor.get(),
+       ended = record::RunEnded{run_.io.wall(), result_.status, result_.reason}] {
+        run_.journal.append(ended);
+        run_.journal.close();
+        if (executor != nullptr) executor->remove_gather_lists();
         return true;
       },
-      [this](bool /*closed*/) { phase_ = Phase::over; });
+      [this](bool /*closed*/) { run_.phase = RunPhase::over; });
 }
 
-void RunController::Impl::on_save_error(const SaveError& error, Instant now) {
-  closing_ = resigning_ = false;
-  if (std::exchange(cannot_save_, true)) return;
-  log::error(
-      fmt::format("Progress cannot be saved: {}\n  fix: free space or quota there, and run again; "
-                  "what was saved before is whole",
-                  error.what()));
-  stop("progress could not be saved", 1s, now);
+void Shutdown::on_save_error() {
+  if (run_.phase == RunPhase::resigning) run_.phase = RunPhase::working;
+  if (run_.phase == RunPhase::closing) run_.phase = RunPhase::leaving;
 }
 
 }  // namespace packrun::controller

@@ -1,9 +1,7 @@
-// From a run's start until its first task may start.
+#include "controller/startup.h"
+
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "controller/run_loop.h"
 #include "controller/run_result.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
@@ -13,173 +11,195 @@
 
 namespace packrun::controller {
 
-void RunController::Impl::load() {
-  errands_.run(
+void Startup::begin() {
+  const workflow::Workflow& workflow = run_.workflow;
+  order::Prepare prepare{.run = run_.settings.run,
+                         .folder = workflow.folder,
+                         .state_folder = run_.disk.full_path(""),
+                         .setup = workflow.setup,
+                         .env = workflow.env,
+                         .packed_logs = workflow.packed_logs,
+                         .scratch_dir = run_.settings.scratch_dir,
+                         .lease = run_.settings.lease};
+  while (prepare.state_folder.size() > 1 && prepare.state_folder.ends_with('/'))
+    prepare.state_folder.pop_back();
+  for (const workflow::Step& step : workflow.steps) prepare.steps.push_back(step.command);
+  for (std::size_t i = 0; i < setup_errors_.size(); ++i) run_.io.send(id_at<NodeId>(i), prepare);
+
+  run_.async.run(
       IoQueue::files,
       [this] {
-        return std::pair(std::make_unique<store::History>(store::load_history(*disk_)),
-                         resume::workflow_digest(*workflow_));
+        return std::pair(std::make_unique<store::History>(store::load_history(run_.disk)),
+                         resume::workflow_digest(run_.workflow));
       },
       [this](std::pair<std::unique_ptr<store::History>, Hash>&& loaded) {
         history_ = std::move(loaded.first);
         store::log_damage(history_->damage);
-        membership_.emplace(*disk_, errands_, journal_,
-                            multijob::Member{settings_.run, settings_.owner, settings_.lease, loaded.second},
-                            *history_,
-                            [this](const store::RunOwner& owner) { return surroundings_->is_gone(owner); });
+        const multijob::Member self{run_.settings.run, run_.settings.owner, run_.settings.lease,
+                                    loaded.second};
+        run_.membership.emplace(run_.disk, run_.async, run_.journal, self, *history_,
+                                [this](const store::RunOwner& owner) { return run_.io.is_gone(owner); });
       });
 }
 
-void RunController::Impl::on_ready(NodeId node, const report::Ready& ready) {
+void Startup::on_ready(NodeId node, const report::Ready& ready) {
   setup_errors_[index_of(node)] = ready.error;
-  if (ready.error.empty() && !environment_ && !open_begun_) environment_ = ready.environment;
+  if (ready.error.empty() && !environment_) environment_ = ready.environment;
 }
 
-void RunController::Impl::enter(Instant /*now*/) {
-  if (!environment_) {
-    std::optional<std::size_t> failed;
-    for (std::size_t i = setup_errors_.size(); i-- > 0;) {
-      if (setup_errors_[i]) {
-        failed = i;
-      } else if (watch_.standing(id_at<NodeId>(i)) != HeartbeatMonitor::NodeLiveness::lost) {
-        return;
-      }
+void Startup::give_up_if_no_node_can_work(Instant now) {
+  std::optional<std::string> problem;
+  for (std::size_t i = setup_errors_.size(); i-- > 0;) {
+    const auto node = id_at<NodeId>(i);
+    if (const std::optional<std::string>& error = setup_errors_[i]) {
+      problem = fmt::format("no node can run tasks. On {}, {}", printable(run_.node_name(node)), *error);
+    } else if (run_.heartbeats.liveness(node) != NodeLiveness::lost) {
+      return;
     }
-    if (!failed) return begin_leaving({ExitStatus::stopped_early, "no node answered"}, surroundings_->now());
-    throw UserError(
-        {{.file = workflow_->file,
-          .problem = fmt::format("no node can run tasks. On {}, {}", printable(settings_.nodes[*failed].name),
-                                 *setup_errors_[*failed])}});
   }
-  if (!membership_ || !membership_->can_propose() || !membership_->is_caught_up() || resigning_) return;
+  if (problem) throw UserError({{.file = run_.workflow.file, .problem = *problem}});
+  shutdown_.begin({ExitStatus::stopped_early, "no node answered"}, now);
+}
 
-  joins_ = membership_->claims().size() > 0;
-  const std::optional<multijob::Member> other = membership_->seen_alive(started_at_);
+void Startup::enter(Instant now) {
+  if (!environment_) return give_up_if_no_node_can_work(now);
+  if (!run_.membership || !run_.membership->can_propose() || !run_.membership->is_caught_up()) return;
+
+  joins_ = run_.membership->claims().size() > 0;
+  const std::optional<multijob::Member> other = run_.membership->seen_alive(run_.started_at);
   if (joins_ && !other) return;
-  if (Diagnostics unset = workflow::find_unset_names(*workflow_, *environment_, Severity::error);
+  if (Diagnostics unset = workflow::find_unset_names(run_.workflow, *environment_, Severity::error);
       has_errors(unset)) {
     throw UserError(std::move(unset));
   }
-  if (joins_) refuse_to_join(*other);
-  flushed_at_ = surroundings_->now();
-  membership_->propose({.kind = joins_ ? multijob::Claim::Kind::join : multijob::Claim::Kind::create},
-                       [this, other](bool won) {
-                         if (!won) return;
-                         if (joins_)
-                           log::info(fmt::format("Joining the run of {}", multijob::describe(other->owner)));
-                         begin_journal();
-                         if (phase_ == Phase::entering) phase_ = Phase::opening;
-                       });
+  if (other) check_may_join(*other);
+  leases_.begin(run_.io.now());
+  using Kind = multijob::Claim::Kind;
+  run_.membership->propose({.kind = joins_ ? Kind::join : Kind::create}, [this, other](bool won) {
+    if (!won) return;
+    if (other) log::info(fmt::format("Joining the run of {}", multijob::describe(other->owner)));
+    begin_journal();
+    if (run_.phase == RunPhase::entering) run_.phase = RunPhase::entered;
+  });
 }
 
-void RunController::Impl::refuse_to_join(const multijob::Member& other) const {
+void Startup::check_may_join(const multijob::Member& other) const {
   const std::string who = fmt::format("the run of {} is working in {}", multijob::describe(other.owner),
-                                      printable(disk_->full_path("")));
-  if (other.digest != membership_->self().digest) {
+                                      printable(run_.disk.full_path("")));
+  if (other.digest != run_.membership->self().digest) {
     throw UserError(who + ", with another workflow, other --set values or other items",
                     "wait until it ends, stop it, or give this run its own folder with --state");
   }
-  // Jobs of one submission may start together, and then the first applies it for all.
-  if (!settings_.selection.rerun.empty() && settings_.submission.empty()) {
+  // Jobs of one submission may start together, and then the first applies --rerun for all.
+  if (!run_.settings.selection.rerun.empty() && run_.settings.submission.empty()) {
     throw UserError(who + ", so --rerun cannot take its results away", "wait until it ends, or stop it");
   }
 }
 
-bool RunController::Impl::continues(const store::RunHistory& run) const {
-  const store::RunOwner& then = run.started.owner;
-  const store::RunOwner& now = settings_.owner;
-  const bool requeued = !now.job.empty() && then.job == now.job && then.restarts < now.restarts;
-  return requeued || (!settings_.submission.empty() && run.started.submission == settings_.submission);
+bool Startup::continues(const store::RunHistory& other) const {
+  const store::RunOwner& then = other.started.owner;
+  const RunSettings& own = run_.settings;
+  const bool requeued =
+      !own.owner.job.empty() && then.job == own.owner.job && then.restarts < own.owner.restarts;
+  return requeued || (!own.submission.empty() && other.started.submission == own.submission);
 }
 
-bool RunController::Impl::continues_a_submission() const {
-  return std::any_of(history_->runs.begin(), history_->runs.end(),
-                     [&](const store::RunHistory& run) { return run.planned && continues(run); });
-}
-
-void RunController::Impl::begin_journal() {
-  record::RunStarted started{.run = settings_.run,
-                             .owner = settings_.owner,
-                             .generation = membership_->generation(),
-                             .at = surroundings_->wall(),
-                             .version = settings_.version,
-                             .workflow_name = workflow_->name,
-                             .workflow_file = resolve_path(
-                                 workflow_->folder, workflow_->file.substr(workflow_->file.rfind('/') + 1)),
-                             .shape = settings_.shape,
-                             .submission = settings_.submission,
-                             .lease = settings_.lease,
-                             .time_limit = settings_.time_limit,
-                             .setup = workflow_->setup,
-                             .env = workflow_->env,
-                             .steps = resume::step_records(graph::TaskCatalog(*workflow_)),
-                             .overrides = settings_.overrides};
-  for (const workflow::ItemSet& set : workflow_->sets) {
-    if (set.per) started.per.emplace_back(set.name, workflow_->set(*set.per).name);
+void Startup::begin_journal() {
+  const workflow::Workflow& workflow = run_.workflow;
+  const RunSettings& settings = run_.settings;
+  record::RunStarted started{
+      .run = settings.run,
+      .owner = settings.owner,
+      .generation = run_.membership->generation(),
+      .at = run_.io.wall(),
+      .version = settings.version,
+      .workflow_name = workflow.name,
+      .workflow_file = resolve_path(workflow.folder, workflow.file.substr(workflow.file.rfind('/') + 1)),
+      .shape = settings.shape,
+      .submission = settings.submission,
+      .lease = settings.lease,
+      .time_limit = settings.time_limit,
+      .setup = workflow.setup,
+      .env = workflow.env,
+      .steps = resume::step_records(graph::TaskCatalog(workflow)),
+      .overrides = settings.overrides};
+  for (const workflow::ItemSet& set : workflow.sets) {
+    if (set.per) started.per.emplace_back(set.name, workflow.set(*set.per).name);
   }
-  journal_.append(std::move(started));
-  for (const protocol::NodeInfo& node : settings_.nodes) journal_.append(record::NodeJoined{node});
+  run_.journal.append(std::move(started));
+  for (const protocol::NodeInfo& node : settings.nodes) run_.journal.append(record::NodeJoined{node});
 }
 
-void RunController::Impl::open() {
-  open_begun_ = true;
-  // Until it is back, the errand alone touches `history_` and `environment_`.
-  errands_.run(
+void Startup::resume() {
+  run_.phase = RunPhase::resuming;
+  shutdown_.set_closing_queue(IoQueue::files);
+  // From here on only this job touches `history_`.
+  run_.async.run(
       IoQueue::files,
-      [this, generation = membership_->generation()] {
-        store::replay_journals(*disk_, *history_);
+      [this, generation = run_.membership->generation(), environment = environment_.value()] {
+        store::replay_journals(run_.disk, *history_);
         store::log_damage(history_->damage);
-        resume::ResumeOptions stance{.selection = settings_.selection, .joins = joins_};
-        for (const store::RunHistory& run : history_->runs) stance.continues.push_back(continues(run));
-        if (joins_ || continues_a_submission()) stance.selection.rerun = stance.selection.keep = {};
+        resume::ResumeOptions options{.selection = run_.settings.selection, .joins = joins_};
+        bool already_applied = joins_;
+        for (const store::RunHistory& other : history_->runs) {
+          options.continues.push_back(continues(other));
+          already_applied = already_applied || (other.planned && continues(other));
+        }
+        if (already_applied) options.selection.rerun = options.selection.keep = {};
         const store::RunHistory* before = history_->latest_run();
-        if (before != nullptr && before->started.setup != workflow_->setup) {
+        if (before != nullptr && before->started.setup != run_.workflow.setup) {
           log::info("`setup` has changed since the last run. Done tasks stay done; --rerun makes them again");
         }
-        return std::make_unique<ActionExecutor>(*workflow_, *disk_, journal_, errands_, settings_,
-                                                std::move(history_), *environment_, std::move(stance),
+        return std::make_unique<ActionExecutor>(run_, std::move(history_), environment, std::move(options),
                                                 generation);
       },
-      [this](std::unique_ptr<ActionExecutor>&& made) {
-        work_ = std::move(made);
-        if (phase_ == Phase::opening) on_open();
+      [this](std::unique_ptr<ActionExecutor>&& executor) {
+        shutdown_.set_closing_queue(IoQueue::journal);
+        if (run_.phase != RunPhase::resuming) return;
+        run_.executor = std::move(executor);
+        begin_work();
       });
 }
 
-void RunController::Impl::on_open() {
-  const Instant now = surroundings_->now();
-  const std::vector<RunId> evicted = membership_->take_dead();
-  for (const store::RunHistory& run : work_->history().runs) {
-    const RunId id = run.started.run;
-    if (run.ended || membership_->claims().has(id) || membership_->left_properly(id)) continue;
-    if (!run.found_dead) journal_.append(record::RunFoundDead{id});
-    dead_runs_.push_back(id);
+void Startup::begin_work() {
+  const Instant now = run_.io.now();
+  multijob::Membership& membership = *run_.membership;
+  const store::History& history = run_.executor->planner()->history();
+  for (const store::RunHistory& other : history.runs) {
+    const RunId id = other.started.run;
+    if (other.ended || membership.claims().has(id) || membership.left_properly(id)) continue;
+    if (!other.found_dead) run_.journal.append(record::RunFoundDead{id});
+    leases_.add_dead_run(id);
   }
-  for (const RunId id : evicted) {
-    if (work_->history().find_run(id) == nullptr) journal_.append(record::RunFoundDead{id});
+  for (const RunId id : membership.take_evicted()) {
+    if (history.find_run(id) == nullptr) run_.journal.append(record::RunFoundDead{id});
   }
-  journal_.append(record::Planned{});
-  next_flush_ = next_pulse_ = now;
-  teamwork_.emplace(*membership_, *work_, *workflow_);
-  work_->forget();
-  phase_ = Phase::working;
+  run_.journal.append(record::Planned{});
+  flusher_.flush_at(now);
+  flusher_.heartbeat_at(now);
+  scheduler::Scheduler& scheduler = run_.scheduler();
+  run_.sharing.emplace(membership, scheduler, history, run_.executor->planner());
+  run_.executor->free_history();
+  run_.phase = RunPhase::working;
 
-  if (job_end_)
-    scheduler().set_time_left(now, *job_end_ - now, settings_.time_limit.value_or(*job_end_ - now));
-  if (draining_) scheduler().drain();
+  // The scheduler now hears what happened before it existed.
+  if (run_.job_end)
+    scheduler.set_time_left(now, *run_.job_end - now, run_.settings.time_limit.value_or(*run_.job_end - now));
+  if (run_.draining) scheduler.drain();
   for (std::size_t i = 0; i < setup_errors_.size(); ++i) {
     const auto node = id_at<NodeId>(i);
-    if (setup_errors_[i]) scheduler().handle(node, report::Ready{*setup_errors_[i]}, now);
-    if (watch_.standing(node) == HeartbeatMonitor::NodeLiveness::silent) scheduler().set_silent(node, true);
-    if (watch_.standing(node) == HeartbeatMonitor::NodeLiveness::lost)
-      scheduler().lose(node, protocol::Ending::lost, {}, now);
+    if (const std::optional<std::string>& error = setup_errors_[i])
+      scheduler.handle(node, report::Ready{*error}, now);
+    if (run_.heartbeats.liveness(node) == NodeLiveness::silent) scheduler.set_silent(node, true);
+    if (run_.heartbeats.liveness(node) == NodeLiveness::lost)
+      scheduler.lose(node, protocol::Ending::lost, {}, now);
   }
 
-  const RunProgress start = count_tasks(work_->graph());
-  std::string text = count_of(start.total(), "task");
-  if (start.done > 0) text += fmt::format(", {} already done", start.done);
-  if (start.failed > 0) text += fmt::format(", {} failed earlier and left alone", start.failed);
-  log::info(fmt::format("{}: {}", printable(workflow_->name), text));
+  const graph::TaskCounts tasks = count_tasks(scheduler.graph());
+  std::string text = count_of(tasks.total(), "task");
+  if (tasks.done > 0) text += fmt::format(", {} already done", tasks.done);
+  if (tasks.failed > 0) text += fmt::format(", {} failed earlier and left alone", tasks.failed);
+  log::info(fmt::format("{}: {}", printable(run_.workflow.name), text));
 }
 
 }  // namespace packrun::controller

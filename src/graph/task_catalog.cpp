@@ -6,11 +6,10 @@
 #include <numeric>
 
 #include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
 
 namespace packrun::graph {
 namespace {
-
-constexpr double kMostTasks = 200e6;
 
 template <class Value>
 void add_once(std::vector<Value>& values, Value value) {
@@ -38,11 +37,11 @@ TaskCatalog::TaskCatalog(const workflow::Workflow& workflow)
     for (const SetId id : std::vector(steps_[step].sets)) {
       const workflow::ItemSet& set = workflow.set(id);
       if (!set.deferred || expansions_[index_of(id)]) continue;
-      GraphStep reader{.name = "items." + set.name, .expands = id};
-      if (set.per) reader.each = {*set.per};
-      if (set.after) reader.after = {*set.after};
+      GraphStep expansion{.name = "items." + set.name, .expands = id};
+      if (set.per) expansion.each = {*set.per};
+      if (set.after) expansion.after = {*set.after};
       expansions_[index_of(id)] = order_.emplace_back(id_at<StepId>(steps_.size()));
-      add_step(std::move(reader));
+      add_step(std::move(expansion));
     }
     order_.push_back(id_at<StepId>(step));
   }
@@ -60,20 +59,20 @@ TaskCatalog::TaskCatalog(const workflow::Workflow& workflow)
   indexes_.resize(steps_.size());
 }
 
-void TaskCatalog::add_step(GraphStep stage) {
-  stage.sets = with_ancestors(*workflow_, stage.each);
+void TaskCatalog::add_step(GraphStep graph_step) {
+  graph_step.sets = with_ancestors(*workflow_, graph_step.each);
   std::uint32_t size = 1;
-  for (const SetId set : stage.each) {
-    stage.grows = stage.grows || workflow_->set(set).deferred;
+  for (const SetId set : graph_step.each) {
+    graph_step.grows = graph_step.grows || workflow_->set(set).deferred;
     size *= items(set).size();
   }
   sizes_.push_back(size);
-  steps_.push_back(std::move(stage));
+  steps_.push_back(std::move(graph_step));
 }
 
 std::vector<TaskRange> TaskCatalog::ranges() const {
   std::vector<TaskRange> all;
-  for (const StepId step : order_) all.push_back({step, 0, size(step)});
+  for (const StepId step : order_) all.push_back(range(step));
   return all;
 }
 
@@ -82,12 +81,12 @@ const workflow::Items& TaskCatalog::items(SetId set) const {
 }
 
 std::uint32_t TaskCatalog::coordinate(TaskId task, std::size_t position) const {
-  const GraphStep& home = step(task.step);
-  if (home.each.size() == 1) return task.index;
-  if (home.grows) return coordinates_[index_of(task.step)][task.index * home.each.size() + position];
+  const GraphStep& own = step(task.step);
+  if (own.each.size() == 1) return task.index;
+  if (own.grows) return coordinates_[index_of(task.step)][task.index * own.each.size() + position];
   std::uint32_t rest = task.index;
-  for (std::size_t i = home.each.size() - 1; i > position; --i) rest /= items(home.each[i]).size();
-  return rest % items(home.each[position]).size();
+  for (std::size_t i = own.each.size() - 1; i > position; --i) rest /= items(own.each[i]).size();
+  return rest % items(own.each[position]).size();
 }
 
 std::uint32_t TaskCatalog::item_in(TaskId task, SetId set) const {
@@ -137,7 +136,7 @@ std::optional<StepId> TaskCatalog::find_step(std::string_view name) const {
   return id_at<StepId>(static_cast<std::size_t>(found - steps_.begin()));
 }
 
-std::optional<TaskId> TaskCatalog::find(StepId step, std::string_view wanted) {
+std::optional<TaskId> TaskCatalog::find(StepId step, std::string_view wanted) const {
   StringPool& index = indexes_[index_of(step)];
   while (index.size() < size(step)) {
     // Keeps the numbers in step should two items read at run time share a name.
@@ -148,8 +147,8 @@ std::optional<TaskId> TaskCatalog::find(StepId step, std::string_view wanted) {
   return TaskId{step, *number};
 }
 
-std::vector<TaskRange> TaskCatalog::add_items(TaskId reading, const std::vector<workflow::Item>& found) {
-  const SetId set = step(reading.step).expands.value();
+std::vector<TaskRange> TaskCatalog::add_items(TaskId expansion, const std::vector<workflow::Item>& found) {
+  const SetId set = step(expansion.step).expands.value();
   const auto is_over_set = [&](StepId step) {
     return std::count(steps_[index_of(step)].each.begin(), steps_[index_of(step)].each.end(), set) > 0;
   };
@@ -162,23 +161,23 @@ std::vector<TaskRange> TaskCatalog::add_items(TaskId reading, const std::vector<
     }
     total += added;
   }
-  if (total > kMostTasks) {
+  if (total > static_cast<double>(workflow::bounds::kTasks)) {
     throw UserError(fmt::format("its {} take the workflow past the limit of {} tasks",
-                                count_of(std::ssize(found), "item"), static_cast<std::int64_t>(kMostTasks)),
+                                count_of(std::ssize(found), "item"), workflow::bounds::kTasks),
                     "let each task do more, or split the workflow");
   }
 
-  workflow::Items& home = deferred_items_[index_of(set)];
-  const std::uint32_t first_new = home.size();
-  const std::uint32_t parent = workflow_->set(set).per ? reading.index : workflow::Items::kNoParent;
-  for (const workflow::Item& item : found) home.add(item.id, item.variables, parent);
+  workflow::Items& own = deferred_items_[index_of(set)];
+  const std::uint32_t first_new = own.size();
+  const std::uint32_t parent = workflow_->set(set).per ? expansion.index : workflow::Items::kNoParent;
+  for (const workflow::Item& item : found) own.add(item.id, item.variables, parent);
 
   std::vector<TaskRange> added;
   for (const StepId step : order_) {
     if (!is_over_set(step)) continue;
     const std::uint32_t begin = size(step);
     if (steps_[index_of(step)].each.size() == 1) {
-      sizes_[index_of(step)] = home.size();
+      sizes_[index_of(step)] = own.size();
     } else {
       extend_product(step, set, first_new);
     }

@@ -9,12 +9,8 @@ namespace packrun::graph {
 namespace {
 
 template <class Value>
-bool holds(const std::vector<Value>& values, Value value) {
+bool has(const std::vector<Value>& values, Value value) {
   return std::find(values.begin(), values.end(), value) != values.end();
-}
-
-bool is_under_way(TaskPhase progress) {
-  return progress == TaskPhase::running || progress == TaskPhase::provisional;
 }
 
 }  // namespace
@@ -24,76 +20,76 @@ Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t ge
   return hash_text(item, hash_text(step, std::uint64_t{generation} << 32U | number));
 }
 
-TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool choosy)
+TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool only_selected)
     : catalog_(workflow),
-      only_selected_(choosy),
+      only_selected_(only_selected),
       counts_(catalog_.steps().size()),
       links_(catalog_.steps().size()) {
   for (const StepId step : catalog_.order()) {
     for (const StepId parent : catalog_.step(step).after) add_edge(parent, step, false);
   }
   for (const StepId step : catalog_.order()) {
-    const GraphStep& stage = catalog_.step(step);
-    for (const SetId set : stage.sets) {
+    const GraphStep& graph_step = catalog_.step(step);
+    for (const SetId set : graph_step.sets) {
       if (!workflow.set(set).deferred) continue;
-      for (const StepId parent : stage.after) {
+      for (const StepId parent : graph_step.after) {
         const GraphStep& above = catalog_.step(parent);
-        if (!above.expands && !holds(above.sets, set)) add_edge(parent, catalog_.expansion_of(set), true);
+        if (!above.expands && !has(above.sets, set)) add_edge(parent, catalog_.expansion_of(set), true);
       }
     }
   }
   link(catalog_.ranges());
 }
 
-void TaskGraph::add_edge(StepId from, StepId to, bool foreseen) {
+void TaskGraph::add_edge(StepId from, StepId to, bool predicted) {
   Links& above = links_[index_of(from)];
   Links& below = links_[index_of(to)];
   const auto is_same = [&](std::uint32_t edge) { return edges_[edge].from == from; };
   if (std::any_of(below.in.begin(), below.in.end(), is_same) ||
-      std::any_of(below.foreseen_in.begin(), below.foreseen_in.end(), is_same)) {
+      std::any_of(below.predicted_in.begin(), below.predicted_in.end(), is_same)) {
     return;
   }
   Edge edge{.from = from, .to = to};
   for (const SetId set : catalog_.step(from).sets) {
-    if (!holds(catalog_.step(to).sets, set)) {
-      edge.gathers = !foreseen && !catalog_.step(from).expands;
+    if (!has(catalog_.step(to).sets, set)) {
+      edge.gathers = !predicted && !catalog_.step(from).expands;
       continue;
     }
     // Tasks that agree on a set agree on its parent.
     if (const auto parent = catalog_.workflow().set(set).per) std::erase(edge.shared, *parent);
     edge.shared.push_back(set);
   }
-  (foreseen ? above.foreseen_out : above.out).push_back(static_cast<std::uint32_t>(edges_.size()));
-  (foreseen ? below.foreseen_in : below.in).push_back(static_cast<std::uint32_t>(edges_.size()));
+  (predicted ? above.predicted_out : above.out).push_back(static_cast<std::uint32_t>(edges_.size()));
+  (predicted ? below.predicted_in : below.in).push_back(static_cast<std::uint32_t>(edges_.size()));
   edges_.push_back(std::move(edge));
 }
 
-void TaskGraph::link(const std::vector<TaskRange>& spans) {
-  for (const TaskRange& span : spans) {
-    tasks_.cover(span);
+void TaskGraph::link(const std::vector<TaskRange>& ranges) {
+  for (const TaskRange& range : ranges) {
+    tasks_.cover(range);
     if (!only_selected_) {
-      for (std::uint32_t i = span.begin; i < span.end; ++i) tasks_[{span.step, i}].selected = true;
-      counts_[index_of(span.step)][index_of(TaskPhase::unseen)] += span.end - span.begin;
+      for (const TaskId task : range) tasks_[task].selected = true;
+      counts_[index_of(range.step)][index_of(TaskPhase::unseen)] += range.last - range.first;
     }
-    const Links& links = links_[index_of(span.step)];
+    const Links& links = links_[index_of(range.step)];
     // Backwards, so that each group's lists ascend.
-    for (const auto* numbers : {&links.out, &links.foreseen_out}) {
+    for (const auto* numbers : {&links.out, &links.predicted_out}) {
       for (const std::uint32_t number : *numbers) {
         Edge& edge = edges_[number];
-        edge.next_parent.resize(span.end);
-        for (std::uint32_t i = span.end; i-- > span.begin;) {
-          Group& home = make_group(edge, {span.step, i});
-          edge.next_parent[i] = std::exchange(home.first_parent, i);
-          ++home.remaining;
+        edge.next_parent.resize(range.last);
+        for (std::uint32_t i = range.last; i-- > range.first;) {
+          Group& own = make_group(edge, {range.step, i});
+          edge.next_parent[i] = std::exchange(own.first_parent, i);
+          ++own.remaining;
         }
       }
     }
-    for (const auto* numbers : {&links.in, &links.foreseen_in}) {
+    for (const auto* numbers : {&links.in, &links.predicted_in}) {
       for (const std::uint32_t number : *numbers) {
         Edge& edge = edges_[number];
-        edge.next_child.resize(span.end);
-        for (std::uint32_t i = span.end; i-- > span.begin;) {
-          edge.next_child[i] = std::exchange(make_group(edge, {span.step, i}).first_child, i);
+        edge.next_child.resize(range.last);
+        for (std::uint32_t i = range.last; i-- > range.first;) {
+          edge.next_child[i] = std::exchange(make_group(edge, {range.step, i}).first_child, i);
         }
       }
     }
@@ -126,17 +122,17 @@ TaskGraph::Group& TaskGraph::make_group(Edge& edge, TaskId task) {
   return edge.groups[number];
 }
 
-std::int64_t TaskGraph::count(StepId step, TaskPhase progress) const {
-  return counts_[index_of(step)][index_of(progress)];
+std::int64_t TaskGraph::count(StepId step, TaskPhase phase) const {
+  return counts_[index_of(step)][index_of(phase)];
 }
 
-void TaskGraph::set(TaskId task, TaskPhase progress) {
+void TaskGraph::set(TaskId task, TaskPhase new_phase) {
   Task& state = tasks_[task];
   if (state.selected) {
     --counts_[index_of(task.step)][index_of(state.phase)];
-    ++counts_[index_of(task.step)][index_of(progress)];
+    ++counts_[index_of(task.step)][index_of(new_phase)];
   }
-  state.phase = progress;
+  state.phase = new_phase;
 }
 
 TaskPhase TaskGraph::phase_from_parents(TaskId task) const {
@@ -167,7 +163,7 @@ bool TaskGraph::has_dependents(TaskId task) const {
   const Links& links = links_[index_of(task.step)];
   const auto has_child = [&](std::uint32_t edge) { return group(edges_[edge], task).first_child != kEnd; };
   return std::any_of(links.out.begin(), links.out.end(), has_child) ||
-         std::any_of(links.foreseen_out.begin(), links.foreseen_out.end(), has_child);
+         std::any_of(links.predicted_out.begin(), links.predicted_out.end(), has_child);
 }
 
 bool TaskGraph::is_needed(TaskId task) const {
@@ -196,16 +192,16 @@ void TaskGraph::introduce(TaskId task, const std::optional<PriorResult>& prior) 
   }
   if (prior) priors_.emplace(task, *prior);
   set(task, TaskPhase::waiting);
-  review(task);
+  update(task);
 }
 
 void TaskGraph::introduce_all() {
-  for (const TaskRange& span : catalog_.ranges()) {
-    for (std::uint32_t i = span.begin; i < span.end; ++i) introduce({span.step, i});
+  for (const TaskRange& range : catalog_.ranges()) {
+    for (const TaskId task : range) introduce(task);
   }
 }
 
-void TaskGraph::review(TaskId task) {
+void TaskGraph::update(TaskId task) {
   const TaskPhase next = phase_from_parents(task);
   if (next == phase(task)) return;
   if (next == TaskPhase::blocked) {
@@ -223,11 +219,11 @@ void TaskGraph::review(TaskId task) {
   if (next == TaskPhase::ready && is_selected(task)) changes_.ready.push_back(task);
 }
 
-void TaskGraph::review_children(const Edge& edge, const Group& group) {
+void TaskGraph::update_children(const Edge& edge, const Group& group) {
   for (std::uint32_t i = group.first_child; i != kEnd; i = edge.next_child[i]) {
     const TaskId child{edge.to, i};
     if (phase(child) == TaskPhase::waiting || phase(child) == TaskPhase::ready) {
-      review(child);
+      update(child);
     } else if (is_under_way(phase(child))) {
       if (group.remaining > 0) {
         changes_.parents_revoked.push_back(child);
@@ -238,18 +234,18 @@ void TaskGraph::review_children(const Edge& edge, const Group& group) {
   }
 }
 
-void TaskGraph::conclude(TaskId task, TaskPhase progress, Hash stamp) {
-  set(task, progress);
+void TaskGraph::conclude(TaskId task, TaskPhase new_phase, Hash stamp) {
+  set(task, new_phase);
   if (!priors_.empty()) priors_.erase(task);
   for (const std::uint32_t number : links_[index_of(task.step)].out) {
     Edge& edge = edges_[number];
-    Group& home = group(edge, task);
-    --home.remaining;
-    home.stamps += stamp;
-    if (progress == TaskPhase::provisional) ++home.provisional;
-    const bool first_failure = (progress == TaskPhase::failed || progress == TaskPhase::blocked) &&
-                               !std::exchange(home.failed, true);
-    if (home.remaining == 0 || first_failure) review_children(edge, home);
+    Group& own = group(edge, task);
+    --own.remaining;
+    own.stamps += stamp;
+    if (new_phase == TaskPhase::provisional) ++own.provisional;
+    const bool first_failure = (new_phase == TaskPhase::failed || new_phase == TaskPhase::blocked) &&
+                               !std::exchange(own.failed, true);
+    if (own.remaining == 0 || first_failure) update_children(edge, own);
   }
 }
 
@@ -262,7 +258,7 @@ void TaskGraph::start(TaskId task) {
 void TaskGraph::requeue(TaskId task) {
   ensure(phase(task) == TaskPhase::running, "only a running task is put back");
   set(task, TaskPhase::waiting);
-  review(task);
+  update(task);
 }
 
 void TaskGraph::succeed(TaskId task, Hash stamp) {
@@ -275,8 +271,8 @@ void TaskGraph::commit(TaskId task) {
   set(task, TaskPhase::done);
   for (const std::uint32_t number : links_[index_of(task.step)].out) {
     Edge& edge = edges_[number];
-    Group& home = group(edge, task);
-    if (--home.provisional == 0 && home.remaining == 0) review_children(edge, home);
+    Group& own = group(edge, task);
+    if (--own.provisional == 0 && own.remaining == 0) update_children(edge, own);
   }
 }
 
@@ -285,10 +281,10 @@ void TaskGraph::undo(TaskId task, Hash stamp) {
   set(task, TaskPhase::running);
   for (const std::uint32_t number : links_[index_of(task.step)].out) {
     Edge& edge = edges_[number];
-    Group& home = group(edge, task);
-    --home.provisional;
-    home.stamps -= stamp;
-    if (++home.remaining == 1) review_children(edge, home);
+    Group& own = group(edge, task);
+    --own.provisional;
+    own.stamps -= stamp;
+    if (++own.remaining == 1) update_children(edge, own);
   }
 }
 
@@ -304,10 +300,10 @@ bool TaskGraph::fail(TaskId task) {
   return true;
 }
 
-std::vector<TaskRange> TaskGraph::expand(TaskId reading, const std::vector<workflow::Item>& items) {
-  std::vector<TaskRange> spans = catalog_.add_items(reading, items);
-  link(spans);
-  return spans;
+std::vector<TaskRange> TaskGraph::expand(TaskId expansion, const std::vector<workflow::Item>& items) {
+  std::vector<TaskRange> ranges = catalog_.add_items(expansion, items);
+  link(ranges);
+  return ranges;
 }
 
 bool TaskGraph::gathers(StepId step) const {
@@ -355,13 +351,13 @@ TaskGraph::Walk::Walk(const TaskGraph& graph) : graph_(&graph) {
 
 void TaskGraph::Walk::parents(TaskId task, const std::function<void(TaskId)>& visit) {
   const Links& links = graph_->links_[index_of(task.step)];
-  for (const auto* numbers : {&links.in, &links.foreseen_in}) {
+  for (const auto* numbers : {&links.in, &links.predicted_in}) {
     for (const std::uint32_t number : *numbers) {
       const Edge& edge = graph_->edges_[number];
-      const std::uint32_t home = graph_->group_number(edge, task);
-      if (up_[number][home]) continue;
-      up_[number][home] = true;
-      for (std::uint32_t i = edge.groups[home].first_parent; i != kEnd; i = edge.next_parent[i]) {
+      const std::uint32_t own = graph_->group_number(edge, task);
+      if (up_[number][own]) continue;
+      up_[number][own] = true;
+      for (std::uint32_t i = edge.groups[own].first_parent; i != kEnd; i = edge.next_parent[i]) {
         visit({edge.from, i});
       }
     }
@@ -371,10 +367,10 @@ void TaskGraph::Walk::parents(TaskId task, const std::function<void(TaskId)>& vi
 void TaskGraph::Walk::dependents(TaskId task, const std::function<void(TaskId)>& visit) {
   for (const std::uint32_t number : graph_->links_[index_of(task.step)].out) {
     const Edge& edge = graph_->edges_[number];
-    const std::uint32_t home = graph_->group_number(edge, task);
-    if (down_[number][home]) continue;
-    down_[number][home] = true;
-    for (std::uint32_t i = edge.groups[home].first_child; i != kEnd; i = edge.next_child[i]) {
+    const std::uint32_t own = graph_->group_number(edge, task);
+    if (down_[number][own]) continue;
+    down_[number][own] = true;
+    for (std::uint32_t i = edge.groups[own].first_child; i != kEnd; i = edge.next_child[i]) {
       visit({edge.to, i});
     }
   }

@@ -25,8 +25,8 @@ std::string describe(const store::RunOwner& owner) {
                            : fmt::format("job {} on {}", printable(owner.job), host);
 }
 
-/// One visit to the state folder.
-struct Membership::Exchange {
+/// One visit to the state folder, off the loop: it reads peers' journals, tries one entry, and reads the log.
+struct Membership::Sync {
   struct Read {
     RunId run{};
     std::uint64_t offset = 0;
@@ -47,18 +47,14 @@ struct Membership::Exchange {
   ClaimLog::Page page;
 };
 
-Membership::Membership(store::Disk& disk, AsyncRunner& errands, store::JournalWriter& journal, Member self,
+Membership::Membership(store::Disk& disk, AsyncRunner& async, store::JournalWriter& journal, Member self,
                        const store::History& history, IsGone is_gone)
-    : disk_(&disk),
-      errands_(&errands),
-      journal_(&journal),
-      self_(std::move(self)),
-      is_gone_(std::move(is_gone)) {
+    : disk_(&disk), async_(&async), journal_(&journal), self_(std::move(self)), is_gone_(std::move(is_gone)) {
   note_history(history);
 }
 
 void Membership::note_history(const store::History& history) {
-  floor_ = (history.generation | 1U) + 1;
+  least_generation_ = (history.generation | 1U) + 1;
   for (const store::RunHistory& run : history.runs)
     in_history_[run.started.run] = {run.journal_read, run.planned};
 }
@@ -72,14 +68,15 @@ void Membership::listen(const store::History& history, Listener listener) {
 }
 
 bool Membership::is_caught_up() const {
-  return started_ && std::all_of(peers_.begin(), peers_.end(), [](const auto& entry) {
+  return has_read_log_ && std::all_of(peers_.begin(), peers_.end(), [](const auto& entry) {
            return entry.second.offset >= entry.second.required;
          });
 }
 
 std::optional<Member> Membership::seen_alive(Instant since) const {
   for (const auto& [run, peer] : peers_) {
-    if (claims_.has(run) && peer.is_alive && peer.planned && !peer.gone && peer.heard_at >= since) {
+    if (claims_.has(run) && peer.journal == Peer::Journal::growing && peer.planned && !peer.is_gone() &&
+        peer.heard_at >= since) {
       return peer.member;
     }
   }
@@ -92,22 +89,23 @@ bool Membership::left_properly(RunId run) const {
 }
 
 Instant Membership::advance(Instant now) {
-  if (left_) return Instant::max();
-  if (!busy_) look_for_dead(now);
-  if (!busy_ && now >= next_poll_) exchange(std::nullopt, {});
-  return busy_ ? Instant::max() : next_poll_;
+  if (state_ == State::left) return Instant::max();
+  if (!syncing_) evict_the_dead(now);
+  if (!syncing_ && now >= next_poll_) start_sync(std::nullopt, {});
+  return syncing_ ? Instant::max() : next_poll_;
 }
 
-void Membership::look_for_dead(Instant now) {
+void Membership::evict_the_dead(Instant now) {
   for (auto& [run, peer] : peers_) {
     if (!claims_.has(run)) continue;
     const Duration silence = now - peer.heard_at;
     const Duration lease = peer.member.lease;
-    if (!entered_ ? !peer.is_alive || silence > lease / 4 : silence > std::min<Duration>(lease / 2, 10s)) {
-      ask_about(peer, now);
+    if (state_ == State::outside ? peer.journal != Peer::Journal::growing || silence > lease / 4
+                                 : silence > std::min<Duration>(lease / 2, 10s)) {
+      query_liveness(peer, now);
     }
-    if ((peer.gone || silence > 2 * lease) && can_propose()) {
-      const auto say = [who = describe(peer.member.owner), gone = peer.gone, lease](bool won) {
+    if ((peer.is_gone() || silence > 2 * lease) && can_propose()) {
+      const auto say = [who = describe(peer.member.owner), gone = peer.is_gone(), lease](bool won) {
         if (!won) return;
         log::info(gone ? fmt::format("The run of {} died; taking over its tasks", who)
                        : fmt::format("The run of {} has been silent for {}; taking over its tasks", who,
@@ -115,8 +113,8 @@ void Membership::look_for_dead(Instant now) {
       };
       return propose({.kind = Claim::Kind::evict, .member = {.run = run}}, say);
     }
-    if (silence > std::min<Duration>(lease / 2, 10s) && !peer.gone &&
-        !std::exchange(peer.said_waiting, true)) {
+    if (silence > std::min<Duration>(lease / 2, 10s) && !peer.is_gone() &&
+        !std::exchange(peer.logged_silence, true)) {
       log::info(
           fmt::format("The run of {} is silent, but may be alive; waiting up to {} for its lease to end",
                       describe(peer.member.owner), to_string(2 * lease - silence)));
@@ -124,17 +122,16 @@ void Membership::look_for_dead(Instant now) {
   }
 }
 
-void Membership::ask_about(Peer& peer, Instant now) {
-  const Duration between = std::min<Duration>(peer.member.lease / 4, entered_ ? 20s : 5s);
-  if (peer.gone || peer.asking || (peer.asked_at && now < *peer.asked_at + between)) return;
-  peer.asking = true;
+void Membership::query_liveness(Peer& peer, Instant now) {
+  const Duration between = std::min<Duration>(peer.member.lease / 4, state_ == State::outside ? 5s : 20s);
+  if (peer.query != Peer::Query::none || (peer.asked_at && now < *peer.asked_at + between)) return;
+  peer.query = Peer::Query::asking;
   peer.asked_at = now;
-  errands_->run(
+  async_->run(
       IoQueue::queries, [is_gone = is_gone_, owner = peer.member.owner] { return is_gone(owner); },
       [this, run = peer.member.run](bool gone) {
         if (const auto found = peers_.find(run); found != peers_.end()) {
-          found->second.asking = false;
-          found->second.gone = gone;
+          found->second.query = gone ? Peer::Query::gone : Peer::Query::none;
         }
       });
 }
@@ -142,77 +139,76 @@ void Membership::ask_about(Peer& peer, Instant now) {
 void Membership::propose(Claim claim, std::function<void(bool)> then) {
   ensure(can_propose(), "one entry is proposed at a time");
   claim.author = self_.run;
-  claim.generation = std::max(claims_.generation() + 2, floor_);
+  claim.generation = std::max(claims_.generation() + 2, least_generation_);
   if (claim.kind == Claim::Kind::create || claim.kind == Claim::Kind::join) claim.member = self_;
-  exchange(std::move(claim), std::move(then));
+  start_sync(std::move(claim), std::move(then));
 }
 
-void Membership::exchange(std::optional<Claim> proposal, std::function<void(bool)> then) {
-  busy_ = true;
-  Exchange plan{.epoch = epoch_, .first = !started_, .keeps_records = listener_.has_value(), .tail = tail_};
+void Membership::start_sync(std::optional<Claim> proposal, std::function<void(bool)> then) {
+  syncing_ = true;
+  Sync plan{.epoch = epoch_, .first = !has_read_log_, .keeps_records = listener_.has_value(), .tail = tail_};
   const bool evicts = proposal && proposal->kind == Claim::Kind::evict;
   // A claim is in a race, so it does not stop to read journals.
   for (const auto& [run, peer] : peers_) {
     const bool is_subject = evicts && proposal->member.run == run;
-    if (is_subject) plan.subject_is_gone = peer.gone;
+    if (is_subject) plan.subject_is_gone = peer.is_gone();
     if (proposal ? is_subject : claims_.has(run) || peer.offset < peer.required) {
       plan.reads.push_back({run, peer.offset, peer.seen});
     }
   }
   plan.proposal = std::move(proposal);
-  errands_->run(
+  async_->run(
       IoQueue::journal,
       [plan = std::move(plan), disk = disk_, journal = journal_]() mutable {
-        carry_out(plan, *disk, *journal);
+        perform(plan, *disk, *journal);
         return std::move(plan);
       },
-      [this, then = std::move(then)](Exchange&& done) {
-        busy_ = false;
-        take_in(done);
+      [this, then = std::move(then)](Sync&& done) {
+        syncing_ = false;
+        apply_sync(done);
         if (then) then(done.won);
       });
 }
 
-void Membership::carry_out(Exchange& exchange, store::Disk& disk, store::JournalWriter& journal) {
-  for (Exchange::Read& read : exchange.reads) {
-    Diagnostics reported_by_the_fold;
+void Membership::perform(Sync& sync, store::Disk& disk, store::JournalWriter& journal) {
+  for (Sync::Read& read : sync.reads) {
+    Diagnostics reported_by_replay;
     const auto visit = [&](store::Record&& record) {
       read.planned = read.planned || std::holds_alternative<record::Planned>(record);
-      if (exchange.keeps_records) read.records.push_back(std::move(record));
+      if (sync.keeps_records) read.records.push_back(std::move(record));
     };
-    read.offset = store::read_journal(disk, read.run, read.offset, visit, reported_by_the_fold);
+    read.offset = store::read_journal(disk, read.run, read.offset, visit, reported_by_replay);
   }
   const ClaimLog claims(disk);
-  if (exchange.proposal) {
+  if (sync.proposal) {
     using Kind = Claim::Kind;
-    Claim& claim = *exchange.proposal;
-    exchange.tried = true;
+    Claim& claim = *sync.proposal;
+    sync.tried = true;
     if (claim.kind == Kind::share || claim.kind == Kind::release || claim.kind == Kind::leave) {
       claim.journal_length = journal.flush();
     } else if (claim.kind == Kind::evict) {
-      const Exchange::Read& read = exchange.reads.front();
+      const Sync::Read& read = sync.reads.front();
       claim.journal_length = read.offset;
-      exchange.tried = exchange.subject_is_gone || read.offset <= read.seen;
+      sync.tried = sync.subject_is_gone || read.offset <= read.seen;
     }
-    exchange.won = exchange.tried && claims.append(exchange.tail + 1, claim);
+    sync.won = sync.tried && claims.append(sync.tail + 1, claim);
   }
-  exchange.page =
-      exchange.first ? claims.read_current() : claims.read_after(exchange.tail + (exchange.won ? 1 : 0));
+  sync.page = sync.first ? claims.read_current() : claims.read_after(sync.tail + (sync.won ? 1 : 0));
 }
 
-void Membership::take_in(Exchange& exchange) {
-  const Instant now = errands_->now();
-  for (Exchange::Read& read : exchange.reads) {
+void Membership::apply_sync(Sync& sync) {
+  const Instant now = async_->now();
+  for (Sync::Read& read : sync.reads) {
     Peer& peer = peers_.at(read.run);
     if (read.offset > peer.seen) {
-      peer.is_alive = peer.is_alive || peer.was_read;
+      if (peer.journal == Peer::Journal::read) peer.journal = Peer::Journal::growing;
       peer.heard_at = now;
       peer.seen = read.offset;
-      peer.said_waiting = false;
+      peer.logged_silence = false;
     }
-    peer.was_read = true;
+    if (peer.journal == Peer::Journal::unread) peer.journal = Peer::Journal::read;
     peer.planned = peer.planned || read.planned;
-    if (exchange.epoch != epoch_) continue;
+    if (sync.epoch != epoch_) continue;
     peer.offset = read.offset;
     for (store::Record& record : read.records) listener_->on_record(std::move(record));
     // What is still missing on its own host, or after this long, was lost or removed.
@@ -221,20 +217,20 @@ void Membership::take_in(Exchange& exchange) {
     }
   }
 
-  if (exchange.won) apply(*exchange.proposal, now);
-  for (const Claim& claim : exchange.page.entries) apply(claim, now);
-  tail_ = exchange.page.after + exchange.page.entries.size();
-  const bool advanced = tail_ > exchange.tail;
-  awaits_entry_ = exchange.page.damaged || (!advanced && (awaits_entry_ || exchange.tried));
-  if (!exchange.page.damaged || advanced) damaged_since_.reset();
-  if (exchange.page.damaged && !damaged_since_) damaged_since_ = now;
+  if (sync.won) apply(*sync.proposal, now);
+  for (const Claim& claim : sync.page.entries) apply(claim, now);
+  tail_ = sync.page.after + sync.page.entries.size();
+  const bool advanced = tail_ > sync.tail;
+  awaits_entry_ = sync.page.damaged || (!advanced && (awaits_entry_ || sync.tried));
+  if (!sync.page.damaged || advanced) damaged_since_.reset();
+  if (sync.page.damaged && !damaged_since_) damaged_since_ = now;
   if (damaged_since_ && now > *damaged_since_ + kWritingAnEntry) {
     log::warning(fmt::format("{} is damaged, and is passed over", ClaimLog(*disk_).full_path(++tail_)));
     apply({}, now);
     damaged_since_.reset();
   }
-  if (tail_ > exchange.tail && !damaged_since_ && exchange.page.damaged) awaits_entry_ = false;
-  started_ = true;
+  if (tail_ > sync.tail && !damaged_since_ && sync.page.damaged) awaits_entry_ = false;
+  has_read_log_ = true;
 
   if (listener_) {
     std::erase_if(peers_, [&](const auto& entry) {
@@ -242,10 +238,10 @@ void Membership::take_in(Exchange& exchange) {
     });
   }
   // Every member reads every journal, so many members must each read less often.
-  const auto crowd = static_cast<std::int64_t>(std::max<std::size_t>(claims_.size() / 8, 1));
-  const bool waits = awaits_entry_ || !is_caught_up() || !entered_ || exchange.epoch != epoch_;
-  const Instant next = now + std::min((waits ? kQuickPoll : kPoll) * crowd, self_.lease / 4);
-  next_poll_ = exchange.proposal ? std::min(next_poll_, next) : next;
+  const auto slowdown = static_cast<std::int64_t>(std::max<std::size_t>(claims_.size() / 8, 1));
+  const bool waits = awaits_entry_ || !is_caught_up() || state_ == State::outside || sync.epoch != epoch_;
+  const Instant next = now + std::min((waits ? kQuickPoll : kPoll) * slowdown, self_.lease / 4);
+  next_poll_ = sync.proposal ? std::min(next_poll_, next) : next;
   if (!is_caught_up() && advanced) next_poll_ = now;
 }
 
@@ -254,8 +250,7 @@ void Membership::apply(const Claim& claim, Instant now) {
   const std::vector<TaskNames> changed = claims_.apply(claim);
   if (claim.author == self_.run && claim.kind != Kind::evict) {
     own_generation_ = claims_.generation();
-    entered_ = true;
-    left_ = claim.kind == Kind::leave;
+    state_ = claim.kind == Kind::leave ? State::left : State::entered;
   } else if (claim.kind == Kind::create || claim.kind == Kind::join) {
     const auto [offset, planned] = in_history_[claim.author];
     peers_[claim.author] = {
@@ -264,7 +259,7 @@ void Membership::apply(const Claim& claim, Instant now) {
   if (const auto author = peers_.find(claim.author); author != peers_.end()) author->second.heard_at = now;
 
   const RunId subject = claim.kind == Kind::evict ? claim.member.run : claim.author;
-  if (claim.kind == Kind::evict) dead_.push_back(subject);
+  if (claim.kind == Kind::evict) evicted_.push_back(subject);
   if (const auto found = peers_.find(subject); found != peers_.end()) {
     Peer& peer = found->second;
     peer.left = claim.kind == Kind::leave;
@@ -273,7 +268,7 @@ void Membership::apply(const Claim& claim, Instant now) {
       peer.required_at = now;
     }
   }
-  if (listener_ && !changed.empty()) listener_->on_holders(changed);
+  if (listener_ && !changed.empty()) listener_->on_claims_changed(changed);
 }
 
 }  // namespace packrun::multijob

@@ -41,18 +41,19 @@ std::vector<workflow::Item> with_paths(const workflow::Workflow& workflow, SetId
 std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
   const workflow::Workflow& workflow = catalog.workflow();
   std::vector<store::StepRecord> records;
-  for (const graph::GraphStep& stage : catalog.steps()) {
-    store::StepRecord record{
-        .name = stage.name, .is_expansion = stage.expands.has_value(), .when_ended = stage.when_ended};
-    for (const SetId set : stage.each) record.each.push_back(workflow.set(set).name);
-    for (const StepId parent : stage.after) {
+  for (const graph::GraphStep& graph_step : catalog.steps()) {
+    store::StepRecord record{.name = graph_step.name,
+                             .is_expansion = graph_step.expands.has_value(),
+                             .when_ended = graph_step.when_ended};
+    for (const SetId set : graph_step.each) record.each.push_back(workflow.set(set).name);
+    for (const StepId parent : graph_step.after) {
       if (!is_listed(record.after, catalog.step(parent).name)) {
         record.after.push_back(catalog.step(parent).name);
       }
     }
-    if (!stage.expands) {
+    if (!graph_step.expands) {
       const workflow::Step& step = workflow.steps[records.size()];
-      for (const SetId set : stage.sets) {
+      for (const SetId set : graph_step.sets) {
         for (std::string& name : essential_variables(workflow, workflow.set(set))) {
           record.variables.push_back(std::move(name));
         }
@@ -72,18 +73,18 @@ std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
 }
 
 Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& covered) {
-  const graph::GraphStep& stage = catalog.step(task.step);
-  if (covered.empty() && !stage.grows) return 0;
+  const graph::GraphStep& graph_step = catalog.step(task.step);
+  if (covered.empty() && !graph_step.grows) return 0;
   const workflow::Workflow& workflow = catalog.workflow();
   Hash sum = 0;
   // Each set's own name comes before its further variables.
-  auto set = stage.sets.begin();
-  bool was_read = false;
+  auto set = graph_step.sets.begin();
+  bool is_deferred = false;
   for (const auto& variable : catalog.variables(task)) {
-    if (set != stage.sets.end() && variable.first == workflow.set(*set).name) {
-      was_read = workflow.set(*set++).deferred;
-    } else if (was_read ? !workflow::is_incidental(workflow, variable.first)
-                        : is_listed(covered, variable.first)) {
+    if (set != graph_step.sets.end() && variable.first == workflow.set(*set).name) {
+      is_deferred = workflow.set(*set++).deferred;
+    } else if (is_deferred ? !workflow::is_incidental(workflow, variable.first)
+                           : is_listed(covered, variable.first)) {
       sum += hash_variable(variable);
     }
   }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "packrun/base/text.h"
-#include "packrun/resume/resume_planner.h"
 #include "packrun/resume/retry_state.h"
 
 namespace packrun::resume {
@@ -11,27 +10,24 @@ namespace packrun::resume {
 DryRun dry_run(const workflow::Workflow& workflow, const store::History& history, const Selection& selection,
                const std::function<void(std::string_view)>& visit_pending) {
   const FileFinder files(workflow, workflow.environment);
-  std::unique_ptr<graph::TaskGraph> graph;
-  const ResumePlanner resume(workflow, history, files, {.selection = selection}, graph);
-  scheduler::UsageEstimator model(workflow.steps.size());
-  seed_estimator(model, workflow, history);
-  for (const graph::TaskRange& span : graph->catalog().ranges()) {
-    if (!visit_pending || graph->catalog().step(span.step).expands) continue;
-    for (TaskId task{span.step, 0}; task.index < span.end; ++task.index) {
-      if (graph->is_selected(task) && graph->phase(task) <= graph::TaskPhase::ready) {
-        visit_pending(graph->catalog().name(task));
-      }
+  ResumePlanner planner(workflow, history, files, {.selection = selection});
+  const graph::TaskGraph graph = planner.build_graph();
+  for (const graph::TaskRange& range : graph.catalog().ranges()) {
+    if (!visit_pending || graph.catalog().step(range.step).expands) continue;
+    for (const TaskId task : range) {
+      if (graph.is_selected(task) && graph.phase(task) <= graph::TaskPhase::ready)
+        visit_pending(graph.catalog().name(task));
     }
   }
-  return {scheduler::count_backlog(*graph, model), resume.reruns()};
+  return {scheduler::count_backlog(graph, seed_estimator(workflow, history)), planner.reruns(graph)};
 }
 
-std::string to_string(const RerunGroup& redo) {
-  const bool one = redo.count == 1;
-  std::string text = printable(redo.example);
-  if (!one) text += fmt::format(" and {} of its step", count_of(redo.count - 1, "other done task"));
+std::string to_string(const RerunGroup& group) {
+  const bool one = group.count == 1;
+  std::string text = printable(group.example);
+  if (!one) text += fmt::format(" and {} of its step", count_of(group.count - 1, "other done task"));
   text += one ? " runs again" : " run again";
-  if (redo.reason != kParentsChanged) return text + ": " + printable(redo.reason);
+  if (group.cause != RerunCause::parents) return text + ": " + printable(group.reason);
   return text + fmt::format(" if the tasks that {} for end with new results", one ? "it waits" : "they wait");
 }
 

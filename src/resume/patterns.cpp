@@ -26,17 +26,19 @@ bool Patterns::match(const graph::TaskCatalog& catalog, TaskId task) {
   return any;
 }
 
-bool Patterns::may_match_after(const graph::TaskCatalog& catalog, TaskId reading) {
-  const graph::GraphStep& reader = catalog.step(reading.step);
+bool Patterns::may_match_after(const graph::TaskCatalog& catalog, TaskId expansion) {
+  const graph::GraphStep& expanding = catalog.step(expansion.step);
   bool any = false;
-  for (const graph::GraphStep& stage : catalog.steps()) {
-    if (stage.expands || std::count(stage.sets.begin(), stage.sets.end(), reader.expands) == 0) continue;
-    std::string start = stage.name + '/';
-    if (stage.each.size() == 1 && !reader.each.empty()) start += catalog.item(reading) + '/';
+  for (const graph::GraphStep& graph_step : catalog.steps()) {
+    if (graph_step.expands ||
+        std::count(graph_step.sets.begin(), graph_step.sets.end(), expanding.expands) == 0)
+      continue;
+    std::string start = graph_step.name + '/';
+    if (graph_step.each.size() == 1 && !expanding.each.empty()) start += catalog.item(expansion) + '/';
     for (std::size_t i = 0; i < patterns_.size(); ++i) {
       const std::string& pattern = patterns_[i];
       const std::string literal = pattern.substr(0, pattern.find_first_of("*?["));
-      if (pattern.empty() || pattern == stage.name || literal.starts_with(start) ||
+      if (pattern.empty() || pattern == graph_step.name || literal.starts_with(start) ||
           (literal != pattern && start.starts_with(literal))) {
         any = used_[i] = true;
       }

@@ -3,254 +3,251 @@
 #include <algorithm>
 
 namespace packrun::resume {
-namespace {
 
-constexpr std::string_view kOutputMissing = "an output is missing";
-
-}  // namespace
+using graph::TaskGraph;
+using graph::TaskPhase;
+using store::TaskState;
 
 ResumePlanner::ResumePlanner(const workflow::Workflow& workflow, const store::History& history,
-                             const FileFinder& files, ResumeOptions stance,
-                             std::unique_ptr<graph::TaskGraph>& graph)
-    : workflow_(&workflow),
-      history_(&history),
-      stance_(std::move(stance)),
-      graph_(&graph),
+                             const FileFinder& files, ResumeOptions options)
+    : workflow_(workflow),
+      history_(history),
+      options_(std::move(options)),
       staleness_(history, files),
-      only_("--only", stance_.selection.only),
-      rerun_("--rerun", stance_.selection.rerun),
-      keep_("--keep", stance_.selection.keep) {
-  stance_.continues.resize(history.runs.size(), stance_.selection.leave_failed);
-  build();
-  // Which deleted files are needed depends on what must run, and making them again adds to that.
-  if (any_output_missing_ && demand_missing_outputs()) build();
+      only_("--only", options_.selection.only),
+      rerun_("--rerun", options_.selection.rerun),
+      keep_("--keep", options_.selection.keep) {
+  options_.continues.resize(history.runs.size(), options_.selection.leave_failed);
+}
 
+TaskGraph ResumePlanner::build_graph() {
+  std::optional<TaskGraph> graph = introduce_all();
+  // Which deleted files are needed depends on what must run, and making them again adds to that.
+  if (any_output_missing_ && find_needed_outputs(*graph)) {
+    graph.reset();  // Two graphs at once would double the peak of memory.
+    graph = introduce_all();
+  }
   Diagnostics problems;
   for (const Patterns* patterns : {&only_, &rerun_, &keep_})
-    patterns->report_unused(live().catalog(), problems);
+    patterns->report_unused(graph->catalog(), problems);
   if (!problems.empty()) throw UserError(problems);
+  return std::move(*graph);
 }
 
-void ResumePlanner::build() {
-  graph_->reset();
-  *graph_ = std::make_unique<graph::TaskGraph>(*workflow_, !only_.empty());
-  const graph::TaskCatalog& catalog = live().catalog();
+TaskGraph ResumePlanner::introduce_all() {
+  TaskGraph graph(workflow_, !only_.empty());
+  const graph::TaskCatalog& catalog = graph.catalog();
   records_ = step_records(catalog);
   steps_.clear();
-  for (const graph::GraphStep& stage : catalog.steps()) steps_.push_back(history_->find_step(stage.name));
+  for (const graph::GraphStep& step : catalog.steps()) steps_.push_back(history_.find_step(step.name));
   notes_ = {};
   kept_.clear();
-  // A reading adds tasks only to stages that come after it.
+  // An expansion adds tasks only to steps that come after it.
   for (const StepId step : catalog.order()) {
-    notes_.cover({step, 0, catalog.size(step)});
-    for (TaskId task{step, 0}; task.index < catalog.size(step); ++task.index) {
-      locate(task);
-      catalog.step(step).expands ? introduce_reading(task) : introduce_task(task, false);
+    notes_.cover(catalog.range(step));
+    for (const TaskId task : catalog.range(step)) {
+      find_row(catalog, task);
+      catalog.step(step).expands ? introduce_expansion(graph, task) : introduce_task(graph, task, false);
     }
   }
-  live().changes().blocked.clear();
-  live().changes().restored.clear();
+  graph.changes().blocked.clear();
+  graph.changes().restored.clear();
+  return graph;
 }
 
-void ResumePlanner::introduce(const std::vector<graph::TaskRange>& spans) {
-  for (const graph::TaskRange& span : spans) {
-    notes_.cover(span);
-    for (TaskId task{span.step, span.begin}; task.index < span.end; ++task.index) {
-      locate(task);
-      if (!live().catalog().step(span.step).expands) {
-        introduce_task(task, true);
-        continue;
-      }
-      if (only_.may_match_after(live().catalog(), task)) live().select(task);
-      live().introduce(task);
-    }
-  }
+void ResumePlanner::introduce_late(TaskGraph& graph, TaskId task) {
+  find_row(graph.catalog(), task);
+  if (!graph.catalog().step(task.step).expands) return introduce_task(graph, task, true);
+  if (only_.may_match_after(graph.catalog(), task)) graph.select(task);
+  graph.introduce(task);
 }
 
-void ResumePlanner::introduce_as(TaskId task, store::TaskState state, bool may_stay_done) {
-  notes_.cover({task.step, task.index, task.index + 1});
-  locate(task);
-  const graph::TaskCatalog& catalog = live().catalog();
-  const bool reads = catalog.step(task.step).expands.has_value();
-  if (reads ? only_.may_match_after(catalog, task) : only_.match(catalog, task)) live().select(task);
+void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state, bool may_stay_done) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  find_row(catalog, task);
+  if (catalog.step(task.step).expands ? only_.may_match_after(catalog, task) : only_.match(catalog, task))
+    graph.select(task);
   const std::uint32_t row = notes_[task].row;
-  const auto result = row == store::kNone ? std::nullopt : result_of(*history_, *history_of(task.step), row);
-  live().introduce(task, result && may_stay_done
-                             ? std::optional(graph::PriorResult{result->fingerprint.parents, result->stamp})
-                             : std::nullopt);
-  if (result && state == store::TaskState::done) live().finish(task, result->stamp);
-  if (state == store::TaskState::failed) live().fail(task);
+  const auto result =
+      row == store::kNone ? std::nullopt : saved_result(history_, *history_of(task.step), row);
+  std::optional<graph::PriorResult> prior;
+  if (result && may_stay_done) prior = {result->fingerprint.parents, result->stamp};
+  graph.introduce(task, prior);
+  if (result && state == TaskState::done) graph.finish(task, result->stamp);
+  if (state == TaskState::failed) graph.fail(task);
 }
 
-void ResumePlanner::locate(TaskId task) {
+void ResumePlanner::find_row(const graph::TaskCatalog& catalog, TaskId task) {
+  notes_.cover(catalog.range(task.step));
   const store::StepHistory* step = history_of(task.step);
   if (step == nullptr) return;
-  const std::string item = live().catalog().item(task);
+  const std::string item = catalog.item(task);
   const bool in_place = task.index < step->items.size() && step->items[task.index] == item;
   notes_[task].row = in_place ? task.index : step->items.find(item).value_or(store::kNone);
 }
 
-std::optional<std::vector<workflow::Item>> ResumePlanner::recorded_items(TaskId reading) const {
-  const SetId id = graph().catalog().step(reading.step).expands.value();
-  const workflow::ItemSet& set = workflow_->set(id);
-  const auto found = history_->items_read.find({set.name, graph().catalog().item(reading)});
-  // The source may since have lost files that were only needed on the way, or gained later steps' outputs.
-  if (found == history_->items_read.end() || found->second.source_text != set.source_text ||
-      found->second.parents != graph().parents_stamp(reading)) {
+std::optional<std::vector<workflow::Item>> ResumePlanner::recorded_items(const TaskGraph& graph,
+                                                                         TaskId expansion) const {
+  const SetId id = graph.catalog().step(expansion.step).expands.value();
+  const workflow::ItemSet& set = workflow_.set(id);
+  const auto found = history_.items_read.find({set.name, graph.catalog().item(expansion)});
+  // The set is not read again, since its source may since have lost intermediate files or gained later
+  // outputs.
+  if (found == history_.items_read.end() || found->second.source_text != set.source_text ||
+      found->second.parents != graph.parents_stamp(expansion)) {
     return std::nullopt;
   }
-  return placed_items(*workflow_, id, found->second.items);
+  return placed_items(workflow_, id, found->second.items);
 }
 
-void ResumePlanner::introduce_reading(TaskId reading) {
-  const graph::TaskCatalog& catalog = live().catalog();
-  const auto items =
-      live().parent_state(reading) == graph::ParentState::committed ? recorded_items(reading) : std::nullopt;
+void ResumePlanner::introduce_expansion(TaskGraph& graph, TaskId expansion) {
+  const bool is_due = graph.parent_state(expansion) == graph::ParentState::committed;
+  const auto items = is_due ? recorded_items(graph, expansion) : std::nullopt;
   if (!items) {
-    if (only_.may_match_after(catalog, reading)) live().select(reading);
-    rerun_.may_match_after(catalog, reading);
-    keep_.may_match_after(catalog, reading);
+    if (only_.may_match_after(graph.catalog(), expansion)) graph.select(expansion);
+    rerun_.may_match_after(graph.catalog(), expansion);
+    keep_.may_match_after(graph.catalog(), expansion);
   }
-  live().introduce(reading);
-  const std::uint32_t row = notes_[reading].row;
+  graph.introduce(expansion);
+  const std::uint32_t row = notes_[expansion].row;
   if (items) {
-    live().expand(reading, *items);
-    live().finish(reading, 0);
-  } else if (stance_.joins && row != store::kNone &&
-             history_of(reading.step)->tasks[row].state == store::TaskState::failed) {
-    live().fail(reading);
+    graph.expand(expansion, *items);
+    graph.finish(expansion, 0);
+  } else if (options_.joins && row != store::kNone &&
+             history_of(expansion.step)->tasks[row].state == TaskState::failed) {
+    graph.fail(expansion);
   }
 }
 
-void ResumePlanner::introduce_task(TaskId task, bool late) {
-  const graph::TaskCatalog& catalog = live().catalog();
-  if (only_.match(catalog, task)) live().select(task);
+void ResumePlanner::introduce_task(TaskGraph& graph, TaskId task, bool late) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  if (only_.match(catalog, task)) graph.select(task);
   Note& note = notes_[task];
   note.forced = rerun_.match(catalog, task);
   if (note.row == store::kNone) {
     keep_.match(catalog, task);
-    return live().introduce(task);
+    return graph.introduce(task);
   }
   const store::TaskRow& row = history_of(task.step)->tasks[note.row];
-  const std::optional<SavedResult> result = result_of(*history_, *history_of(task.step), note.row);
-  if (stance_.joins && !late && row.state != store::TaskState::dropped) return adopt(task, row, result);
-  if (!result) {
+  const std::optional<SavedResult> result = saved_result(history_, *history_of(task.step), note.row);
+  if (options_.joins && !late && row.state != TaskState::dropped) {
+    introduce_as(graph, task, row.state, recorded_reason(row).cause == RerunCause::parents);
+    if (result) note.reason = intern(recorded_reason(row));
+  } else if (result) {
+    const std::optional<graph::PriorResult> prior = check_result(graph, task, row, *result, late);
+    graph.introduce(task, prior);
+    if (prior && graph.phase(task) != TaskPhase::done) note.reason = intern(kParentsChanged);
+  } else {
     keep_.match(catalog, task);
-    live().introduce(task);
-    if (row.state == store::TaskState::failed && stance_.continues[row.run] && !note.forced)
-      live().fail(task);
+    graph.introduce(task);
+    if (row.state == TaskState::failed && options_.continues[row.run] && !note.forced) graph.fail(task);
     note.forced = note.forced || row.forced;
-    return;
   }
-  const std::optional<graph::PriorResult> prior = judge(task, row, *result, late);
-  live().introduce(task, prior);
-  if (prior && live().phase(task) != graph::TaskPhase::done) note.reason = intern(kParentsChanged);
 }
 
-void ResumePlanner::adopt(TaskId task, const store::TaskRow& row, const std::optional<SavedResult>& result) {
-  const bool may_stay =
-      row.state == store::TaskState::pending && history_->text(row.reason) == kParentsChanged;
-  introduce_as(task, row.state, may_stay);
-  if (result && row.state == store::TaskState::pending)
-    notes_[task].reason = intern(history_->text(row.reason));
+RerunReason ResumePlanner::recorded_reason(const store::TaskRow& row) const {
+  return row.state == TaskState::pending ? RerunReason::from_journal(history_.text(row.reason))
+                                         : RerunReason{};
 }
 
-std::optional<graph::PriorResult> ResumePlanner::judge(TaskId task, const store::TaskRow& row,
-                                                       const SavedResult& result, bool late) {
+/// Returns the result if it stands, as far as can be told without the task's parents.
+std::optional<graph::PriorResult> ResumePlanner::check_result(const TaskGraph& graph, TaskId task,
+                                                              const store::TaskRow& row,
+                                                              const SavedResult& result, bool late) {
   Note& note = notes_[task];
-  const bool may_keep = keep_.match(live().catalog(), task);
-  const Staleness::Finding finding = staleness_.examine(live().catalog(), task, result);
+  const bool may_keep = keep_.match(graph.catalog(), task);
+  auto [reason, output_missing] = staleness_.examine(graph.catalog(), task, result);
   if (note.forced) {
-    note.reason = intern("--rerun asked for it");
+    note.reason = intern({RerunCause::forced, "--rerun asked for it"});
     return std::nullopt;
   }
-  // A later task of a reading cannot ask for its parents again, so it takes no chance.
-  const bool is_end_product = finding.output_missing && !live().has_dependents(task);
-  const bool demanded = (finding.output_missing && late) || demanded_.contains({task.step, note.row});
-  note.output_missing = finding.output_missing && !is_end_product;
+  const bool is_end_product = output_missing && !graph.has_dependents(task);
+  // Once the run is under way, a dependent can no longer have its parents run again. So a late task takes no
+  // chance.
+  const bool is_needed = (output_missing && late) || needed_.contains({task.step, note.row});
+  note.output_missing = output_missing && !is_end_product;
   any_output_missing_ = any_output_missing_ || note.output_missing;
 
-  std::string_view change = finding.change;
-  if (change.empty() && (is_end_product || demanded)) change = kOutputMissing;
-  // A run that meant to make it again, and died, may have begun to overwrite its outputs.
-  const std::string_view marked = row.state == store::TaskState::pending ? history_->text(row.reason) : "";
-  if (change.empty() && !marked.empty() && marked != kParentsChanged &&
-      (row.forced || !history_->runs[row.run].ended)) {
-    change = marked;
+  if (!reason && (is_end_product || is_needed)) reason = {RerunCause::output_missing, "an output is missing"};
+  // A run that meant to run the task again, and died, may have begun to overwrite its outputs.
+  if (!reason && recorded_reason(row).cause == RerunCause::earlier_run &&
+      (row.forced || !history_.runs[row.run].ended)) {
+    reason = recorded_reason(row);
   }
 
-  const bool parents_differ = live().parent_state(task) == graph::ParentState::committed &&
-                              live().parents_stamp(task) != result.fingerprint.parents;
-  if (may_keep && !(demanded && !is_end_product) && (!change.empty() || parents_differ)) {
-    return keep(task, result, is_end_product);
-  }
-  if (change.empty()) return graph::PriorResult{result.fingerprint.parents, result.stamp};
-  note.reason = intern(change, finding.text_changed);
+  const bool parents_differ = graph.parent_state(task) == graph::ParentState::committed &&
+                              graph.parents_stamp(task) != result.fingerprint.parents;
+  if (may_keep && !(is_needed && !is_end_product) && (reason || parents_differ))
+    return keep(graph, task, result, is_end_product);
+  if (!reason) return graph::PriorResult{result.fingerprint.parents, result.stamp};
+  note.reason = intern(reason);
   note.forced = row.forced;
   return std::nullopt;
 }
 
-graph::PriorResult ResumePlanner::keep(TaskId task, const SavedResult& result, bool waive_outputs) {
-  const graph::TaskCatalog& catalog = live().catalog();
+graph::PriorResult ResumePlanner::keep(const TaskGraph& graph, TaskId task, const SavedResult& result,
+                                       bool waive_outputs) {
   store::TaskFingerprint fingerprint =
-      staleness_.accept(catalog, task, records_[index_of(task.step)].variables, waive_outputs);
-  fingerprint.parents = live().parent_state(task) == graph::ParentState::committed
-                            ? live().parents_stamp(task)
-                            : result.fingerprint.parents;
+      staleness_.accept(graph.catalog(), task, records_[index_of(task.step)].variables, waive_outputs);
+  const bool parents_known = graph.parent_state(task) == graph::ParentState::committed;
+  fingerprint.parents = parents_known ? graph.parents_stamp(task) : result.fingerprint.parents;
   kept_.push_back({.step = static_cast<std::uint32_t>(task.step),
-                   .item = catalog.item(task),
+                   .item = graph.catalog().item(task),
                    .number = result.number,
                    .fingerprint = fingerprint});
   return {fingerprint.parents, result.stamp};
 }
 
-bool ResumePlanner::demand_missing_outputs() {
-  const graph::TaskGraph& all = graph();
+/// Finds the done tasks whose missing outputs are needed by a task that will run. Returns whether there are
+/// any.
+bool ResumePlanner::find_needed_outputs(const TaskGraph& graph) {
   graph::PerTask<char> runs;
   std::vector<TaskId> queue;
   const auto will_run = [&](TaskId task) {
-    if (all.is_selected(task) && std::exchange(runs[task], 1) == 0) queue.push_back(task);
+    if (graph.is_selected(task) && std::exchange(runs[task], 1) == 0) queue.push_back(task);
   };
-  for (const graph::TaskRange& span : all.catalog().ranges()) {
-    runs.cover(span);
-    for (TaskId task{span.step, 0}; task.index < span.end; ++task.index) {
-      if (all.phase(task) <= graph::TaskPhase::ready) will_run(task);
+  for (const graph::TaskRange& range : graph.catalog().ranges()) {
+    runs.cover(range);
+    for (const TaskId task : range) {
+      if (graph.phase(task) <= TaskPhase::ready) will_run(task);
     }
   }
-  graph::TaskGraph::Walk walk(all);
+  TaskGraph::Walk walk(graph);
   while (!queue.empty()) {
     const TaskId task = queue.back();
     queue.pop_back();
     walk.dependents(task, will_run);
     walk.parents(task, [&](TaskId parent) {
       if (!notes_[parent].output_missing) return;
-      demanded_.insert({parent.step, notes_[parent].row});
+      needed_.insert({parent.step, notes_[parent].row});
       will_run(parent);
     });
   }
-  return !demanded_.empty();
+  return !needed_.empty();
 }
 
-std::uint16_t ResumePlanner::intern(std::string_view reason, bool text_changed) {
-  const auto found =
-      std::find_if(reasons_.begin(), reasons_.end(), [&](const auto& each) { return each.first == reason; });
-  if (found != reasons_.end()) return static_cast<std::uint16_t>(found - reasons_.begin());
-  reasons_.emplace_back(reason, text_changed);
-  return static_cast<std::uint16_t>(reasons_.size() - 1);
+std::uint16_t ResumePlanner::intern(RerunReason reason) {
+  const auto place = std::ranges::find(reasons_, reason.text, &RerunReason::text) - reasons_.begin();
+  if (place == std::ssize(reasons_)) reasons_.push_back(reason);
+  return static_cast<std::uint16_t>(place);
 }
 
-std::vector<RerunGroup> ResumePlanner::reruns() const {
+std::vector<RerunGroup> ResumePlanner::reruns(const TaskGraph& graph) const {
   std::vector<RerunGroup> all;
-  for (const graph::TaskRange& span : graph().catalog().ranges()) {
+  for (const graph::TaskRange& range : graph.catalog().ranges()) {
     std::map<std::uint16_t, RerunGroup> by_reason;
-    for (TaskId task{span.step, 0}; task.index < span.end; ++task.index) {
-      const std::uint16_t reason = notes_[task].reason;
-      if (reason == 0 || !graph().is_selected(task) || graph().phase(task) > graph::TaskPhase::ready)
-        continue;
-      RerunGroup& redo = by_reason[reason];
-      if (redo.count++ > 0) continue;
-      redo = {graph().catalog().step(span.step).name, reasons_[reason].first, reasons_[reason].second, 1,
-              graph().catalog().name(task)};
+    for (const TaskId task : range) {
+      const std::uint16_t number = notes_[task].reason;
+      if (number == 0 || !graph.is_selected(task) || graph.phase(task) > TaskPhase::ready) continue;
+      RerunGroup& group = by_reason[number];
+      if (group.count++ > 0) continue;
+      const auto [cause, text] = reasons_[number];
+      group = {graph.catalog().step(range.step).name,
+               std::string(text),
+               cause == RerunCause::definition,
+               cause,
+               1,
+               graph.catalog().name(task)};
     }
     for (auto& entry : by_reason) all.push_back(std::move(entry.second));
   }

@@ -9,7 +9,7 @@ scheduler::Observation observed(const store::History& history, const store::Atte
                                 std::optional<Bytes> declared) {
   Duration elapsed = attempt.elapsed;
   const store::RunHistory& run = history.runs[attempt.run];
-  // Its run was killed, and it lasted about as long as that did.
+  // An attempt whose run was killed lasted until about that run's last heartbeat.
   if (elapsed == Duration{} && run.heartbeat && attempt.ending != protocol::Ending::done) {
     elapsed = std::max(run.heartbeat->at - attempt.began, Duration{});
   }
@@ -18,8 +18,8 @@ scheduler::Observation observed(const store::History& history, const store::Atte
 
 }  // namespace
 
-void seed_estimator(scheduler::UsageEstimator& model, const workflow::Workflow& workflow,
-                    const store::History& history) {
+scheduler::UsageEstimator seed_estimator(const workflow::Workflow& workflow, const store::History& history) {
+  scheduler::UsageEstimator estimator(workflow.steps.size());
   constexpr std::size_t kEnoughToLearn = 512;
   std::vector<std::vector<const store::AttemptRow*>> latest(history.steps.size());
   for (auto attempt = history.attempts.rbegin(); attempt != history.attempts.rend(); ++attempt) {
@@ -31,37 +31,38 @@ void seed_estimator(scheduler::UsageEstimator& model, const workflow::Workflow& 
     if (known == nullptr) continue;
     const auto& attempts = latest[static_cast<std::size_t>(known - history.steps.data())];
     for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
-      model.observe(id_at<StepId>(i), observed(history, **attempt, step.resources.memory));
+      estimator.observe(id_at<StepId>(i), observed(history, **attempt, step.resources.memory));
     }
   }
+  return estimator;
 }
 
-void update_retry_state(scheduler::RetryState& past, const scheduler::UsageEstimator& model, StepId step,
-                        const workflow::DeclaredResources& needs, const scheduler::Observation& seen,
+void update_retry_state(scheduler::RetryState& state, const scheduler::UsageEstimator& estimator, StepId step,
+                        const workflow::DeclaredResources& declared, const scheduler::Observation& seen,
                         Bytes gpu_budget) {
   const protocol::Ending ending = seen.ending;
   if (ending == protocol::Ending::memory_stop || ending == protocol::Ending::allocation_failed) {
-    const Bytes raised = model.raised(step, seen);
-    past.least_memory = std::max(past.least_memory, std::min(raised, needs.max_memory.value_or(raised)));
+    const Bytes raised = estimator.raised(step, seen);
+    state.least_memory = std::max(state.least_memory, std::min(raised, declared.max_memory.value_or(raised)));
   }
-  if (ending == protocol::Ending::gpu_memory_failed) past.least_gpu_memory = gpu_budget * 2;
-  past.interrupted = ending == protocol::Ending::none || ending == protocol::Ending::interrupted ||
-                     ending == protocol::Ending::lost || ending == protocol::Ending::memory_stop ||
-                     ending == protocol::Ending::crowded_out;
-  past.spent = past.interrupted ? past.spent + seen.elapsed : Duration{};
-  past.longest = past.interrupted ? std::max(past.longest, seen.elapsed) : Duration{};
+  if (ending == protocol::Ending::gpu_memory_failed) state.least_gpu_memory = gpu_budget * 2;
+  state.interrupted = ending == protocol::Ending::none || ending == protocol::Ending::interrupted ||
+                      ending == protocol::Ending::lost || ending == protocol::Ending::memory_stop ||
+                      ending == protocol::Ending::crowded_out;
+  state.spent = state.interrupted ? state.spent + seen.elapsed : Duration{};
+  state.longest = state.interrupted ? std::max(state.longest, seen.elapsed) : Duration{};
 }
 
-void restore_retry_state(scheduler::Scheduler& scheduler, const scheduler::UsageEstimator& model,
-                         ResumePlanner& resume, const std::vector<graph::TaskRange>& spans) {
-  const store::History& history = resume.history();
-  const graph::TaskGraph& graph = resume.graph();
+void restore_retry_state(scheduler::Scheduler& scheduler, ResumePlanner& planner,
+                         const std::vector<graph::TaskRange>& ranges) {
+  const store::History& history = planner.history();
+  const graph::TaskGraph& graph = scheduler.graph();
   std::vector<const store::AttemptRow*> unfinished;
-  for (const graph::TaskRange& span : spans) {
-    const store::StepHistory* step = resume.history_of(span.step);
-    if (step == nullptr || graph.catalog().step(span.step).expands) continue;
-    for (TaskId task{span.step, span.begin}; task.index < span.end; ++task.index) {
-      const ResumePlanner::Note& note = resume.note(task);
+  for (const graph::TaskRange& range : ranges) {
+    const store::StepHistory* step = planner.history_of(range.step);
+    if (step == nullptr || graph.catalog().step(range.step).expands) continue;
+    for (const TaskId task : range) {
+      const ResumePlanner::Note& note = planner.note(task);
       if (note.row == store::kNone || graph.phase(task) > graph::TaskPhase::ready) continue;
       const std::uint32_t last = step->tasks[note.row].last;
       if (last == store::kNone) continue;
@@ -70,25 +71,26 @@ void restore_retry_state(scheduler::Scheduler& scheduler, const scheduler::Usage
       for (std::uint32_t i = last; i != store::kNone; i = history.attempts[i].previous) {
         const store::AttemptRow& attempt = history.attempts[i];
         if (attempt.ending == protocol::Ending::done ||
-            !resume.staleness().has_same_definition(graph.catalog(), task, attempt)) {
+            !planner.staleness().has_same_definition(graph.catalog(), task, attempt)) {
           break;
         }
         unfinished.push_back(&attempt);
       }
-      scheduler::RetryState past;
+      scheduler::RetryState state;
       for (auto attempt = unfinished.rbegin(); attempt != unfinished.rend(); ++attempt) {
-        update_retry_state(past, model, task.step, graph.catalog().declared_resources(task),
+        update_retry_state(state, scheduler.estimator(), task.step, graph.catalog().declared_resources(task),
                            observed(history, **attempt, {}), (*attempt)->gpu_budget);
       }
-      // What it saved was made from other results, or is not wanted.
+      // What a resumable task saved was made from other results, or is not wanted.
       if (note.forced || graph.parent_state(task) != graph::ParentState::committed ||
           graph.parents_stamp(task) != history.attempts[last].fingerprint.parents) {
-        past.interrupted = false;
-        past.spent = {};
+        state.interrupted = false;
+        state.spent = {};
       }
-      const bool matters = past.interrupted || past.least_memory > Bytes{} || past.least_gpu_memory > Bytes{};
+      const bool matters =
+          state.interrupted || state.least_memory > Bytes{} || state.least_gpu_memory > Bytes{};
       scheduler.restore_attempts(task, history.attempts[last].number,
-                                 matters ? std::optional(past) : std::nullopt);
+                                 matters ? std::optional(state) : std::nullopt);
     }
   }
 }

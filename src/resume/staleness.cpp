@@ -57,8 +57,8 @@ std::string text_change(const graph::TaskCatalog& catalog, StepId id, const reco
 
 }  // namespace
 
-std::optional<SavedResult> result_of(const store::History& history, const store::StepHistory& step,
-                                     std::uint32_t row) {
+std::optional<SavedResult> saved_result(const store::History& history, const store::StepHistory& step,
+                                        std::uint32_t row) {
   const std::uint32_t last = step.tasks[row].last;
   if (last == store::kNone || history.attempts[last].ending != protocol::Ending::done) return std::nullopt;
   const store::AttemptRow& attempt = history.attempts[last];
@@ -104,16 +104,17 @@ Staleness::Finding Staleness::examine(const graph::TaskCatalog& catalog, TaskId 
     const Hash variables = hash_variables(catalog, task, text.then->variables);
     const Hash then = result.fingerprint.variables;
     waived = then != variables && then == with_outputs_waived(variables);
-    if (then != variables && !waived) finding.change = "a variable of its item changed";
+    if (then != variables && !waived)
+      finding.reason = {RerunCause::item_variable, "a variable of its item changed"};
   } else {
-    finding = {text.change, true};
+    finding.reason = {RerunCause::definition, text.change};
   }
 
   const protocol::StepCommand& command = catalog.workflow().step(task.step).command;
   if (command.inputs.empty() && command.outputs.empty()) return finding;
   const TaskFiles files = files_->files_of(catalog, task);
-  if (finding.change.empty() && inputs_changed(files, result.fingerprint.inputs)) {
-    finding.change = "an input changed";
+  if (!finding.reason && inputs_changed(files, result.fingerprint.inputs)) {
+    finding.reason = {RerunCause::input, "an input changed"};
   }
   for (const std::string& output : files.outputs) {
     if (!is_missing(output)) continue;
@@ -124,7 +125,7 @@ Staleness::Finding Staleness::examine(const graph::TaskCatalog& catalog, TaskId 
 }
 
 bool Staleness::inputs_changed(const TaskFiles& files, const InputFingerprint& then) const {
-  // With no print, it ran before its step declared inputs.
+  // A task with no fingerprint ran before its step declared inputs.
   if (files.inputs.empty() || !files.knows_inputs || then == InputFingerprint{}) return false;
   if (fingerprint_inputs(files.inputs, files.outputs, ReadContents::no).times == then.times) return false;
 

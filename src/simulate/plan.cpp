@@ -40,21 +40,26 @@ std::vector<std::string> problems_of(const SimResult& outcome, const graph::Task
   for (const auto& [task, reason] : outcome.refused) {
     problems.push_back(fmt::format("{}: {}", printable(catalog.name(task)), reason));
   }
-  for (const scheduler::PendingStep& holdup : outcome.left) {
-    problems.push_back(fmt::format("{}: {}", printable(catalog.step(holdup.step).name), holdup.detail));
+  for (const scheduler::PendingStep& pending : outcome.left) {
+    problems.push_back(fmt::format("{}: {}", printable(catalog.step(pending.step).name), pending.detail));
   }
   return problems;
 }
 
 }  // namespace
 
-Prediction predict(graph::TaskGraph& graph, scheduler::UsageEstimator& model, Workload& script,
-                   const Shape& shape) {
+scheduler::Scheduler scheduler_for(const Shape& shape, graph::TaskGraph graph,
+                                   scheduler::UsageEstimator estimator) {
   scheduler::SchedulerSettings settings{.scope = {.steps = shape.steps}};
   for (int node = 1; node <= shape.nodes; ++node) {
     settings.nodes.push_back(node_of(fmt::format("node{}", node), shape.node, shape.device_memory));
   }
-  Prediction prediction{.shape = shape, .outcome = run_jobs(graph, model, settings, script, shape.time)};
+  return simulated_scheduler(std::move(graph), std::move(estimator), std::move(settings));
+}
+
+Prediction predict(const Shape& shape, scheduler::Scheduler& scheduler, Workload& workload) {
+  const graph::TaskGraph& graph = scheduler.graph();
+  Prediction prediction{.shape = shape, .outcome = run_jobs(scheduler, workload, shape.time)};
   const SimResult& outcome = prediction.outcome;
   prediction.limit = bottleneck(outcome);
   prediction.reserved = fractions(outcome.reserved, shape, outcome.length);

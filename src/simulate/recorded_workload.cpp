@@ -14,7 +14,7 @@ bool was_cut_short(protocol::Ending ending) {
 }
 
 /// Values for what a step draws from the variables of items that do not exist yet.
-Variables stand_in_variables(const workflow::Workflow& workflow) {
+Variables placeholder_variables(const workflow::Workflow& workflow) {
   Variables variables;
   for (const workflow::Step& step : workflow.steps) {
     for (const auto& [key, text] : step.item_resources) {
@@ -30,8 +30,8 @@ Variables stand_in_variables(const workflow::Workflow& workflow) {
 }  // namespace
 
 RecordedWorkload::RecordedWorkload(const workflow::Workflow& workflow, const store::History& history,
-                                   const resume::PlanInput& outset, Duration assumed_time)
-    : workflow_(&workflow), history_(&history), outset_(&outset), assumed_time_(assumed_time) {
+                                   const resume::PlanInput& input, Duration assumed_time)
+    : workflow_(&workflow), history_(&history), input_(&input), assumed_time_(assumed_time) {
   for (const workflow::Step& step : workflow.steps) {
     StepState& state = steps_.emplace_back();
     state.history = history.find_step(step.name());
@@ -46,18 +46,17 @@ void RecordedWorkload::gather_successes(StepState& state, bool resumable) const 
     while (at != store::kNone && attempts[at].ending != protocol::Ending::done) at = attempts[at].previous;
     if (at == store::kNone) continue;
     const store::AttemptRow& done = attempts[at];
-    TaskProfile conduct{
-        .length = done.elapsed,
-        .peak = done.peak,
-        .busy_cpus = to_seconds(done.cpu_time) / to_seconds(std::max(done.elapsed, kOverhead)),
-        .input = done.fingerprint.inputs.size};
+    TaskProfile usage{.length = done.elapsed,
+                      .peak = done.peak,
+                      .busy_cpus = to_seconds(done.cpu_time) / to_seconds(std::max(done.elapsed, kOverhead)),
+                      .input = done.fingerprint.inputs.size};
     for (at = done.previous; resumable && at != store::kNone && was_cut_short(attempts[at].ending);
          at = attempts[at].previous) {
-      conduct.length += attempts[at].elapsed;
+      usage.length += attempts[at].elapsed;
     }
-    state.successes.push_back({conduct, row});
+    state.successes.push_back({usage, row});
   }
-  std::ranges::stable_sort(state.successes, {}, [](const Success& each) { return each.conduct.input; });
+  std::ranges::stable_sort(state.successes, {}, [](const Success& each) { return each.usage.input; });
   state.by_row.assign(state.history->tasks.size(), store::kNone);
   for (std::uint32_t place = 0; place < state.successes.size(); ++place) {
     state.by_row[state.successes[place].row] = place;
@@ -65,20 +64,22 @@ void RecordedWorkload::gather_successes(StepState& state, bool resumable) const 
 }
 
 Prediction RecordedWorkload::predict(const Shape& shape) {
-  graph::TaskGraph& graph = graph_.emplace(*outset_->graph);
-  scheduler::UsageEstimator model = outset_->estimator;
+  scheduler_.reset();
+  scheduler::Scheduler& scheduler =
+      scheduler_.emplace(scheduler_for(shape, *input_->graph, input_->estimator));
+  const graph::TaskGraph& graph = scheduler.graph();
   spent_.clear();
   guessed_sets_.clear();
   largest_ = {};
   for (StepState& state : steps_) {
-    state.figures = {};
+    state.stats = {};
     state.total_time = {};
   }
-  Prediction prediction = simulate::predict(graph, model, *this, shape);
-  // Those that never ran count too, since a larger job would run them.
+  Prediction prediction = simulate::predict(shape, scheduler, *this);
+  // Tasks that never ran count too, since a larger job would run them.
   for (std::size_t step = 0; step < steps_.size(); ++step) {
     for (TaskId task{id_at<StepId>(step), 0}; task.index < graph.catalog().size(task.step); ++task.index) {
-      if (graph.phase(task) != graph::TaskPhase::done) note_figures(task);
+      if (graph.phase(task) != graph::TaskPhase::done) add_to_stats(task);
     }
   }
   return prediction;
@@ -88,17 +89,17 @@ std::vector<StepStats> RecordedWorkload::steps() const {
   std::vector<StepStats> all;
   for (std::size_t step = 0; step < steps_.size(); ++step) {
     const StepState& state = steps_[step];
-    if (state.figures.tasks == 0) continue;
-    all.push_back(state.figures);
+    if (state.stats.tasks == 0) continue;
+    all.push_back(state.stats);
     all.back().name = workflow_->steps[step].name();
-    all.back().mean_time = state.total_time / state.figures.tasks;
+    all.back().mean_time = state.total_time / state.stats.tasks;
   }
   return all;
 }
 
 const graph::TaskCatalog& RecordedWorkload::catalog() const {
-  if (!graph_) broken("a script is asked only during a prediction");
-  return graph_->catalog();
+  if (!scheduler_) broken("a workload is asked only during a prediction");
+  return scheduler_->graph().catalog();
 }
 
 const RecordedWorkload::Success* RecordedWorkload::own_success(TaskId task) const {
@@ -110,26 +111,26 @@ const RecordedWorkload::Success* RecordedWorkload::own_success(TaskId task) cons
 
 Bytes RecordedWorkload::input(TaskId task) {
   if (workflow_->step(task.step).command.inputs.empty()) return {};
-  if (const Success* own = own_success(task)) return own->conduct.input;
+  if (const Success* own = own_success(task)) return own->usage.input;
   const auto [entry, is_new] = inputs_.try_emplace(catalog().name(task));
-  if (is_new) entry->second = outset_->measure_inputs(catalog(), task);
+  if (is_new) entry->second = input_->measure_inputs(catalog(), task);
   return entry->second;
 }
 
-TaskProfile RecordedWorkload::whole_conduct(TaskId task, const workflow::DeclaredResources& needs) {
-  if (const Success* own = own_success(task)) return own->conduct;
+TaskProfile RecordedWorkload::whole_profile(TaskId task, const workflow::DeclaredResources& declared) {
+  if (const Success* own = own_success(task)) return own->usage;
   const std::vector<Success>& known = steps_[index_of(task.step)].successes;
   const Bytes size = input(task);
   if (known.empty()) {
-    const Bytes peak = needs.memory.value_or(needs.memory_hint.value_or(Bytes{}));
-    return {.length = needs.time.value_or(assumed_time_),
-            .peak = std::min(peak, needs.max_memory.value_or(peak)),
-            .busy_cpus = static_cast<double>(needs.cpus),
+    const Bytes peak = declared.memory.value_or(declared.memory_hint.value_or(Bytes{}));
+    return {.length = declared.time.value_or(assumed_time_),
+            .peak = std::min(peak, declared.max_memory.value_or(peak)),
+            .busy_cpus = static_cast<double>(declared.cpus),
             .input = size};
   }
 
   // Inputs that do not exist yet say nothing, and among equals each stands in as often as the others.
-  const auto input_of = [](const Success& each) { return each.conduct.input; };
+  const auto input_of = [](const Success& each) { return each.usage.input; };
   auto first = known.begin();
   auto last = known.end();
   if (size > Bytes{}) {
@@ -139,58 +140,58 @@ TaskProfile RecordedWorkload::whole_conduct(TaskId task, const workflow::Declare
     first = std::ranges::lower_bound(known, input_of(*nearest), {}, input_of);
     last = std::ranges::upper_bound(known, input_of(*nearest), {}, input_of);
   }
-  TaskProfile conduct = first[task.index % (last - first)].conduct;
-  if (size == Bytes{}) return conduct;
+  TaskProfile usage = first[task.index % (last - first)].usage;
+  if (size == Bytes{}) return usage;
 
-  const scheduler::UsageEstimator& model = outset_->estimator;
-  const double here = to_seconds(model.duration(task.step, size).value_or(kOverhead) + kOverhead);
-  const double there = to_seconds(model.duration(task.step, conduct.input).value_or(kOverhead) + kOverhead);
-  conduct.length = from_seconds(to_seconds(conduct.length) * here / there);
-  conduct.peak = conduct.peak.scaled(model.budget(task.step, {}, size).memory /
-                                     model.budget(task.step, {}, conduct.input).memory);
-  conduct.input = size;
-  return conduct;
+  const scheduler::UsageEstimator& estimator = input_->estimator;
+  const double here = to_seconds(estimator.duration(task.step, size).value_or(kOverhead) + kOverhead);
+  const double there = to_seconds(estimator.duration(task.step, usage.input).value_or(kOverhead) + kOverhead);
+  usage.length = from_seconds(to_seconds(usage.length) * here / there);
+  usage.peak = usage.peak.scaled(estimator.budget(task.step, {}, size).memory /
+                                 estimator.budget(task.step, {}, usage.input).memory);
+  usage.input = size;
+  return usage;
 }
 
 TaskProfile RecordedWorkload::profile(NodeId /*node*/, const order::Start& start) {
   const TaskId task = start.attempt.task;
-  TaskProfile conduct = whole_conduct(task, catalog().declared_resources(task));
-  if (const auto spent = spent_.find(task); spent != spent_.end()) conduct.length -= spent->second;
-  conduct.length = std::max(conduct.length, Duration{}) + kOverhead;
-  if (conduct.peak > start.reservation.memory) conduct.rise = conduct.length / 2;
-  return conduct;
+  TaskProfile usage = whole_profile(task, catalog().declared_resources(task));
+  if (const auto spent = spent_.find(task); spent != spent_.end()) usage.length -= spent->second;
+  usage.length = std::max(usage.length, Duration{}) + kOverhead;
+  if (usage.peak > start.reservation.memory) usage.rise = usage.length / 2;
+  return usage;
 }
 
-void RecordedWorkload::settled(const scheduler::Attempt& attempt) {
+void RecordedWorkload::finished(const scheduler::Attempt& attempt) {
   const TaskId task = attempt.id.task;
-  if (attempt.disposition == scheduler::Disposition::done) return note_figures(task);
+  if (attempt.disposition == scheduler::Disposition::done) return add_to_stats(task);
   if (workflow_->step(task.step).command.resumable && was_cut_short(attempt.ended.ending)) {
     spent_[task] += attempt.ended.elapsed;
   }
 }
 
-void RecordedWorkload::note_figures(TaskId task) {
-  const workflow::DeclaredResources needs = catalog().declared_resources(task);
-  const TaskProfile conduct = whole_conduct(task, needs);
+void RecordedWorkload::add_to_stats(TaskId task) {
+  const workflow::DeclaredResources declared = catalog().declared_resources(task);
+  const TaskProfile usage = whole_profile(task, declared);
   StepState& state = steps_[index_of(task.step)];
-  const auto source = [&](bool declared) {
-    return !state.successes.empty() ? Source::recorded : declared ? Source::declared : Source::assumed;
+  const auto source = [&](bool is_declared) {
+    return !state.successes.empty() ? Source::recorded : is_declared ? Source::declared : Source::assumed;
   };
-  ++state.figures.tasks;
-  state.total_time += conduct.length;
-  state.figures.largest_peak = std::max(state.figures.largest_peak, conduct.peak);
-  state.figures.time_source = source(needs.time.has_value());
-  state.figures.memory_source = source(needs.memory || needs.memory_hint);
-  largest_ = {std::max(largest_.cpus, needs.cpus),
-              std::max({largest_.memory, conduct.peak, needs.memory.value_or(Bytes{})}),
-              std::max(largest_.gpus, needs.gpus)};
+  ++state.stats.tasks;
+  state.total_time += usage.length;
+  state.stats.largest_peak = std::max(state.stats.largest_peak, usage.peak);
+  state.stats.time_source = source(declared.time.has_value());
+  state.stats.memory_source = source(declared.memory || declared.memory_hint);
+  largest_ = {std::max(largest_.cpus, declared.cpus),
+              std::max({largest_.memory, usage.peak, declared.memory.value_or(Bytes{})}),
+              std::max(largest_.gpus, declared.gpus)};
 }
 
-std::vector<workflow::Item> RecordedWorkload::expand(TaskId reading) {
-  const auto set = catalog().step(reading.step).expands;
-  if (!set) broken("only a reading reads");
+std::vector<workflow::Item> RecordedWorkload::expand(TaskId expansion) {
+  const auto set = catalog().step(expansion.step).expands;
+  if (!set) broken("only an expansion expands");
   const std::string& name = workflow_->set(*set).name;
-  const std::string parent = catalog().item(reading);
+  const std::string parent = catalog().item(expansion);
   const auto& recorded = history_->items_read;
   if (const auto own = recorded.find({name, parent}); own != recorded.end()) return own->second.items;
 
@@ -204,7 +205,7 @@ std::vector<workflow::Item> RecordedWorkload::expand(TaskId reading) {
     return items;
   }
   if (std::ranges::find(guessed_sets_, name) == guessed_sets_.end()) guessed_sets_.push_back(name);
-  Variables variables = stand_in_variables(*workflow_);
+  Variables variables = placeholder_variables(*workflow_);
   std::erase_if(variables, [&](const auto& variable) { return !variable.first.starts_with(name + "_"); });
   return {{child_id("1"), variables}};
 }

@@ -16,14 +16,14 @@ constexpr Duration kConfirmation = 250ms;
 /// What packrun itself holds on the node.
 Bytes own_memory(Bytes limit) { return std::min(mib(16), protocol::memory_reserve(limit) / 2); }
 
-Bytes most_for(Bytes budget, const TaskProfile& conduct) { return std::max(budget, conduct.peak); }
+Bytes most_for(Bytes budget, const TaskProfile& usage) { return std::max(budget, usage.peak); }
 
 /// When the attempt ends of itself or by its own limits, and as what.
-std::pair<Duration, protocol::Ending> own_end(const order::Start& start, const TaskProfile& conduct) {
-  std::pair end{conduct.length, conduct.ending};
+std::pair<Duration, protocol::Ending> own_end(const order::Start& start, const TaskProfile& usage) {
+  std::pair end{usage.length, usage.ending};
   if (start.timeout && *start.timeout < end.first) end = {*start.timeout, protocol::Ending::timed_out};
-  if (start.max_memory && conduct.peak > *start.max_memory) {
-    const Duration passes = from_seconds(to_seconds(conduct.rise) * (*start.max_memory / conduct.peak));
+  if (start.max_memory && usage.peak > *start.max_memory) {
+    const Duration passes = from_seconds(to_seconds(usage.rise) * (*start.max_memory / usage.peak));
     if (passes <= end.first) end = {passes, protocol::Ending::over_max_memory};
   }
   return end;
@@ -42,9 +42,9 @@ protocol::NodeInfo node_of(std::string name, const Resources& size, Bytes device
   return info;
 }
 
-SimNode::SimNode(NodeId id, const protocol::NodeInfo& info, EventQueue& timeline, Host& host,
+SimNode::SimNode(NodeId id, const protocol::NodeInfo& info, EventQueue& events, Host& host,
                  std::optional<Duration> heartbeat)
-    : id_(id), limit_(info.memory_limit), timeline_(&timeline), host_(&host), heartbeat_(heartbeat) {}
+    : id_(id), limit_(info.memory_limit), events_(&events), host_(&host), heartbeat_(heartbeat) {}
 
 void SimNode::handle(protocol::Order&& order) {
   if (dead_) return;
@@ -61,7 +61,7 @@ void SimNode::handle(protocol::Order&& order) {
                    host_->report(id_, report::Retired{retire.slot});
                  },
                  [&](order::Renew& renewal) {
-                   if (!lapsed_ || renewal.is_fresh(timeline_->now(), lease_)) renew();
+                   if (!lapsed_ || renewal.is_fresh(events_->now(), lease_)) renew();
                  },
                  [&](order::Finish&) {
                    crash();
@@ -75,7 +75,7 @@ void SimNode::signal_tasks() {
   for (const SlotId id : busy_slots()) {
     Slot& slot = slots_.at(id);
     if (slot.ending != protocol::Ending::interrupted)
-      end_at(id, slot, timeline_->now(), protocol::Ending::done);
+      end_at(id, slot, events_->now(), protocol::Ending::done);
   }
 }
 
@@ -97,7 +97,7 @@ void SimNode::on_prepare(const order::Prepare& prepare) {
   lease_ = prepare.lease;
   renew();
   host_->report(id_, report::Ready{});
-  if (heartbeat_) beat();
+  if (heartbeat_) send_heartbeat();
 }
 
 void SimNode::on_start(order::Start&& start) {
@@ -112,25 +112,25 @@ void SimNode::on_stop(const order::Stop& stop) {
   if (found == slots_.end() || found->second.queue.empty()) return;
   Slot& slot = found->second;
   return_queued(slot, 1);
-  const Instant exits = timeline_->now() + std::min(stop.grace, slot.conduct.stop_delay);
+  const Instant exits = events_->now() + std::min(stop.grace, slot.usage.stop_delay);
   end_at(stop.slot, slot, std::min(slot.ends, exits), protocol::Ending::interrupted);
 }
 
 void SimNode::renew() {
   if (lease_ == Duration{}) return;
-  renewed_ = timeline_->now();
+  renewed_ = events_->now();
   lapsed_ = false;
-  timeline_->after(lease_, [this] {
-    if (timeline_->now() < renewed_ + lease_) return;
+  events_->after(lease_, [this] {
+    if (events_->now() < renewed_ + lease_) return;
     lapsed_ = true;
     for (const SlotId id : busy_slots()) end_running(id, protocol::Ending::lost);
   });
 }
 
-void SimNode::beat() {
+void SimNode::send_heartbeat() {
   if (dead_ || !heartbeat_) return;
   send_usage();
-  timeline_->after(*heartbeat_, [this] { beat(); });
+  events_->after(*heartbeat_, [this] { send_heartbeat(); });
 }
 
 void SimNode::begin_next(SlotId id) {
@@ -147,45 +147,44 @@ void SimNode::begin_next(SlotId id) {
 
   const order::Start& start = slot.queue.front();
   release(slot);
-  slot.conduct = host_->begin(id_, start);
+  slot.usage = host_->begin(id_, start);
   slot.budget = start.reservation.memory;
-  slot.began = timeline_->now();
-  most_ += most_for(slot.budget, slot.conduct);
-  const auto [length, ending] = own_end(start, slot.conduct);
+  slot.began = events_->now();
+  most_ += most_for(slot.budget, slot.usage);
+  const auto [length, ending] = own_end(start, slot.usage);
   end_at(id, slot, slot.began + length, ending);
   host_->report(id_, report::Began{id, start.attempt, WallTime{slot.began.time_since_epoch()}});
-  if (slot.conduct.rise > Duration{} || slot.conduct.peak > slot.budget) look_in({});
+  if (slot.usage.rise > Duration{} || slot.usage.peak > slot.budget) sample_in({});
 }
 
 void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending ending) {
   slot.ends = when;
   slot.ending = ending;
-  timeline_->after(when - timeline_->now(), [this, id] {
+  events_->after(when - events_->now(), [this, id] {
     const auto found = slots_.find(id);
     if (found == slots_.end() || found->second.queue.empty()) return;
-    if (found->second.ends == timeline_->now()) end_running(id, found->second.ending);
+    if (found->second.ends == events_->now()) end_running(id, found->second.ending);
   });
 }
 
 void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
   Slot& slot = slots_.at(id);
   const order::Start& start = slot.queue.front();
-  const Duration elapsed = timeline_->now() - slot.began;
+  const Duration elapsed = events_->now() - slot.began;
   const bool done = ending == protocol::Ending::done;
-  host_->end(id_, start,
-             done && slot.conduct.ending == protocol::Ending::done && elapsed >= slot.conduct.length);
+  host_->end(id_, start, done && slot.usage.ending == protocol::Ending::done && elapsed >= slot.usage.length);
   host_->report(id_, report::Ended{.slot = id,
                                    .attempt = start.attempt,
                                    .ending = ending,
                                    .exit_code = done ? 0 : 1,
                                    .reason = done ? "" : "as simulated",
                                    .elapsed = elapsed,
-                                   .cpu_time = from_seconds(to_seconds(elapsed) * slot.conduct.busy_cpus),
+                                   .cpu_time = from_seconds(to_seconds(elapsed) * slot.usage.busy_cpus),
                                    .peak = used_by(slot),
                                    .alone = alone,
-                                   .inputs = {.size = slot.conduct.input}});
-  unconfirmed_.push_back(timeline_->now());
-  if (unconfirmed_.size() == 1) timeline_->after(kConfirmation, [this] { confirm(); });
+                                   .inputs = {.size = slot.usage.input}});
+  unconfirmed_.push_back(events_->now());
+  if (unconfirmed_.size() == 1) events_->after(kConfirmation, [this] { confirm(); });
 
   const bool process_stays =
       persistent_[index_of(start.attempt.task.step)] && (done || ending == protocol::Ending::failed);
@@ -202,10 +201,10 @@ void SimNode::return_queued(Slot& slot, std::size_t kept) {
 }
 
 void SimNode::release(Slot& slot) {
-  most_ -= most_for(slot.budget, slot.conduct);
+  most_ -= most_for(slot.budget, slot.usage);
   slot.budget = {};
-  slot.conduct = {};
-  if (excess_told_ > Bytes{}) look_in({});
+  slot.usage = {};
+  if (reported_excess_ > Bytes{}) sample_in({});
 }
 
 std::vector<SlotId> SimNode::busy_slots() const {
@@ -218,27 +217,27 @@ std::vector<SlotId> SimNode::busy_slots() const {
 
 void SimNode::confirm() {
   if (dead_ || signalled_) return;
-  const Instant now = timeline_->now();
+  const Instant now = events_->now();
   for (; !unconfirmed_.empty() && unconfirmed_.front() + kConfirmation <= now; unconfirmed_.pop_front()) {
     ++confirmed_;
   }
   host_->report(id_, report::Confirmed{confirmed_});
-  if (!unconfirmed_.empty()) timeline_->after(kConfirmation, [this] { confirm(); });
+  if (!unconfirmed_.empty()) events_->after(kConfirmation, [this] { confirm(); });
 }
 
 Bytes SimNode::used_by(const Slot& slot) const {
-  const Duration age = timeline_->now() - slot.began;
-  if (slot.queue.empty() || age >= slot.conduct.rise) return slot.conduct.peak;
-  return slot.conduct.peak.scaled(to_seconds(age) / to_seconds(slot.conduct.rise));
+  const Duration age = events_->now() - slot.began;
+  if (slot.queue.empty() || age >= slot.usage.rise) return slot.usage.peak;
+  return slot.usage.peak.scaled(to_seconds(age) / to_seconds(slot.usage.rise));
 }
 
-node::guard::MemorySnapshot SimNode::picture() const {
+node::guard::MemorySnapshot SimNode::snapshot() const {
   node::guard::MemorySnapshot node{.limit = limit_, .unowned = own_memory(limit_)};
   node.slots.reserve(slots_.size());
   for (const auto& [id, slot] : slots_) {
     if (slot.budget == Bytes{}) continue;
     const int cpus = slot.queue.empty() ? 0 : slot.queue.front().reservation.cpus;
-    node.slots.push_back({id, slot.budget, used_by(slot), (timeline_->now() - slot.began) * cpus});
+    node.slots.push_back({id, slot.budget, used_by(slot), (events_->now() - slot.began) * cpus});
   }
   return node;
 }
@@ -246,36 +245,36 @@ node::guard::MemorySnapshot SimNode::picture() const {
 bool SimNode::has_room(SlotId id, Bytes budget) const {
   // Most starts are settled by the first test, which does not visit the slots.
   return most_ + budget <= limit_ - protocol::memory_reserve(limit_) ||
-         node::guard::has_room(picture(), id, budget);
+         node::guard::has_room(snapshot(), id, budget);
 }
 
 void SimNode::send_usage() {
-  const node::guard::MemorySnapshot node = picture();
+  const node::guard::MemorySnapshot node = snapshot();
   report::Usage usage{.used = node::guard::used(node), .excess = node::guard::excess(node)};
   for (const auto& [id, slot] : slots_) {
     if (slot.queue.empty() || slot.budget == Bytes{}) continue;
-    usage.busy_cpus += slot.conduct.busy_cpus;
+    usage.busy_cpus += slot.usage.busy_cpus;
     usage.slots.push_back({id, used_by(slot)});
   }
-  usage.clock = timeline_->now().time_since_epoch();
-  excess_told_ = usage.excess;
+  usage.clock = events_->now().time_since_epoch();
+  reported_excess_ = usage.excess;
   host_->report(id_, std::move(usage));
 }
 
-void SimNode::look_in(Duration delay) {
-  const Instant when = timeline_->now() + delay;
-  if (next_look_ && *next_look_ <= when) return;
-  next_look_ = when;
-  timeline_->after(delay, [this] {
-    if (next_look_ == timeline_->now() && !dead_) look();
+void SimNode::sample_in(Duration delay) {
+  const Instant when = events_->now() + delay;
+  if (next_sample_ && *next_sample_ <= when) return;
+  next_sample_ = when;
+  events_->after(delay, [this] {
+    if (next_sample_ == events_->now() && !dead_) sample();
   });
 }
 
-void SimNode::look() {
-  next_look_.reset();
+void SimNode::sample() {
+  next_sample_.reset();
   const bool could_pass = most_ + own_memory(limit_) > node::guard::kill_threshold(limit_);
   if (could_pass) {
-    for (const node::guard::Victim& victim : node::guard::choose_victims(picture())) {
+    for (const node::guard::Victim& victim : node::guard::choose_victims(snapshot())) {
       if (!slots_.at(victim.slot).queue.empty()) {
         end_running(victim.slot, victim.ending, victim.alone);
       } else {
@@ -288,19 +287,19 @@ void SimNode::look() {
   double growth = 0;  // Bytes a second.
   Duration wait = Duration::max();
   for (const auto& [id, slot] : slots_) {
-    const Duration rise = slot.conduct.rise;
-    if (slot.queue.empty() || timeline_->now() >= slot.began + rise) continue;
-    growth += static_cast<double>(slot.conduct.peak.count()) / to_seconds(rise);
+    const Duration rise = slot.usage.rise;
+    if (slot.queue.empty() || events_->now() >= slot.began + rise) continue;
+    growth += static_cast<double>(slot.usage.peak.count()) / to_seconds(rise);
     wait = std::min(wait, std::max(rise / 16, std::min<Duration>(rise, 1s)));
   }
   if (growth == 0) return;
   if (could_pass) {
-    // Growth only slows until the next start, so the level is not reached before this.
+    // Growth only slows until the next start, so the kill threshold is not reached before this.
     const auto headroom =
-        static_cast<double>((node::guard::kill_threshold(limit_) - node::guard::used(picture())).count());
+        static_cast<double>((node::guard::kill_threshold(limit_) - node::guard::used(snapshot())).count());
     wait = from_seconds(std::clamp(headroom / growth, 0.0, to_seconds(wait))) + 1ms;
   }
-  look_in(wait);
+  sample_in(wait);
 }
 
 }  // namespace packrun::simulate

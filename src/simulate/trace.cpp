@@ -57,9 +57,9 @@ TraceRow row_of(const Layout& layout, const std::vector<std::string_view>& field
   return {text(0), size(1), size(2), size(3), from_seconds(number(4, 1e8))};
 }
 
-class TraceScript final : public Workload {
+class TraceWorkload final : public Workload {
  public:
-  TraceScript(const std::vector<TraceRow>& rows, Bytes node_memory, Budgets budgets) {
+  TraceWorkload(const std::vector<TraceRow>& rows, Bytes node_memory, Budgets budgets) {
     StringPool steps;
     for (const TraceRow& row : rows) {
       const auto [step, is_new] = steps.add(row.step);
@@ -122,11 +122,12 @@ std::vector<TraceRow> read_trace(const std::string& file) {
 }
 
 Prediction replay(const std::vector<TraceRow>& rows, const Shape& shape, Budgets budgets) {
-  TraceScript script(rows, node_of({}, shape.node).memory, budgets);
-  graph::TaskGraph graph(script.workflow());
+  TraceWorkload workload(rows, node_of({}, shape.node).memory, budgets);
+  graph::TaskGraph graph(workload.workflow());
   graph.introduce_all();
-  scheduler::UsageEstimator model(script.workflow().steps.size());
-  return predict(graph, model, script, shape);
+  scheduler::Scheduler scheduler =
+      scheduler_for(shape, std::move(graph), scheduler::UsageEstimator(workload.workflow().steps.size()));
+  return predict(shape, scheduler, workload);
 }
 
 }  // namespace packrun::simulate

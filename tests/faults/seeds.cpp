@@ -11,10 +11,10 @@ void check_seed(std::uint64_t seed, Coverage& coverage) {
 }
 
 /// Whether some seed shows that promise to be broken.
-bool is_caught(Sabotage sabotage, Promise promise) {
+bool is_caught(PlantedFault planted_fault, Promise promise) {
   Coverage coverage;
   for (std::uint64_t seed = 1; seed <= 2000; ++seed) {
-    const auto violation = run_seed(seed, coverage, sabotage);
+    const auto violation = run_seed(seed, coverage, planted_fault);
     if (violation && violation->promise == promise) return true;
   }
   return false;
@@ -73,7 +73,7 @@ TEST_CASE("a seed tells the same story every time") {
   const auto story = [] {
     std::string text;
     Coverage coverage;
-    run_seed(7, coverage, Sabotage::none, [&](std::string_view line) { text += line; });
+    run_seed(7, coverage, PlantedFault::none, [&](std::string_view line) { text += line; });
     return text;
   };
   const std::string first = story();
@@ -82,15 +82,15 @@ TEST_CASE("a seed tells the same story every time") {
 }
 
 TEST_CASE("the fault simulator catches each planted fault", "[bulk]") {
-  CHECK(is_caught(Sabotage::sync_does_nothing, Promise::done_stays_done));
-  CHECK(is_caught(Sabotage::sync_takes_ages, Promise::saved_soon));
-  CHECK(is_caught(Sabotage::link_never_refuses, Promise::once_at_a_time));
-  CHECK(is_caught(Sabotage::node_ignores_lease, Promise::once_at_a_time));
-  CHECK(is_caught(Sabotage::node_hides_signals, Promise::done_means_done));
-  CHECK(is_caught(Sabotage::node_hides_endings, Promise::ends));
-  CHECK(is_caught(Sabotage::node_overstates_itself, Promise::nodes));
-  CHECK(is_caught(Sabotage::workflow_lacks_order, Promise::order));
-  CHECK(is_caught(Sabotage::workflow_overstates_limit, Promise::counters));
+  CHECK(is_caught(PlantedFault::sync_does_nothing, Promise::done_stays_done));
+  CHECK(is_caught(PlantedFault::sync_takes_ages, Promise::saved_soon));
+  CHECK(is_caught(PlantedFault::link_never_refuses, Promise::once_at_a_time));
+  CHECK(is_caught(PlantedFault::node_ignores_lease, Promise::once_at_a_time));
+  CHECK(is_caught(PlantedFault::node_hides_signals, Promise::done_means_done));
+  CHECK(is_caught(PlantedFault::node_hides_endings, Promise::ends));
+  CHECK(is_caught(PlantedFault::node_overstates_itself, Promise::nodes));
+  CHECK(is_caught(PlantedFault::workflow_lacks_order, Promise::order));
+  CHECK(is_caught(PlantedFault::workflow_overstates_limit, Promise::counters));
 }
 
 }  // namespace

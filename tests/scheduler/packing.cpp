@@ -1,11 +1,10 @@
-// The scheduler over whole runs, on stand-in nodes.
+// The scheduler over whole runs, on simulated nodes.
 #include <algorithm>
 #include <chrono>
 #include <functional>
 
 #include "packrun/simulate/job.h"
-#include "support/catch.h"
-#include "support/workflow_text.h"
+#include "scheduler/components_fixture.h"
 
 namespace packrun::scheduler {
 namespace {
@@ -14,19 +13,16 @@ using namespace std::chrono_literals;
 using simulate::TaskProfile;
 
 /// Runs a workflow, and keeps its attempts.
-class Rehearsal final : simulate::Workload {
+class SimulatedRun final : simulate::Workload {
  public:
   using Behaviour = std::function<TaskProfile(const std::string& step, std::uint32_t index, NodeId node)>;
 
-  Rehearsal(const std::string& text, const std::vector<Resources>& nodes, Behaviour behaviour,
-            std::optional<Duration> limit = std::nullopt)
+  SimulatedRun(const std::string& text, const std::vector<Resources>& nodes, Behaviour behaviour,
+               std::optional<Duration> limit = std::nullopt)
       : workflow_(workflow_from(text)), behaviour_(std::move(behaviour)) {
-    graph::TaskGraph graph(workflow_);
-    graph.introduce_all();
-    UsageEstimator model(workflow_.steps.size());
-    SchedulerSettings settings;
-    for (const Resources& size : nodes) settings.nodes.push_back(simulate::node_of("node", size));
-    outcome = simulate::run_jobs(graph, model, settings, *this, limit);
+    Scheduler scheduler(ComponentsFixture::introduced(workflow_), UsageEstimator(workflow_.steps.size()),
+                        ComponentsFixture::settings_for(nodes));
+    outcome = simulate::run_jobs(scheduler, *this, limit);
   }
 
   /// In the order in which they began.
@@ -49,7 +45,7 @@ class Rehearsal final : simulate::Workload {
   Bytes input(TaskId task) override {
     return behaviour_(workflow_.step(task.step).name(), task.index, {}).input;
   }
-  void settled(const Attempt& attempt) override {
+  void finished(const Attempt& attempt) override {
     by_step_[workflow_.step(attempt.id.task.step).name()].push_back(attempt);
   }
 
@@ -58,15 +54,13 @@ class Rehearsal final : simulate::Workload {
   std::map<std::string, std::vector<Attempt>> by_step_;
 };
 
-std::string range_of(int count) { return "[items.i]\nrange = '1-" + std::to_string(count) + "'\n"; }
-
 /// About ten seconds, so that no two end together.
 TaskProfile uneven(const std::string& /*step*/, std::uint32_t index, NodeId /*node*/) {
   return {.length = 8s + 4ms * (index * 379 % 1000)};
 }
 
 TEST_CASE("small tasks fill the memory that large ones leave") {
-  const Rehearsal run(
+  const SimulatedRun run(
       range_of(100) + "[steps.small]\neach = 'i'\nmemory = '2G'\n[steps.large]\neach = 'i'\nmemory = '13G'",
       {{8, gib(16)}, {8, gib(16)}}, uneven);
   CHECK(run.outcome.done == 200);
@@ -77,7 +71,7 @@ TEST_CASE("a task that needs a whole node is not starved by a stream of small on
   const std::string needs = GENERATE("cpus = 8", "memory = '15G'", "cpus = 8\ngpus = 1");
   CAPTURE(needs);
   // The small ones head a longer chain, which would otherwise put all of them first.
-  const Rehearsal run(
+  const SimulatedRun run(
       range_of(1000) + "[steps.gate]\ntime = '2h'\n[steps.large]\nafter = 'gate'\ntime = '10s'\n" + needs +
           "\n[steps.small]\neach = 'i'\nmemory = '1G'\n[steps.last]\nafter = 'small'\ntime = '1h'",
       {{8, gib(16), 1}}, uneven);
@@ -86,7 +80,7 @@ TEST_CASE("a task that needs a whole node is not starved by a stream of small on
 }
 
 TEST_CASE("room that is held for a large task is lent to tasks that will be gone in time") {
-  const Rehearsal run(
+  const SimulatedRun run(
       range_of(300) +
           "[steps.long]\ntime = '1000s'\n[steps.gate]\ntime = '2000s'\n"
           "[steps.large]\nafter = 'gate'\ncpus = 4\ntime = '500s'\n[steps.small]\neach = 'i'\ntime = '10s'",
@@ -98,10 +92,10 @@ TEST_CASE("room that is held for a large task is lent to tasks that will be gone
 }
 
 TEST_CASE("large inputs start first") {
-  const Rehearsal run(range_of(6) + "[steps.a]\neach = 'i'\ninputs = '$i'", {{1, gib(16)}},
-                      [](const std::string&, std::uint32_t index, NodeId) {
-                        return TaskProfile{.length = 1s * (1 << index), .input = mib(1 << index)};
-                      });
+  const SimulatedRun run(range_of(6) + "[steps.a]\neach = 'i'\ninputs = '$i'", {{1, gib(16)}},
+                         [](const std::string&, std::uint32_t index, NodeId) {
+                           return TaskProfile{.length = 1s * (1 << index), .input = mib(1 << index)};
+                         });
   const std::vector<Attempt> attempts = run.attempts("a");
   CHECK(std::ranges::is_sorted(attempts, std::greater{},
                                [](const Attempt& each) { return each.id.task.index; }));
@@ -112,8 +106,8 @@ TEST_CASE("a hint of a whole node is tested by the smallest task, and costs litt
     return TaskProfile{.length = 10s * (index + 1), .peak = gib(1), .rise = 5s, .input = gib(index + 1)};
   };
   const std::string text = range_of(200) + "[steps.a]\neach = 'i'\ninputs = '$i'\n";
-  const Rehearsal hinted(text + "memory_hint = '16G'", {{32, gib(16)}}, behaviour);
-  const Rehearsal told(text + "memory = '1G'", {{32, gib(16)}}, behaviour);
+  const SimulatedRun hinted(text + "memory_hint = '16G'", {{32, gib(16)}}, behaviour);
+  const SimulatedRun told(text + "memory = '1G'", {{32, gib(16)}}, behaviour);
   CHECK(hinted.attempts("a").at(0).id.task.index == 0);
   CHECK(hinted.seconds() < told.seconds() * 1.3);
 }
@@ -126,8 +120,8 @@ TEST_CASE(
   };
   const std::string text = range_of(21) + "[items.j]\nrange = '1-3'\n[steps.burst]\neach = 'j'\nmemory = ";
   const std::string rest = "\n[steps.calm]\neach = 'i'\nmemory = '300M'";
-  const Rehearsal guessed(text + "'300M'" + rest, {{8, gib(2)}}, behaviour);
-  const Rehearsal told(text + "'890M'" + rest, {{8, gib(2)}}, behaviour);
+  const SimulatedRun guessed(text + "'300M'" + rest, {{8, gib(2)}}, behaviour);
+  const SimulatedRun told(text + "'890M'" + rest, {{8, gib(2)}}, behaviour);
   CHECK(guessed.outcome.done == 24);
   CHECK(guessed.outcome.memory_stops > 0);
   CHECK(told.outcome.memory_stops == 0);
@@ -135,21 +129,22 @@ TEST_CASE(
 }
 
 TEST_CASE("a task that outgrows every node fails, and the others finish") {
-  const Rehearsal run(range_of(20) + "[steps.a]\neach = 'i'", {{4, gib(4)}, {4, gib(8)}},
-                      [](const std::string&, std::uint32_t index, NodeId) {
-                        return TaskProfile{.length = 10s, .peak = index == 5 ? gib(9) : mib(300), .rise = 5s};
-                      });
+  const SimulatedRun run(range_of(20) + "[steps.a]\neach = 'i'", {{4, gib(4)}, {4, gib(8)}},
+                         [](const std::string&, std::uint32_t index, NodeId) {
+                           return TaskProfile{
+                               .length = 10s, .peak = index == 5 ? gib(9) : mib(300), .rise = 5s};
+                         });
   CHECK(run.outcome.done == 19);
   CHECK(contains(run.outcome.refused.at(0).reason, "needs more than the largest node has"));
 }
 
-TEST_CASE("a node that fails every task is set aside, and those tasks succeed elsewhere") {
-  const Rehearsal run(range_of(200) + "[steps.a]\neach = 'i'", {{2, gib(4)}, {2, gib(4)}},
-                      [](const std::string&, std::uint32_t, NodeId node) {
-                        return node == NodeId{1}
-                                   ? TaskProfile{.length = 10ms, .ending = protocol::Ending::failed}
-                                   : TaskProfile{.length = 10s};
-                      });
+TEST_CASE("a node that fails every task is drained, and those tasks succeed elsewhere") {
+  const SimulatedRun run(range_of(200) + "[steps.a]\neach = 'i'", {{2, gib(4)}, {2, gib(4)}},
+                         [](const std::string&, std::uint32_t, NodeId node) {
+                           return node == NodeId{1}
+                                      ? TaskProfile{.length = 10ms, .ending = protocol::Ending::failed}
+                                      : TaskProfile{.length = 10s};
+                         });
   CHECK(run.outcome.done == 200);
   const std::vector<Attempt> attempts = run.attempts("a");
   const auto last_there = std::ranges::find(attempts.rbegin(), attempts.rend(), NodeId{1}, &Attempt::node);
@@ -158,21 +153,21 @@ TEST_CASE("a node that fails every task is set aside, and those tasks succeed el
 }
 
 TEST_CASE("tasks that fail everywhere condemn no node") {
-  const Rehearsal run(range_of(200) + "[steps.a]\neach = 'i'", {{2, gib(4)}, {2, gib(4)}},
-                      [](const std::string&, std::uint32_t index, NodeId) {
-                        return TaskProfile{
-                            .length = 10s,
-                            .ending = index / 20 == 2 ? protocol::Ending::failed : protocol::Ending::done};
-                      });
+  const SimulatedRun run(range_of(200) + "[steps.a]\neach = 'i'", {{2, gib(4)}, {2, gib(4)}},
+                         [](const std::string&, std::uint32_t index, NodeId) {
+                           return TaskProfile{
+                               .length = 10s,
+                               .ending = index / 20 == 2 ? protocol::Ending::failed : protocol::Ending::done};
+                         });
   CHECK(run.outcome.done == 180);
   CHECK(run.seconds() < 200 * 10 / 4.0 * 1.1);
 }
 
 TEST_CASE("tasks of a millisecond queue in their slots, and none waits behind a slow one") {
-  const Rehearsal run(range_of(2000) + "[steps.a]\neach = 'i'\nmemory = '100M'", {{2, gib(4)}},
-                      [](const std::string&, std::uint32_t index, NodeId) {
-                        return TaskProfile{.length = index == 1000 ? Duration{60s} : 1ms};
-                      });
+  const SimulatedRun run(range_of(2000) + "[steps.a]\neach = 'i'\nmemory = '100M'", {{2, gib(4)}},
+                         [](const std::string&, std::uint32_t index, NodeId) {
+                           return TaskProfile{.length = index == 1000 ? Duration{60s} : 1ms};
+                         });
   const std::vector<Attempt> attempts = run.attempts("a");
   CHECK(attempts.size() == 2000);
   CHECK(attempts.front().ended.slot != attempts[1].ended.slot);
@@ -182,7 +177,7 @@ TEST_CASE("tasks of a millisecond queue in their slots, and none waits behind a 
 }
 
 TEST_CASE("learned durations keep tasks from being cut off at the end of each job") {
-  const Rehearsal run(
+  const SimulatedRun run(
       range_of(100) + "[steps.a]\neach = 'i'", {{4, gib(4)}},
       [](const std::string&, std::uint32_t, NodeId) { return TaskProfile{.length = 11min}; }, 1h);
   CHECK(run.outcome.done == 100);

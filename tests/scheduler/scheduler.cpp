@@ -13,10 +13,8 @@ constexpr NodeId kFirst{0};
 constexpr NodeId kSecond{1};
 constexpr const char* kChain = "[steps.a]\n[steps.b]\nafter = 'a'\n";
 
-std::string items(int count) { return "[items.i]\nrange = '1-" + std::to_string(count) + "'\n"; }
-
 TEST_CASE("tasks start as far as memory allows, and the next takes the room that one leaves") {
-  SchedulerFixture run(items(3) + "[steps.a]\neach = 'i'\nmemory = '3G'", {{8, gib(8)}});
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'\nmemory = '3G'", {{8, gib(8)}});
   CHECK(run.wait() == "start a/1, start a/2");
   CHECK(run.scheduler().pending_steps(run.now()).at(0).reason == graph::PendingReason::memory);
   CHECK(run.end("a/2") == "done a/2, start a/3");
@@ -27,7 +25,7 @@ TEST_CASE("tasks start as far as memory allows, and the next takes the room that
 }
 
 TEST_CASE("memory that is in use beyond the budgets keeps new tasks out until it is given back") {
-  SchedulerFixture run(items(3) + "[steps.a]\neach = 'i'\nmemory = '3G'", {{8, gib(8)}});
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'\nmemory = '3G'", {{8, gib(8)}});
   run.wait();
   CHECK(run.hear(kFirst, report::Usage{.excess = gib(3)}).empty());
   CHECK(run.end("a/2") == "done a/2");
@@ -35,7 +33,7 @@ TEST_CASE("memory that is in use beyond the budgets keeps new tasks out until it
 }
 
 TEST_CASE("an ending that is heard twice frees its room once") {
-  SchedulerFixture run(items(3) + "[steps.a]\neach = 'i'", {{1, gib(8)}});
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'", {{1, gib(8)}});
   run.wait();
   CHECK(run.exit("a/1") == "start a/2");
   CHECK(run.exit("a/1").empty());
@@ -50,7 +48,7 @@ TEST_CASE("the head of a long chain starts before a short task that came first")
 }
 
 TEST_CASE("no GPU is given twice, and tasks without one get none") {
-  SchedulerFixture run(items(3) + "[steps.gpu]\neach = 'i'\ngpus = 1\n[steps.cpu]", {{8, gib(64), 2}});
+  SchedulerFixture run(range_of(3) + "[steps.gpu]\neach = 'i'\ngpus = 1\n[steps.cpu]", {{8, gib(64), 2}});
   CHECK(run.wait() == "start gpu/1, start gpu/2, start cpu");
   CHECK(run.start_of("gpu/1").reservation.devices != run.start_of("gpu/2").reservation.devices);
   CHECK(run.start_of("cpu").reservation.devices.empty());
@@ -59,7 +57,7 @@ TEST_CASE("no GPU is given twice, and tasks without one get none") {
 }
 
 TEST_CASE("tasks share a device by their gpu_memory, and one that runs out gets more of it") {
-  SchedulerFixture run(items(3) + "[steps.a]\neach = 'i'\ngpu_memory = '6G'", {{8, gib(64), 1}});
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'\ngpu_memory = '6G'", {{8, gib(64), 1}});
   CHECK(run.wait() == "start a/1, start a/2");
   CHECK(run.exit("a/1", {.ending = protocol::Ending::gpu_memory_failed}) == "start a/3");
   CHECK(run.confirm(kFirst) == "again a/1");
@@ -70,7 +68,7 @@ TEST_CASE("tasks share a device by their gpu_memory, and one that runs out gets 
 
 TEST_CASE("CPU tasks leave a GPU node the cores that its waiting GPU task needs") {
   SchedulerFixture run(
-      items(8) + "[steps.a]\n[steps.gpu]\nafter = 'a'\ngpus = 1\ncpus = 3\n[steps.cpu]\neach = 'i'",
+      range_of(8) + "[steps.a]\n[steps.gpu]\nafter = 'a'\ngpus = 1\ncpus = 3\n[steps.cpu]\neach = 'i'",
       {{4, gib(64), 1}});
   CHECK(run.wait() == "start a, start cpu/1, start cpu/2, start cpu/3");
   CHECK(run.end("a") == "done a");
@@ -81,7 +79,7 @@ TEST_CASE("CPU tasks leave a GPU node the cores that its waiting GPU task needs"
 
 TEST_CASE("a counter holds across nodes and steps") {
   SchedulerFixture run(
-      "[limits]\nmatlab = 3\n" + items(2) +
+      "[limits]\nmatlab = 3\n" + range_of(2) +
           "[steps.a]\neach = 'i'\nuses = { matlab = 2 }\n[steps.b]\neach = 'i'\nuses = { matlab = 1 }",
       {{8, gib(8)}, {8, gib(8)}});
   CHECK(run.wait() == "start a/1, start b/1");
@@ -90,7 +88,7 @@ TEST_CASE("a counter holds across nodes and steps") {
 }
 
 TEST_CASE("staggered tasks start apart, however much room there is") {
-  SchedulerFixture run(items(3) + "[steps.a]\neach = 'i'\nstagger = '10s'", {{8, gib(8)}});
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'\nstagger = '10s'", {{8, gib(8)}});
   CHECK(run.wait() == "start a/1");
   CHECK(run.wait(9s).empty());
   CHECK(run.wait(1s) == "start a/2");
@@ -138,9 +136,9 @@ TEST_CASE("with 30 s left a 60 s task waits and a 5 s task starts") {
   CHECK(run.wait() == "start short");
   CHECK(run.end("short") == "done short");
   CHECK(run.scheduler().idle());
-  const PendingStep holdup = run.scheduler().pending_steps(run.now()).at(0);
-  CHECK(holdup.reason == graph::PendingReason::time);
-  CHECK_FALSE(holdup.limit_needed);
+  const PendingStep pending = run.scheduler().pending_steps(run.now()).at(0);
+  CHECK(pending.reason == graph::PendingReason::time);
+  CHECK_FALSE(pending.limit_needed);
 
   run.scheduler().set_time_left(run.now(), 10min, 12min);
   CHECK(run.wait() == "start long");
@@ -198,7 +196,7 @@ TEST_CASE("a lost node's task moves on and uses no retry, and the node's late wo
 }
 
 TEST_CASE("max_failures counts a failure before it is confirmed") {
-  SchedulerFixture run("max_failures = 1\n" + items(3) + "[steps.a]\neach = 'i'", {{1, gib(8)}});
+  SchedulerFixture run("max_failures = 1\n" + range_of(3) + "[steps.a]\neach = 'i'", {{1, gib(8)}});
   run.wait();
   CHECK(run.exit("a/1", {.ending = protocol::Ending::failed}).empty());
   CHECK(run.confirm(kFirst) == "failed a/1");
@@ -206,7 +204,7 @@ TEST_CASE("max_failures counts a failure before it is confirmed") {
 }
 
 TEST_CASE("a persistent slot serves task after task, and is retired when its step is over") {
-  SchedulerFixture run(items(2) + "[steps.a]\neach = 'i'\npersistent = true\n[steps.b]\nafter = 'a'",
+  SchedulerFixture run(range_of(2) + "[steps.a]\neach = 'i'\npersistent = true\n[steps.b]\nafter = 'a'",
                        {{1, gib(8)}});
   run.wait();
   CHECK(run.end("a/1") == "done a/1, start a/2");
@@ -218,7 +216,7 @@ TEST_CASE("a persistent slot serves task after task, and is retired when its ste
 
 TEST_CASE("an idle persistent slot gives way to the task that its own step waits for") {
   SchedulerFixture run(
-      items(2) + "[steps.a]\neach = 'i'\n[steps.b]\neach = 'i'\nafter = 'a'\npersistent = true\n",
+      range_of(2) + "[steps.a]\neach = 'i'\n[steps.b]\neach = 'i'\nafter = 'a'\npersistent = true\n",
       {{2, gib(8)}});
   CHECK(run.wait() == "start a/1, start a/2");
   CHECK(run.end("a/1") == "done a/1, start b/1");

@@ -5,9 +5,7 @@
 #include <vector>
 
 #include "packrun/base/text.h"
-#include "packrun/scheduler/scheduler.h"
-#include "packrun/simulate/sim_node.h"
-#include "support/workflow_text.h"
+#include "scheduler/components_fixture.h"
 
 namespace packrun::scheduler {
 
@@ -17,9 +15,8 @@ class SchedulerFixture {
  public:
   SchedulerFixture(const std::string& text, const std::vector<Resources>& nodes)
       : workflow_(workflow_from(text)),
-        graph_(introduced(workflow_)),
-        model_(workflow_.steps.size()),
-        scheduler_(graph_, model_, settings_for(nodes)),
+        scheduler_(ComponentsFixture::introduced(workflow_), UsageEstimator(workflow_.steps.size()),
+                   ComponentsFixture::settings_for(nodes)),
         ended_(nodes.size()) {
     for (std::size_t node = 0; node < nodes.size(); ++node) tell(id_at<NodeId>(node), report::Ready{});
   }
@@ -34,24 +31,8 @@ class SchedulerFixture {
 
   std::string wait(Duration time = {}) {
     now_ += time;
-    scheduler_.advance(now_);
-    for (const TaskId task : std::exchange(scheduler_.actions().to_prepare, {})) {
-      scheduler_.prepared(task, graph_.parents_stamp(task), {});
-    }
-    scheduler_.advance(now_);
-    Actions actions = std::exchange(scheduler_.actions(), {});
     std::vector<std::string> deeds;
-    for (const Attempt& attempt : actions.settled) {
-      const char* fate = attempt.disposition == Disposition::done      ? "done "
-                         : attempt.disposition == Disposition::requeue ? "again "
-                                                                       : "failed ";
-      deeds.push_back(fate + name(attempt.id.task));
-      reasons_[name(attempt.id.task)] = attempt.ended.reason;
-    }
-    for (const TaskId task : actions.blocked) deeds.push_back("blocked " + name(task));
-    for (const auto& [node, why] : actions.drained_nodes)
-      deeds.push_back("set aside " + std::to_string(index_of(node)));
-    for (const auto& [node, order] : actions.orders) deeds.push_back(obey(node, order));
+    for (int turn = 0; turn < 2; ++turn) carry_out(scheduler_.advance(now_), deeds);
     return join(deeds, ", ");
   }
 
@@ -73,19 +54,23 @@ class SchedulerFixture {
   }
 
  private:
-  static graph::TaskGraph introduced(const workflow::Workflow& workflow) {
-    graph::TaskGraph graph(workflow);
-    graph.introduce_all();
-    return graph;
+  void carry_out(const Actions& actions, std::vector<std::string>& deeds) {
+    for (const Attempt& attempt : actions.finished) {
+      const char* verb = attempt.disposition == Disposition::done      ? "done "
+                         : attempt.disposition == Disposition::requeue ? "again "
+                                                                       : "failed ";
+      deeds.push_back(verb + name(attempt.id.task));
+      reasons_[name(attempt.id.task)] = attempt.ended.reason;
+    }
+    for (const TaskId task : actions.blocked) deeds.push_back("blocked " + name(task));
+    for (const auto& [node, why] : actions.drained_nodes)
+      deeds.push_back("drained " + std::to_string(index_of(node)));
+    for (const auto& [node, order] : actions.orders) deeds.push_back(obey(node, order));
+    for (const TaskId task : actions.to_prepare)
+      scheduler_.prepared(task, scheduler_.graph().parents_stamp(task), {});
   }
 
-  static SchedulerSettings settings_for(const std::vector<Resources>& nodes) {
-    SchedulerSettings settings;
-    for (const Resources& size : nodes) settings.nodes.push_back(simulate::node_of("node", size, gib(16)));
-    return settings;
-  }
-
-  std::string name(TaskId task) const { return graph_.catalog().name(task); }
+  std::string name(TaskId task) const { return scheduler_.graph().catalog().name(task); }
   void tell(NodeId node, protocol::Report report) { scheduler_.handle(node, std::move(report), now_); }
 
   void tell_ended(const std::string& task, report::Ended ended) {
@@ -109,8 +94,6 @@ class SchedulerFixture {
   }
 
   workflow::Workflow workflow_;
-  graph::TaskGraph graph_;
-  UsageEstimator model_;
   Scheduler scheduler_;
   Instant now_;
   std::vector<std::uint64_t> ended_;

@@ -12,8 +12,9 @@ using Sink = std::function<void(Level, std::string_view)>;
 /// Replaces the sink, and returns the one before.
 Sink set_sink(Sink sink);
 
-void info(std::string_view message);
-void warning(std::string_view message);
-void error(std::string_view message);
+void write(Level level, std::string_view message);
+inline void info(std::string_view message) { write(Level::info, message); }
+inline void warning(std::string_view message) { write(Level::warning, message); }
+inline void error(std::string_view message) { write(Level::error, message); }
 
 }  // namespace packrun::log

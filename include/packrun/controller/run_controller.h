@@ -16,14 +16,14 @@
 
 namespace packrun::controller {
 
-/// All that a RunController knows of the world besides its Disk, so that a simulator can stand in for it.
+/// The clocks, the nodes and the batch system, as a RunController sees them. The fault simulator has its own.
 class RunIo : public EventLoop {
  public:
   virtual WallTime wall() = 0;
   virtual void send(NodeId node, protocol::Order order) = 0;
   /// The node is given up for dead.
   virtual void abandon(NodeId node) = 0;
-  /// Whether this owner's run is provably over. Called within an errand.
+  /// Whether this owner's run is provably over. Called off the loop.
   virtual bool is_gone(const store::RunOwner& owner) = 0;
 };
 
@@ -49,11 +49,12 @@ struct RunProgress : graph::TaskCounts {
   std::optional<Duration> eta;
 };
 
+/// How a run ended.
 struct RunResult {
   ExitStatus status = ExitStatus::ok;
-  std::string reason;  ///< Why it stopped early.
-  bool left_to_others = false;
-  std::int64_t attempts = 0;  ///< In this run.
+  std::string reason;           ///< Why it stopped early.
+  bool left_to_others = false;  ///< Other jobs, live or of another shape, have the remaining tasks.
+  std::int64_t attempts = 0;    ///< How many ended in this run.
 };
 
 /// One run from start to end: enters the state folder, resumes, drives the scheduler, keeps the journal
@@ -61,12 +62,11 @@ struct RunResult {
 class RunController {
  public:
   /// Sends each node its Prepare.
-  RunController(const workflow::Workflow& workflow, store::Disk& disk, RunIo& surroundings,
-                RunSettings settings);
+  RunController(const workflow::Workflow& workflow, store::Disk& disk, RunIo& io, RunSettings settings);
   ~RunController();
 
   void handle(NodeId node, protocol::Report&& report);
-  /// Call after each batch of reports or errands. Returns the longest wait before the next call. Throws
+  /// Call after each batch of reports or deferred jobs. Returns the longest wait before the next call. Throws
   /// UserError, before any task has started, if the run may not go ahead.
   Duration advance();
   /// Set once the run is over and its journal is closed. The caller then sends each node Finish.
@@ -77,7 +77,8 @@ class RunController {
   /// Start nothing more, and leave when the running tasks have ended.
   void drain();
 
-  /// Whether it has entered the state folder and knows what there is to do. The rest need that.
+  /// Whether it has entered the state folder and knows what there is to do. progress() and backlog() need
+  /// that.
   bool is_open() const;
   RunProgress progress();
   graph::Backlog backlog();

@@ -12,8 +12,9 @@
 
 namespace packrun::graph {
 
-/// A step, or the reading of a deferred set. Readings are numbered after the workflow's steps, and have
-/// tasks so that they can be waited for, claimed and fail like any other.
+/// A step of the workflow, or the expansion of a deferred set: the expansion of its items while the workflow
+/// runs. Expansions are numbered after the workflow's steps. They have tasks, one for each parent item, so
+/// that they can be waited for, claimed and fail like any other.
 struct GraphStep {
   std::string name;
   std::vector<SetId> each;
@@ -21,14 +22,25 @@ struct GraphStep {
   std::vector<StepId> after;
   std::optional<SetId> expands;
   bool when_ended = false;
-  bool grows = false;  ///< It is over a deferred set.
+  bool grows = false;  ///< It is over a deferred set, so it gains tasks as the run goes on.
 };
 
-/// Consecutive tasks of one stage.
+/// Consecutive tasks of one step.
 struct TaskRange {
+  struct Iterator {
+    TaskId task;
+
+    TaskId operator*() const { return task; }
+    void operator++() { ++task.index; }
+    bool operator==(const Iterator&) const = default;
+  };
+
   StepId step{};
-  std::uint32_t begin = 0;
-  std::uint32_t end = 0;
+  std::uint32_t first = 0;
+  std::uint32_t last = 0;  ///< One past the last index.
+
+  Iterator begin() const { return {{step, first}}; }
+  Iterator end() const { return {{step, last}}; }
 };
 
 /// Which tasks there are, and what each is called. A task costs nothing until it is asked about.
@@ -39,15 +51,16 @@ class TaskCatalog {
   const workflow::Workflow& workflow() const { return *workflow_; }
   const std::vector<GraphStep>& steps() const { return steps_; }
   const GraphStep& step(StepId step) const { return steps_[index_of(step)]; }
-  /// Every stage, each after those that it waits for.
+  /// Every step, each after those that it waits for.
   const std::vector<StepId>& order() const { return order_; }
-  /// The stage that reads a deferred set.
+  /// The step that expands a deferred set.
   StepId expansion_of(SetId set) const { return expansions_[index_of(set)].value(); }
   std::uint32_t size(StepId step) const { return sizes_[index_of(step)]; }
+  TaskRange range(StepId step) const { return {step, 0, size(step)}; }
   /// All tasks so far, in order().
   std::vector<TaskRange> ranges() const;
 
-  /// The task's item in one of its stage's `sets`.
+  /// The task's item in one of its step's `sets`.
   std::uint32_t item_in(TaskId task, SetId set) const;
   std::string item(TaskId task) const;
   std::string name(TaskId task) const;
@@ -55,17 +68,17 @@ class TaskCatalog {
   workflow::DeclaredResources declared_resources(TaskId task) const;
 
   std::optional<StepId> find_step(std::string_view name) const;
-  /// The first call for a stage builds an index of its items.
-  std::optional<TaskId> find(StepId step, std::string_view item);
+  /// The first call for a step builds an index of its items.
+  std::optional<TaskId> find(StepId step, std::string_view item) const;
 
-  /// Adds what a reading found, and returns the new tasks in order(). Throws UserError, with nothing
+  /// Adds what an expansion found, and returns the new tasks in order(). Throws UserError, with nothing
   /// added, if they would be too many.
-  std::vector<TaskRange> add_items(TaskId reading, const std::vector<workflow::Item>& items);
+  std::vector<TaskRange> add_items(TaskId expansion, const std::vector<workflow::Item>& items);
 
  private:
   const workflow::Items& items(SetId set) const;
   std::uint32_t coordinate(TaskId task, std::size_t position) const;
-  void add_step(GraphStep stage);
+  void add_step(GraphStep graph_step);
   void extend_product(StepId step, SetId set, std::uint32_t first_new);
 
   const workflow::Workflow* workflow_;
@@ -74,21 +87,21 @@ class TaskCatalog {
   std::vector<std::uint32_t> sizes_;
   std::vector<std::optional<StepId>> expansions_;  // By set.
   std::vector<workflow::Items> deferred_items_;    // By set.
-  // By stage. Only a product that grows needs its tasks' items written down.
+  // By step. Only a product that grows needs its tasks' items written down.
   std::vector<std::vector<std::uint32_t>> coordinates_;
-  std::vector<StringPool> indexes_;
+  mutable std::vector<StringPool> indexes_;  // By step; built when first needed.
 };
 
-/// Something for each task, for stages that may grow.
+/// Something for each task, for steps that may grow.
 template <class Value>
 class PerTask {
  public:
   Value& operator[](TaskId task) { return values_[index_of(task.step)][task.index]; }
   const Value& operator[](TaskId task) const { return values_[index_of(task.step)][task.index]; }
-  void cover(const TaskRange& span) {
-    if (values_.size() <= index_of(span.step)) values_.resize(index_of(span.step) + 1);
-    auto& values = values_[index_of(span.step)];
-    if (values.size() < span.end) values.resize(span.end);
+  void cover(const TaskRange& range) {
+    if (values_.size() <= index_of(range.step)) values_.resize(index_of(range.step) + 1);
+    auto& values = values_[index_of(range.step)];
+    if (values.size() < range.last) values.resize(range.last);
   }
 
  private:

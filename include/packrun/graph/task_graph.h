@@ -13,18 +13,23 @@
 
 namespace packrun::graph {
 
+/// Where a task is within one run. The order matters: a task that has not begun is at most `ready`.
 enum class TaskPhase : std::uint8_t {
-  unseen,  ///< Not introduced yet.
-  waiting,
+  unseen,   ///< Not introduced yet.
+  waiting,  ///< For its parents.
   ready,
-  running,      ///< From its Start until its ending is settled.
+  running,      ///< From its Start until its attempt is final.
   provisional,  ///< It exited 0 and released its dependents, but may yet prove interrupted.
   done,
   failed,
   blocked,
 };
 
-/// How sure the results are that a task builds on.
+constexpr bool is_under_way(TaskPhase phase) {
+  return phase == TaskPhase::running || phase == TaskPhase::provisional;
+}
+
+/// Whether all of a task's parents have ended, and whether any of their results may yet be undone.
 enum class ParentState : std::uint8_t { missing, provisional, committed };
 
 /// Tells one result of a task from any other. State folders hold sums of these.
@@ -37,7 +42,7 @@ struct PriorResult {
   Hash stamp = 0;
 };
 
-/// Which tasks wait for which. Tasks that agree on the sets two stages share form a group with a
+/// The DAG: which tasks wait for which. Tasks that agree on the sets two steps share form a group with a
 /// counter, so a gather costs no more than a chain.
 class TaskGraph {
  public:
@@ -45,22 +50,21 @@ class TaskGraph {
   struct Changes {
     std::vector<TaskId> ready;
     std::vector<TaskId> blocked;
-    std::vector<TaskId> restored;           ///< Done by their Prior, after they had to wait.
-    std::vector<TaskId> parents_committed;  ///< Under way, and a group of their parents is now firm.
+    std::vector<TaskId> restored;           ///< Done by their PriorResult, after they had to wait.
+    std::vector<TaskId> parents_committed;  ///< Under way, and a group of their parents is now committed.
     std::vector<TaskId> parents_revoked;    ///< Under way, and a parent's result was undone.
   };
 
-  /// All tasks start unseen. With `choosy`, only those passed to want() are ever ready to run.
-  explicit TaskGraph(const workflow::Workflow& workflow, bool choosy = false);
+  /// All tasks start unseen. With `only_selected`, only those passed to select() are ever ready to run.
+  explicit TaskGraph(const workflow::Workflow& workflow, bool only_selected = false);
 
-  TaskCatalog& catalog() { return catalog_; }
   const TaskCatalog& catalog() const { return catalog_; }
   Changes& changes() { return changes_; }
 
   TaskPhase phase(TaskId task) const { return tasks_[task].phase; }
   bool is_selected(TaskId task) const { return tasks_[task].selected; }
-  /// Of the wanted tasks.
-  std::int64_t count(StepId step, TaskPhase progress) const;
+  /// Counts only the selected tasks.
+  std::int64_t count(StepId step, TaskPhase phase) const;
   ParentState parent_state(TaskId task) const;
   /// The sum of the stamps of its parents that succeeded.
   Hash parents_stamp(TaskId task) const;
@@ -69,9 +73,9 @@ class TaskGraph {
   /// Parents must be introduced before their dependents.
   void introduce(TaskId task, const std::optional<PriorResult>& prior = std::nullopt);
   void introduce_all();
-  /// Wants the task and all that it waits for.
+  /// Selects the task and all that it waits for.
   void select(TaskId task);
-  /// Whether a wanted task waits for this one.
+  /// Whether a selected task waits for this one.
   bool is_needed(TaskId task) const;
 
   void start(TaskId task);
@@ -79,27 +83,27 @@ class TaskGraph {
   void requeue(TaskId task);
   void succeed(TaskId task, Hash stamp);
   void commit(TaskId task);
-  /// Takes back succeed(). The task is running again, until put_back().
+  /// Takes back succeed(). The task is running again, until requeue().
   void undo(TaskId task, Hash stamp);
   /// succeed() and commit() at once, from any unfinished state. False if the task had already ended.
   bool finish(TaskId task, Hash stamp);
   bool fail(TaskId task);
 
-  /// Adds the tasks that a reading brings, unseen. Introduce them, then finish() the reading.
-  std::vector<TaskRange> expand(TaskId reading, const std::vector<workflow::Item>& items);
+  /// Adds the tasks that an expansion brings, unseen. Introduce them, then finish() the expansion.
+  std::vector<TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items);
 
-  /// Whether the stage's tasks wait for a step over a set that they lack.
+  /// Whether the step's tasks wait for a step over a set that they lack.
   bool gathers(StepId step) const;
-  /// Changes with the result of gathered().
+  /// A hash that changes whenever the result of gathered() does.
   Hash gathered_key(TaskId task) const;
-  /// The tasks of such steps that succeeded, in item order.
+  /// The tasks that this one gathers and that succeeded, in item order.
   std::vector<TaskId> gathered(TaskId task) const;
 
-  /// Visits neighbours, each group of them once in its life.
+  /// Visits the neighbours of tasks. One Walk visits each group of tasks at most once.
   class Walk {
    public:
     explicit Walk(const TaskGraph& graph);
-    /// For a reading, these include what the tasks that it brings will wait for.
+    /// For an expansion, these include what the tasks that it brings will wait for.
     void parents(TaskId task, const std::function<void(TaskId)>& visit);
     void dependents(TaskId task, const std::function<void(TaskId)>& visit);
 
@@ -137,21 +141,22 @@ class TaskGraph {
   };
   struct Links {
     std::vector<std::uint32_t> in, out;
-    std::vector<std::uint32_t> foreseen_in, foreseen_out;  // Hold nothing up; only for Walk.
+    std::vector<std::uint32_t> predicted_in,
+        predicted_out;  // Edges that an expansion's tasks will have. Only Walk uses them.
   };
 
-  void add_edge(StepId from, StepId to, bool foreseen);
-  void link(const std::vector<TaskRange>& spans);
+  void add_edge(StepId from, StepId to, bool predicted);
+  void link(const std::vector<TaskRange>& ranges);
   std::string key(const Edge& edge, TaskId task) const;
   std::uint32_t group_number(const Edge& edge, TaskId task) const;
   Group& make_group(Edge& edge, TaskId task);
   Group& group(Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
   const Group& group(const Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
-  void set(TaskId task, TaskPhase progress);
+  void set(TaskId task, TaskPhase new_phase);
   TaskPhase phase_from_parents(TaskId task) const;
-  void review(TaskId task);
-  void conclude(TaskId task, TaskPhase progress, Hash stamp);
-  void review_children(const Edge& edge, const Group& group);
+  void update(TaskId task);
+  void conclude(TaskId task, TaskPhase new_phase, Hash stamp);
+  void update_children(const Edge& edge, const Group& group);
 
   TaskCatalog catalog_;
   bool only_selected_;

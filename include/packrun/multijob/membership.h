@@ -24,11 +24,11 @@ class Membership {
   using IsGone = std::function<bool(const store::RunOwner&)>;
   struct Listener {
     std::function<void(store::Record&&)> on_record;
-    std::function<void(const std::vector<TaskNames>&)> on_holders;
+    std::function<void(const std::vector<TaskNames>&)> on_claims_changed;
   };
 
   /// `history` says how far each journal has been read.
-  Membership(store::Disk& disk, AsyncRunner& errands, store::JournalWriter& journal, Member self,
+  Membership(store::Disk& disk, AsyncRunner& async, store::JournalWriter& journal, Member self,
              const store::History& history, IsGone is_gone);
 
   /// Returns when it next wants to be called.
@@ -39,70 +39,78 @@ class Membership {
   const Member& self() const { return self_; }
   const ClaimTable& claims() const { return claims_; }
   bool is_member() const { return claims_.has(self_.run); }
-  bool was_evicted() const { return entered_ && !left_ && !is_member(); }
-  /// Of this run's latest entry.
+  bool was_evicted() const { return state_ == State::entered && !is_member(); }
+  /// The generation of this run's latest entry.
   store::Generation generation() const { return own_generation_; }
   /// Whether no entry or read is under way.
-  bool can_propose() const { return started_ && !busy_ && !awaits_entry_; }
-  /// Whether all is read that the runs which let tasks go had written by then.
+  bool can_propose() const { return has_read_log_ && !syncing_ && !awaits_entry_; }
+  /// True if, of each run that has let tasks go, the journal is read as far as it went at that time.
   bool is_caught_up() const;
-  /// A member that has written something since `since`, and has opened.
+  /// A member that has written something since `since`, and has decided what runs again.
   std::optional<Member> seen_alive(Instant since) const;
   /// Runs that this one has seen evicted, since this was last called.
-  std::vector<RunId> take_dead() { return std::exchange(dead_, {}); }
+  std::vector<RunId> take_evicted() { return std::exchange(evicted_, {}); }
   bool left_properly(RunId run) const;
 
   /// Fills in the author, generation and journal length. `then` learns whether the entry counts.
   void propose(Claim claim, std::function<void(bool)> then);
 
  private:
+  enum class State : std::uint8_t { outside, entered, left };
+  /// Another run that is, or lately was, a member.
   struct Peer {
+    enum class Journal : std::uint8_t {
+      unread,
+      read,
+      growing
+    };                                                       // It is `growing` once a later read finds more.
+    enum class Query : std::uint8_t { none, asking, gone };  // Of the batch system, or of the local host.
+
     Member member;
-    std::uint64_t offset = 0;  // Passed on so far.
-    std::uint64_t seen = 0;    // The most that was ever read.
-    std::uint64_t required = 0;
+    std::uint64_t offset = 0;    // How much of its journal the listener has had.
+    std::uint64_t seen = 0;      // The most of its journal that was ever read.
+    std::uint64_t required = 0;  // How much must be read before the tasks that it let go are claimed.
     Instant required_at;
     Instant heard_at;  // When it last wrote, or was first known.
     std::optional<Instant> asked_at;
-    bool is_alive = false;  // It has written since it was first read.
-    bool was_read = false;
-    bool planned = false;
-    bool asking = false;
-    bool gone = false;
+    Journal journal = Journal::unread;
+    Query query = Query::none;
+    bool planned = false;  // It has decided what runs again.
     bool left = false;
-    bool said_waiting = false;
-  };
-  struct Exchange;
+    bool logged_silence = false;
 
-  void exchange(std::optional<Claim> proposal, std::function<void(bool)> then);
-  static void carry_out(Exchange& exchange, store::Disk& disk, store::JournalWriter& journal);
-  void take_in(Exchange& exchange);
+    bool is_gone() const { return query == Query::gone; }
+  };
+  struct Sync;
+
+  void start_sync(std::optional<Claim> proposal, std::function<void(bool)> then);
+  static void perform(Sync& sync, store::Disk& disk, store::JournalWriter& journal);
+  void apply_sync(Sync& sync);
   void apply(const Claim& claim, Instant now);
-  void look_for_dead(Instant now);
-  void ask_about(Peer& peer, Instant now);
+  void evict_the_dead(Instant now);
+  void query_liveness(Peer& peer, Instant now);
   void note_history(const store::History& history);
 
   store::Disk* disk_;
-  AsyncRunner* errands_;
+  AsyncRunner* async_;
   store::JournalWriter* journal_;
   Member self_;
   IsGone is_gone_;
   std::optional<Listener> listener_;
   ClaimTable claims_;
   std::map<RunId, Peer> peers_;
-  std::map<RunId, std::pair<std::uint64_t, bool>> in_history_;  // How far read, and whether planned.
-  std::vector<RunId> dead_;
-  std::uint64_t tail_ = 0;
-  store::Generation floor_ = 0;
+  std::map<RunId, std::pair<std::uint64_t, bool>> in_history_;  // Each journal's length there, and `planned`.
+  std::vector<RunId> evicted_;
+  std::uint64_t tail_ = 0;  // The number of the last entry that was applied.
+  store::Generation least_generation_ = 0;
   store::Generation own_generation_ = 0;
   Instant next_poll_;
   std::optional<Instant> damaged_since_;
   int epoch_ = 0;  // Reads begun before listen() are dropped.
-  bool started_ = false;
-  bool busy_ = false;
+  bool has_read_log_ = false;
+  bool syncing_ = false;
   bool awaits_entry_ = false;  // The next number is taken, by an entry that cannot be read yet.
-  bool entered_ = false;
-  bool left_ = false;
+  State state_ = State::outside;
 };
 
 }  // namespace packrun::multijob

@@ -92,13 +92,14 @@ struct Reservation {
   std::vector<std::uint32_t> devices;  ///< Indexes into NodeInfo::devices.
   Bytes gpu_memory;                    ///< Zero if it has its devices to itself.
 
+  Resources resources() const { return {cpus, memory, static_cast<int>(devices.size())}; }
   bool operator==(const Reservation&) const = default;
   PACKRUN_FIELDS(cpus, memory, devices, gpu_memory)
 };
 
 namespace order {
 
-/// Comes first. The node clears leftovers, runs `setup`, and answers Ready.
+/// The first order. The node clears leftovers, runs `setup`, and answers Ready.
 struct Prepare {
   RunId run{};
   std::string folder;        ///< The workflow's; absolute.
@@ -129,7 +130,7 @@ struct Start {
   PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory)
 };
 
-/// Return the slot's attempts that have not begun.
+/// Asks the node to return the slot's attempts that have not begun.
 struct Revoke {
   SlotId slot{};
   PACKRUN_FIELDS(slot)
@@ -150,13 +151,14 @@ struct Retire {
   PACKRUN_FIELDS(slot)
 };
 
+/// Renews the node's lease. The controller's lease_manager.h has the rules.
 struct Renew {
-  std::vector<RunId> dead_runs;  ///< Newly found dead; clear their leftovers before any later Start.
+  std::vector<RunId> dead_runs;  ///< Runs newly found dead. Clear their leftovers before any later Start.
   /// The `clock` of the latest Usage heard.
   std::optional<Duration> heard;
 
-  /// Whether it may revive a lease that has run out. One that was long on its way may come from before the
-  /// node was given up, and so may the Starts behind it.
+  /// True if this may revive a lease that has lapsed. A Renew that was long on its way may come from before
+  /// the node was given up, and so may the Starts behind it.
   bool is_fresh(Instant now, Duration lease) const {
     return !heard || now.time_since_epoch() - *heard <= lease;
   }
@@ -175,6 +177,7 @@ using Order = std::variant<order::Prepare, order::Start, order::Revoke, order::S
 
 namespace report {
 
+/// Answers Prepare.
 struct Ready {
   std::string error;        ///< Why the node cannot work, with the end of what `setup` printed.
   Environment environment;  ///< What `setup` left, before `[env]` is expanded over it.
@@ -212,9 +215,9 @@ struct Ended {
 /// No stop signal came within 250 ms of the first `count` Ended that this node ever sent, and their outputs
 /// are synced.
 struct Confirmed {
-  /// One of them that seemed done, but whose outputs could not be synced.
+  /// An attempt that seemed done, but whose outputs could not be synced.
   struct Unsaved {
-    std::uint64_t number = 0;  ///< From 1.
+    std::uint64_t number = 0;  ///< Its place among the node's Ended, from 1.
     std::string reason;
     PACKRUN_FIELDS(number, reason)
   };
@@ -224,7 +227,7 @@ struct Confirmed {
   PACKRUN_FIELDS(count, unsaved)
 };
 
-/// Not begun: revoked, or the node had no room, in which case a Usage that shows so came first.
+/// The attempt has not begun: it was revoked, or the node lacked memory, and then a Usage showed so first.
 struct Returned {
   SlotId slot{};
   AttemptId attempt;
@@ -250,7 +253,7 @@ struct Usage {
   Bytes excess;
   double busy_cpus = 0;
   std::vector<SlotUsage> slots;
-  Duration clock{};  ///< The node's own, which only it can make sense of.
+  Duration clock{};  ///< The node's monotonic clock, which the master echoes in Renew.
   PACKRUN_FIELDS(used, excess, busy_cpus, slots, clock)
 };
 

@@ -10,14 +10,15 @@
 // What the workflow says now, in the terms in which the state folder remembers it.
 namespace packrun::resume {
 
-/// By stage.
+/// By StepId, expansions included.
 std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog);
-/// Of the task's item variables that are in `covered`, and of those that a reading brought.
+/// A hash of the task's item variables that are in `covered`, and of those that an expansion brought.
 Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& covered);
-/// The same for two runs exactly if they may share the work.
+/// A hash that is the same for two runs exactly if they may share the work.
 Hash workflow_digest(const workflow::Workflow& workflow);
 
-/// With the paths beneath the workflow's folder made relative, so that the folder can move.
+/// Makes the items' paths beneath the workflow's folder relative, so that the folder can move. placed_items()
+/// does the reverse.
 std::vector<workflow::Item> portable_items(const workflow::Workflow& workflow, SetId set,
                                            std::vector<workflow::Item> items);
 std::vector<workflow::Item> placed_items(const workflow::Workflow& workflow, SetId set,

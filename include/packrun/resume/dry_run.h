@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "packrun/graph/backlog.h"
+#include "packrun/resume/rerun_reason.h"
 #include "packrun/store/history.h"
 #include "packrun/workflow/workflow.h"
 
@@ -25,6 +26,7 @@ struct RerunGroup {
   std::string step;
   std::string reason;
   bool text_changed = false;  ///< The reason is an edit of the workflow or of `--set`.
+  RerunCause cause = RerunCause::none;
   std::int64_t count = 0;
   std::string example;  ///< One task's name.
 };
@@ -41,7 +43,7 @@ DryRun dry_run(const workflow::Workflow& workflow, const store::History& history
                const std::function<void(std::string_view)>& visit_pending = {});
 
 using packrun::to_string;
-/// A sentence that is safe for a terminal.
-std::string to_string(const RerunGroup& redo);
+/// A sentence about the group that is safe for a terminal.
+std::string to_string(const RerunGroup& group);
 
 }  // namespace packrun::resume

@@ -15,9 +15,9 @@ class Patterns {
 
   bool empty() const { return patterns_.empty(); }
   bool match(const graph::TaskCatalog& catalog, TaskId task);
-  /// Whether a task that this reading brings could match.
-  bool may_match_after(const graph::TaskCatalog& catalog, TaskId reading);
-  /// Adds an error for each that has matched nothing.
+  /// Whether a task that this expansion brings could match.
+  bool may_match_after(const graph::TaskCatalog& catalog, TaskId expansion);
+  /// Adds an error for each pattern that has matched nothing.
   void report_unused(const graph::TaskCatalog& catalog, Diagnostics& problems) const;
 
  private:

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <memory>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -14,9 +11,6 @@
 
 namespace packrun::resume {
 
-/// Why a task is pending that stays done if its parents turn out as they were.
-constexpr std::string_view kParentsChanged = "the tasks that it waits for ran again or changed";
-
 /// How a run comes to the state folder.
 struct ResumeOptions {
   Selection selection;
@@ -26,64 +20,66 @@ struct ResumeOptions {
   bool joins = false;
 };
 
-/// Applies the rules for what runs again: makes the graph that a history leaves.
+/// Applies the rules for what runs again. It introduces each task to a graph as done, failed or to be run,
+/// and remembers why.
 class ResumePlanner {
  public:
   /// What became of a task's record.
   struct Note {
     std::uint32_t row = store::kNone;  ///< In its step's history.
-    std::uint16_t reason = 0;          ///< Why its result no longer stands; 0 if it does, or it has none.
+    std::uint16_t reason = 0;          ///< For reason(): why its result no longer stands.
     bool forced = false;
-    bool output_missing = false;
+    bool output_missing = false;  ///< An output that only other tasks need is gone.
   };
 
-  /// Throws UserError for a pattern that matches nothing. `history` must outlive it, and `graph` may.
+  /// The arguments must outlive the planner.
   ResumePlanner(const workflow::Workflow& workflow, const store::History& history, const FileFinder& files,
-                ResumeOptions stance, std::unique_ptr<graph::TaskGraph>& graph);
+                ResumeOptions options);
 
-  /// Introduces the tasks that a reading of this run brought.
-  void introduce(const std::vector<graph::TaskRange>& spans);
-  /// Introduces a task that another run's reading brought, in the state in which that run listed it.
-  void introduce_as(TaskId task, store::TaskState state, bool may_stay_done);
-  /// Whether the reading must be made, or what it found before still holds.
-  std::optional<std::vector<workflow::Item>> recorded_items(TaskId reading) const;
+  /// The graph that the history leaves. Call it once. Throws UserError for a pattern that matches nothing.
+  graph::TaskGraph build_graph();
+  /// Introduces a task that an expansion of this run has brought.
+  void introduce_late(graph::TaskGraph& graph, TaskId task);
+  /// Introduces a task that another run's expansion has brought, in the state in which that run listed it.
+  void introduce_as(graph::TaskGraph& graph, TaskId task, store::TaskState state, bool may_stay_done);
+  /// What the expansion found before, if that still holds.
+  std::optional<std::vector<workflow::Item>> recorded_items(const graph::TaskGraph& graph,
+                                                            TaskId expansion) const;
 
-  const store::History& history() const { return *history_; }
-  const graph::TaskGraph& graph() const { return **graph_; }
-  const Note& note(TaskId task) const { return notes_[task]; }
+  bool joins() const { return options_.joins; }
+  const store::History& history() const { return history_; }
   const store::StepHistory* history_of(StepId step) const { return steps_[index_of(step)]; }
-  std::string_view reason(const Note& note) const { return reasons_[note.reason].first; }
+  const Note& note(TaskId task) const { return notes_[task]; }
+  const RerunReason& reason(const Note& note) const { return reasons_[note.reason]; }
   Staleness& staleness() { return staleness_; }
-  /// Those that `--keep` accepted since this was last called, without their generation.
+  /// The tasks that `--keep` has accepted since the last call, without their generation.
   std::vector<record::Kept> take_kept() { return std::exchange(kept_, {}); }
-  std::vector<RerunGroup> reruns() const;
+  std::vector<RerunGroup> reruns(const graph::TaskGraph& graph) const;
 
  private:
-  using Row = std::pair<StepId, std::uint32_t>;
+  graph::TaskGraph introduce_all();
+  void find_row(const graph::TaskCatalog& catalog, TaskId task);
+  void introduce_expansion(graph::TaskGraph& graph, TaskId expansion);
+  void introduce_task(graph::TaskGraph& graph, TaskId task, bool late);
+  std::optional<graph::PriorResult> check_result(const graph::TaskGraph& graph, TaskId task,
+                                                 const store::TaskRow& row, const SavedResult& result,
+                                                 bool late);
+  graph::PriorResult keep(const graph::TaskGraph& graph, TaskId task, const SavedResult& result,
+                          bool waive_outputs);
+  bool find_needed_outputs(const graph::TaskGraph& graph);
+  RerunReason recorded_reason(const store::TaskRow& row) const;
+  std::uint16_t intern(RerunReason reason);
 
-  graph::TaskGraph& live() { return **graph_; }
-  void build();
-  void locate(TaskId task);
-  void introduce_reading(TaskId reading);
-  void introduce_task(TaskId task, bool late);
-  void adopt(TaskId task, const store::TaskRow& row, const std::optional<SavedResult>& result);
-  std::optional<graph::PriorResult> judge(TaskId task, const store::TaskRow& row, const SavedResult& result,
-                                          bool late);
-  graph::PriorResult keep(TaskId task, const SavedResult& result, bool waive_outputs);
-  bool demand_missing_outputs();
-  std::uint16_t intern(std::string_view reason, bool text_changed = false);
-
-  const workflow::Workflow* workflow_;
-  const store::History* history_;
-  ResumeOptions stance_;
-  std::unique_ptr<graph::TaskGraph>* graph_;
+  const workflow::Workflow& workflow_;
+  const store::History& history_;
+  ResumeOptions options_;
   Staleness staleness_;
   Patterns only_, rerun_, keep_;
   std::vector<store::StepRecord> records_;
   std::vector<const store::StepHistory*> steps_;
   graph::PerTask<Note> notes_;
-  std::vector<std::pair<std::string, bool>> reasons_{{}};
-  std::set<Row> demanded_;
+  std::vector<RerunReason> reasons_{RerunReason{}};
+  std::set<std::pair<StepId, std::uint32_t>> needed_;  // The rows of tasks whose missing outputs are needed.
   std::vector<record::Kept> kept_;
   bool any_output_missing_ = false;
 };

@@ -8,17 +8,16 @@
 // What earlier attempts mean for those to come.
 namespace packrun::resume {
 
-/// Shows the model each step's latest attempts.
-void seed_estimator(scheduler::UsageEstimator& model, const workflow::Workflow& workflow,
-                    const store::History& history);
+/// An estimator that has seen each step's latest attempts.
+scheduler::UsageEstimator seed_estimator(const workflow::Workflow& workflow, const store::History& history);
 
-/// Tells the scheduler of the earlier attempts of the tasks in `spans` that are not done.
-void restore_retry_state(scheduler::Scheduler& scheduler, const scheduler::UsageEstimator& model,
-                         ResumePlanner& resume, const std::vector<graph::TaskRange>& spans);
+/// Tells the scheduler of the earlier attempts of those of these tasks that are not done.
+void restore_retry_state(scheduler::Scheduler& scheduler, ResumePlanner& planner,
+                         const std::vector<graph::TaskRange>& ranges);
 
-/// Adds an attempt that did not succeed, which followed those already in `past`.
-void update_retry_state(scheduler::RetryState& past, const scheduler::UsageEstimator& model, StepId step,
-                        const workflow::DeclaredResources& needs, const scheduler::Observation& seen,
+/// Adds an attempt that did not succeed, which followed those that are already in `state`.
+void update_retry_state(scheduler::RetryState& state, const scheduler::UsageEstimator& estimator, StepId step,
+                        const workflow::DeclaredResources& declared, const scheduler::Observation& seen,
                         Bytes gpu_budget);
 
 }  // namespace packrun::resume

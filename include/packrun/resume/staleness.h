@@ -7,27 +7,28 @@
 #include <string>
 
 #include "packrun/resume/definition.h"
+#include "packrun/resume/rerun_reason.h"
 #include "packrun/store/history.h"
 
 namespace packrun::resume {
 
 /// A task's last attempt, which succeeded, as `--keep` may have amended it.
 struct SavedResult {
-  std::uint32_t run = 0;  ///< Whose definition it had.
+  std::uint32_t run = 0;  ///< The run whose definition of the step it had.
   std::uint32_t number = 0;
   store::TaskFingerprint fingerprint;
   Hash stamp = 0;
 };
 
-std::optional<SavedResult> result_of(const store::History& history, const store::StepHistory& step,
-                                     std::uint32_t row);
+std::optional<SavedResult> saved_result(const store::History& history, const store::StepHistory& step,
+                                        std::uint32_t row);
 
-/// Compares results with what they would be made from now. Parents are the graph's business.
+/// Compares what a result was made from with the workflow and the files as they are now. It does not look at
+/// the task's parents, which TaskGraph compares.
 class Staleness {
  public:
   struct Finding {
-    std::string_view change;  ///< Empty if there is none. Lives as long as this object.
-    bool text_changed = false;
+    RerunReason reason;  ///< Its text lives as long as this object.
     bool output_missing = false;
   };
 
@@ -37,7 +38,8 @@ class Staleness {
   Finding examine(const graph::TaskCatalog& catalog, TaskId task, const SavedResult& result);
   /// Whether an attempt had the text and the item variables that the task has now.
   bool has_same_definition(const graph::TaskCatalog& catalog, TaskId task, const store::AttemptRow& attempt);
-  /// What `--keep` records. With `waive_outputs` they are never looked for again.
+  /// The fingerprint that `--keep` records. With `waive_outputs`, the task's outputs are never looked for
+  /// again.
   store::TaskFingerprint accept(const graph::TaskCatalog& catalog, TaskId task,
                                 const std::vector<std::string>& covered, bool waive_outputs) const;
 

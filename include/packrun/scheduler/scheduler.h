@@ -1,12 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <deque>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -14,11 +12,7 @@
 #include "packrun/graph/backlog.h"
 #include "packrun/graph/job_scope.h"
 #include "packrun/graph/task_graph.h"
-#include "packrun/scheduler/declared_resources_cache.h"
-#include "packrun/scheduler/node_health.h"
-#include "packrun/scheduler/ready_queues.h"
-#include "packrun/scheduler/retry_policy.h"
-#include "packrun/scheduler/slot_table.h"
+#include "packrun/scheduler/attempt.h"
 #include "packrun/scheduler/usage_estimator.h"
 
 namespace packrun::scheduler {
@@ -26,33 +20,32 @@ namespace packrun::scheduler {
 struct SchedulerSettings {
   std::vector<protocol::NodeInfo> nodes;
   graph::JobScope scope;
-  std::string gather_prefix;  ///< Of the paths in PACKRUN_DONE.
+  std::string gather_prefix;  ///< How the paths in PACKRUN_DONE begin.
 };
 
-/// What the scheduler wants done. Whoever drives it takes these and clears them.
+/// What the scheduler asks its caller to do. Take it apart with a structured binding, so that a new kind of
+/// action cannot go unhandled.
 struct Actions {
-  struct Unfit {
+  struct UnfitTask {
     TaskId task;
     std::string reason;
   };
-  struct Message {
-    log::Level level;
-    std::string text;
-  };
 
   std::vector<std::pair<NodeId, protocol::Order>> orders;
-  std::vector<Attempt> begun;    ///< Those that did not end within moments.
-  std::vector<Attempt> settled;  ///< Final, and never before their parents.
-  std::vector<TaskId> blocked;
-  std::vector<TaskId> restored;
-  std::vector<Unfit> unfit;
-  std::vector<TaskId> requeued;  ///< Settled as failed, on a node that was since set aside.
-  /// Ready, but their inputs must be measured or their PACKRUN_DONE written. Answer with prepared().
-  std::deque<TaskId> to_prepare;
-  /// Readings that are due. Answer by expanding the graph and calling add(), or by failing them there.
-  std::vector<TaskId> to_expand;
-  std::vector<std::pair<NodeId, std::string>> drained_nodes;
-  std::vector<Message> messages;
+  std::vector<std::pair<NodeId, std::string>> drained_nodes;  ///< With the reason.
+  std::vector<std::pair<log::Level, std::string>> messages;
+  std::vector<Attempt> begun;     ///< Attempts that have run long enough to be worth a record.
+  std::vector<Attempt> finished;  ///< Final attempts. None comes before those of its parents.
+  std::vector<UnfitTask> unfit;   ///< Tasks that fit no node.
+  std::vector<TaskId> requeued;   ///< Tasks that had failed, on a node that has since been drained.
+  std::vector<TaskId> blocked;    ///< Tasks that wait for one that failed.
+  std::vector<TaskId> restored;   ///< Tasks whose earlier result stands after all.
+  std::vector<TaskId> to_expand;  ///< Expansions that are due. Answer with expand() or fail().
+  /// Ready tasks whose inputs must be measured or whose PACKRUN_DONE written. Answer with prepared().
+  std::vector<TaskId> to_prepare;
+  std::optional<Instant> wake_at;  ///< When to call advance() again, if nothing happens before.
+
+  void wake_by(Instant when) { wake_at = std::min(wake_at.value_or(when), when); }
 };
 
 /// Why a step's ready tasks have not started.
@@ -60,33 +53,41 @@ struct PendingStep {
   StepId step{};
   graph::PendingReason reason = graph::PendingReason::cpus;
   std::string detail;
-  std::optional<Duration> limit_needed;  ///< Set if they are longer than a whole job.
+  std::optional<Duration> limit_needed;  ///< Set if the tasks are longer than a whole job.
 };
 
-/// Who may run a task, where several jobs share a workflow.
+/// Which run has claimed a task, where several jobs share a workflow.
 enum class Claimant : std::uint8_t { nobody, self, peer };
 
-/// Tasks, and how much of each `[limits]` counter, that a job holds or wants.
+/// The tasks, and the amount of each `[limits]` counter, that a run holds or wants.
 struct ClaimSet {
   std::vector<TaskId> tasks;
   std::vector<int> counters;
 };
 
-/// Each step's counts, as if no other job held any task.
-graph::Backlog count_backlog(const graph::TaskGraph& graph, const UsageEstimator& model);
+/// What follows `gather_prefix` in a task's PACKRUN_DONE. Tasks that gather the same results share it.
+std::string gather_file_name(const graph::TaskGraph& graph, TaskId task);
 
-/// Decides what runs where and with which budget. It has no clock, file or network: time arrives with
-/// each call, and the same calls always give the same actions. Call advance() after any other call.
+/// Each step's counts, as if no other job held any task.
+graph::Backlog count_backlog(const graph::TaskGraph& graph, const UsageEstimator& estimator);
+
+/// Decides what runs where and with which budget. It owns the task graph, so nothing changes a task without
+/// its knowing. It has no clock, file or network: time arrives with each call, and the same calls always
+/// give the same actions. Call advance() after any other call.
 class Scheduler {
  public:
-  /// Every task of `graph` must be introduced. A node gets work once it reports Ready.
-  Scheduler(graph::TaskGraph& graph, UsageEstimator& model, SchedulerSettings settings);
+  /// Must call TaskGraph::introduce() for a new task, and may set it done or failed.
+  using Introducer = std::function<void(graph::TaskGraph&, TaskId)>;
 
-  Actions& actions() { return actions_; }
-  /// Acts on timers and starts what fits. Returns when it next wants to be called, if nothing happens.
-  std::optional<Instant> advance(Instant now);
-  /// Nothing runs or is unsettled, and nothing can start without news from outside.
-  bool idle() const;
+  /// Every task of `graph` must be introduced. A node gets work once it reports Ready.
+  Scheduler(graph::TaskGraph graph, UsageEstimator estimator, SchedulerSettings settings);
+  Scheduler(Scheduler&&) noexcept;
+  ~Scheduler();
+
+  /// Acts on timers and starts what fits. Returns all that is to be done since the last call.
+  [[nodiscard]] Actions advance(Instant now);
+
+  // News of nodes.
 
   void handle(NodeId node, protocol::Report&& report, Instant now);
   /// A silent node gets no new work.
@@ -94,34 +95,42 @@ class Scheduler {
   /// The node's tasks are certainly dead, or will not be waited for.
   void lose(NodeId node, protocol::Ending ending, const std::string& reason, Instant now);
 
-  /// `parents` is what Graph::parents gave when the preparing began.
-  void prepared(TaskId task, Hash parents, Bytes input);
-  std::string gather_path(TaskId task) const;
-  /// Takes up tasks that were added to the graph.
-  void add(const std::vector<graph::TaskRange>& spans);
-  /// Tells of a task's earlier attempts.
-  void restore_attempts(TaskId task, std::uint32_t attempts, const std::optional<RetryState>& past);
-  /// Stamps the attempts that start from now on.
-  void set_generation(std::uint32_t generation) { generation_ = generation; }
+  // News of tasks.
 
+  /// `parents` is what TaskGraph::parents_stamp() gave when the preparation began.
+  void prepared(TaskId task, Hash parents, Bytes input);
+  /// Finishes an expansion, and returns the tasks that its items bring. Throws UserError if they are too
+  /// many.
+  std::vector<graph::TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items,
+                                       const Introducer& introduce);
+  /// Another run has finished the task.
+  void finish(TaskId task, Hash stamp);
+  /// The task has failed in another run, or is an expansion that could not be made.
+  void fail(TaskId task);
+  /// Tells the usage estimator of an attempt in another run.
+  void observe(StepId step, const Observation& seen);
+  /// Tells of a task's attempts in earlier or other runs.
+  void restore_attempts(TaskId task, std::uint32_t attempts, const std::optional<RetryState>& state);
+
+  // News of the job.
+
+  /// Sets the claim generation of the attempts that start from now on.
+  void set_generation(std::uint32_t generation);
   void set_time_left(Instant now, Duration left, Duration limit);
-  /// Starts nothing while paused.
-  void set_paused(bool paused) { paused_ = paused; }
+  /// Nothing starts while it is paused.
+  void set_paused(bool paused);
   /// Starts nothing more, and lets running tasks end.
   void drain();
-  /// Starts nothing more, and stops running tasks, with at most this much grace.
+  /// Starts nothing more, and stops running tasks with at most this much grace.
   void stop(Duration longest_grace);
-  /// The longest that stop() could take.
-  Duration longest_grace() const;
-  bool hit_max_failures() const;
 
-  // Sharing with other jobs. A scheduler starts out holding everything.
+  // Sharing the workflow with other jobs. A scheduler starts out with a claim on everything.
 
-  /// Gives up all but the tasks that are under way, which it returns.
+  /// Gives up the claim on all but the tasks that are under way, which it returns.
   ClaimSet share();
-  void hold_everything();
-  void set_claimant(TaskId task, Claimant holder);
-  void set_counters(std::vector<int> held) { counters_held_ = std::move(held); }
+  void claim_everything();
+  void set_claimant(TaskId task, Claimant claimant);
+  void set_claimed_counters(std::vector<int> counters);
   /// The tasks worth claiming now, and the counters to hold with them, up to `available`.
   ClaimSet tasks_to_claim(const std::vector<int>& available, int jobs, Instant now);
   /// Claimed tasks that will not start soon, and the counters still needed without them.
@@ -129,212 +138,24 @@ class Scheduler {
 
   // How things stand.
 
+  const graph::TaskGraph& graph() const;
+  const UsageEstimator& estimator() const;
+  const SchedulerSettings& settings() const;
+  /// True if nothing runs or awaits confirmation, and nothing can start without news from outside.
+  bool idle() const;
+  std::int64_t running() const;
+  Resources reserved(NodeId node) const;
+  bool hit_max_failures() const;
+  /// The longest that stop() could take.
+  Duration longest_grace() const;
+  /// True if a task that waits for others is of a step that this job can run.
+  bool expects_work() const;
   graph::Backlog backlog();
   std::vector<PendingStep> pending_steps(Instant now);
   std::optional<Duration> eta(Instant now);
-  const ResourcePool& resources() const { return rooms_; }
-  const Deadline& deadline() const { return deadline_; }
-  std::int64_t running() const { return busy_slots_; }
-  /// Whether any task that waits for others is of a step that this job may run.
-  bool expects_work() const;
 
  private:
-  static constexpr std::size_t kWidthClasses = 24;
-
-  /// Where a ready task is.
-  enum class Place : std::uint8_t { nowhere, preparing, unclaimed, lane, with_peer, parked, reading };
-  struct TaskInfo {
-    std::uint32_t attempts = 0;
-    Place place = Place::nowhere;
-    Claimant holder = Claimant::nobody;
-    bool has_past = false;
-    bool unfit = false;
-  };
-  struct Queued {
-    protocol::AttemptId id;
-    std::uint32_t generation = 0;
-    Hash parents = 0;
-  };
-  struct Slot {
-    NodeId node{};
-    ReadyQueue* lane = nullptr;
-    ResourceRequest ask;
-    protocol::Reservation reservation;
-    std::vector<Queued> queue;  // The first is running, or about to.
-    Instant since;              // When the first began, or the slot fell idle.
-    std::optional<Duration> declared_time;
-    WallTime began;
-    protocol::LogLocation log;
-    bool costly_guess = false;
-    bool has_begun = false;
-    bool announced = false;
-    bool watched = false;
-    bool hungry = false;
-    bool revoked = false;
-    bool closing = false;  // Stopped or retired: it takes no more tasks.
-    bool retired = false;
-  };
-  struct NodeState {
-    std::deque<Attempt> unconfirmed;
-    std::uint64_t confirmed = 0;
-    std::vector<SlotId> slots;
-    bool ready = false;
-    bool silent = false;
-    bool refused = false;  // It returned a task for want of room, and has said nothing since.
-    bool signalled = false;
-    bool set_aside = false;
-    bool lost = false;
-  };
-  struct StepState {
-    std::vector<SlotId> idle;     // Of a persistent step.
-    ReadyQueue* plain = nullptr;  // For tasks that nothing sets apart.
-    std::optional<Instant> last_start;
-    Duration typical{};
-    Duration tail{};  // The longest chain of steps that follows it.
-    std::int64_t with_peer = 0;
-    std::int64_t guesses = 0;         // Its slots that were opened on a costly guess.
-    std::vector<std::uint32_t> late;  // Parked, since their own times do not fit this job.
-    DurationForecast latest;          // The longest of those.
-    bool late_fits_a_job = false;
-    bool parked = false;    // Some of its tasks need another job.
-    bool starting = false;  // A staggered task has been sent, and has not begun.
-    bool holds = false;     // One of its lanes holds room on a node.
-    bool warned = false;
-    bool said_outgrown = false;
-    bool said_unfit = false;
-  };
-
-  const workflow::Workflow& workflow() const { return graph_->catalog().workflow(); }
-  const workflow::Step& step(StepId id) const { return workflow().step(id); }
-  bool is_reading(TaskId task) const { return index_of(task.step) >= workflow().steps.size(); }
-  void say(log::Level level, std::string text) { actions_.messages.push_back({level, std::move(text)}); }
-  void order(NodeId node, protocol::Order what) { actions_.orders.emplace_back(node, std::move(what)); }
-
-  // scheduler.cpp: timers, and what nodes report of their slots.
-  void on_ready(NodeId node, const report::Ready& ready);
-  void on_began(report::Began&& began, Instant now);
-  void on_ended(report::Ended&& ended, Instant now);
-  void on_returned(const report::Returned& returned, Instant now);
-  void on_retired(SlotId id);
-  void on_usage(NodeId node, const report::Usage& usage, Instant now);
-  void refresh(NodeId node);
-  Attempt attempt_in(const Slot& slot) const;
-  Slot* slot_at(SlotId id, protocol::AttemptId first);
-  void watch(SlotId id, Slot& slot);
-  void revoke(SlotId id, Slot& slot);
-  void after_shrink(SlotId id, Slot& slot, Instant now);
-  void close_slot(SlotId id);
-  void stop_slot(SlotId id, Slot& slot, Duration grace);
-  void retire(SlotId id);
-  void watch_slots(Instant now);
-  void warn_of_deadline(Instant now);
-  void wake_at(Instant when);
-
-  // intake.cpp: from the graph to the lanes.
-  void follow_graph();
-  void on_task_ready(TaskId task);
-  void enqueue(TaskId task);
-  void set_place(TaskId task, Place place);
-  void park(TaskId task);
-  void issue_readings();
-  void check_fit(const graph::TaskRange& span);
-  bool may_run(StepId id) const { return settings_.scope.includes(id); }
-  std::optional<Bytes> largest_elsewhere(StepId id, const ResourceRequest& ask) const;
-  std::optional<std::string> why_unfit(StepId id, const workflow::DeclaredResources& needs) const;
-  Bytes input_of(TaskId task) const;
-  TaskRequest request_for(TaskId task) const;
-  std::optional<TaskId> front(ReadyQueue& lane, Place place);
-  const TaskRequest& request_of(ReadyQueue& lane, TaskId task);
-
-  // dispatch.cpp: from the lanes to the nodes.
-  void rank_lanes(Instant now);
-  void dispatch(Instant now);
-  bool holds_back(const ReadyQueue& lane) const;
-  bool fill_lanes(Instant now);
-  bool fill(ReadyQueue& lane, Instant now);
-  void park_late(TaskId task, const TaskRequest& request, Instant now);
-  void top_up(ReadyQueue& lane, Instant now);
-  std::optional<graph::PendingReason> barred(const ReadyQueue& lane, const TaskRequest& request, Instant now);
-  bool suits(const Slot& slot, const TaskRequest& request) const;
-  std::optional<SlotId> reuse_idle(ReadyQueue& lane, const TaskRequest& request);
-  std::optional<SlotId> open_slot(ReadyQueue& lane, const TaskRequest& request, Instant now);
-  void start(SlotId id, ReadyQueue& lane, TaskId task, Instant now);
-  std::size_t queue_depth(const ReadyQueue& lane) const;
-  void make_way(Instant now);
-  bool lacks_counter(StepId id) const;
-  bool may_start() const { return !paused_ && !draining_ && !hit_max_failures(); }
-
-  // holds.cpp
-  void review_holds(Instant now);
-  void take_hold(ReadyQueue& lane, Instant now);
-  void drop_hold(ReadyQueue& lane);
-  Instant expected_room(NodeId node, const ResourceRequest& ask, Instant now) const;
-
-  // settle.cpp: from an ending to a fate.
-  void learn(const Attempt& attempt);
-  void on_confirmed(NodeId node, const report::Confirmed& confirmed);
-  void on_signalled(NodeId node, int signal);
-  void settle(Attempt&& attempt);
-  void void_attempt(Attempt&& attempt, protocol::Ending ending, std::string reason);
-  void on_shaken(const std::vector<TaskId>& tasks);
-  void conclude(Attempt&& attempt);
-  void weigh_failure(Attempt& attempt);
-  void carry_out(const NodeHealth::Decision& ruling);
-  bool give_up_waiting();
-  bool is_quiet() const;
-  bool is_last_failure(const Attempt& attempt) const;
-  Hash stamp(const Attempt& attempt) const;
-  RetryState& past_of(TaskId task);
-
-  // sharing.cpp
-  std::int64_t claims_ahead(const ReadyQueue& lane, std::int64_t slots, int jobs) const;
-
-  // outlook.cpp
-  std::optional<PendingStep> holdup_of(ReadyQueue& lane, Instant now);
-  void estimate_steps();
-  ResourceRequest typical_ask(StepId id);
-
-  graph::TaskGraph* graph_;
-  UsageEstimator* model_;
-  SchedulerSettings settings_;
-  DeclaredResourcesCache needs_;
-  ResourcePool rooms_;
-  ReadyQueues lanes_;
-  Deadline deadline_;
-  NodeHealth suspects_;
-  Actions actions_;
-
-  graph::PerTask<TaskInfo> tasks_;
-  graph::PerTask<Bytes> inputs_;  // Only for steps that have inputs.
-  std::unordered_map<TaskId, RetryState, graph::TaskIdHash> pasts_;
-  std::vector<StepState> steps_;
-  std::vector<NodeState> nodes_;
-  SlotTable<Slot> slots_;
-  std::vector<SlotId> watched_;  // Slots with an attempt to announce or a queue to revoke.
-  std::unordered_map<TaskId, Attempt, graph::TaskIdHash> awaiting_parents_;
-  std::vector<TaskId> unfit_;
-  std::vector<TaskId> parked_claims_;
-  std::vector<TaskId> due_readings_;  // Ready, but not yet firm or claimed.
-  std::vector<int> counters_used_, counters_held_;
-
-  std::uint32_t generation_ = 0;
-  std::int64_t starts_ = 0;
-  std::int64_t busy_slots_ = 0;
-  std::int64_t unsettled_ = 0;
-  std::int64_t preparing_ = 0;
-  std::int64_t retiring_ = 0;
-  std::int64_t unready_nodes_ = 0;
-  std::int64_t failures_ = 0;
-  std::int64_t unsettled_failures_ = 0;
-  /// By width class: the count of starts when a task at least that wide, with no GPU, last started.
-  std::array<std::int64_t, kWidthClasses> last_as_wide_{};
-  std::optional<Instant> ranked_at_, watched_at_, next_warning_, wake_;
-  std::vector<StepId> persistent_;                           // The steps that are.
-  std::vector<std::pair<ReadyQueue*, std::int64_t>> stuck_;  // With the count of starts at their turn.
-  bool startable_ = false;  // Some lane waits only for room or for its stagger.
-  bool holds_everything_ = true;
-  bool paused_ = false;
-  bool draining_ = false;
+  std::unique_ptr<struct Components> parts_;
 };
 
 }  // namespace packrun::scheduler

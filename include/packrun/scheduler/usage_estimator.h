@@ -5,10 +5,11 @@
 #include <optional>
 
 #include "packrun/protocol/messages.h"
+#include "packrun/workflow/workflow.h"
 
 namespace packrun::scheduler {
 
-/// What an attempt showed, in this run or an earlier one.
+/// What an attempt used, in this run or an earlier one.
 struct Observation {
   protocol::Ending ending = protocol::Ending::none;  ///< `none` while it runs: the figures are those so far.
   Bytes input;
@@ -22,9 +23,9 @@ struct Observation {
 struct Budget {
   Bytes memory;
   /// Too little is known yet, so give it at least its CPUs' share of the node that it lands on.
-  bool share = false;
-  bool guess =
-      false;  ///< It is the hint, which no finished task of about this input has yet put to the test.
+  bool cpu_share = false;
+  /// The figure is the `memory_hint`, which no finished task of about this input size has yet tested.
+  bool untested_hint = false;
 };
 
 /// Learns each step's memory and duration. Every call takes constant time.
@@ -39,7 +40,7 @@ class UsageEstimator {
   void observe(StepId step, const Observation& seen);
 
   /// For a task's first attempt. The scheduler caps it at `max_memory` and at the largest node.
-  Budget budget(StepId step, const workflow::DeclaredResources& needs, Bytes input) const;
+  Budget budget(StepId step, const workflow::DeclaredResources& declared, Bytes input) const;
   /// For the attempt after one that was stopped for memory. Always more than its budget.
   Bytes raised(StepId step, const Observation& stopped) const;
   /// Whether the step's tasks now get more than they declare, since they kept exceeding it.

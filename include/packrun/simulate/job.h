@@ -16,10 +16,10 @@ class Workload {
   virtual ~Workload() = default;
   virtual TaskProfile profile(NodeId node, const order::Start& start) = 0;
   virtual Bytes input(TaskId /*task*/) { return {}; }
-  /// What the reading of a deferred set finds.
-  virtual std::vector<workflow::Item> expand(TaskId /*reading*/) { return {}; }
+  /// What the expansion of a deferred set finds.
+  virtual std::vector<workflow::Item> expand(TaskId /*expansion*/) { return {}; }
   /// An attempt is final. Its `began` counts from the start of the first job.
-  virtual void settled(const scheduler::Attempt& /*attempt*/) {}
+  virtual void finished(const scheduler::Attempt& /*attempt*/) {}
 };
 
 /// Resources times seconds.
@@ -27,9 +27,13 @@ struct ResourceSeconds {
   double cpus = 0;
   double bytes = 0;
   double gpus = 0;  ///< A shared device counts by the part of its memory that is reserved.
+
+  void operator+=(const ResourceSeconds& other) {
+    *this = {cpus + other.cpus, bytes + other.bytes, gpus + other.gpus};
+  }
 };
 
-/// What the jobs came to.
+/// What the simulated jobs did.
 struct SimResult {
   Duration length{};  ///< Of all jobs together.
   int jobs = 1;
@@ -41,16 +45,18 @@ struct SimResult {
   ResourceSeconds used;
   /// For how long ready tasks waited, by the cause that held up the most work.
   std::map<graph::PendingReason, Duration> waits;
-  std::vector<scheduler::Actions::Unfit>
+  std::vector<scheduler::Actions::UnfitTask>
       refused;                               ///< For each step, the first task that fitted no node or failed.
   std::vector<scheduler::PendingStep> left;  ///< Why ready tasks remain.
 };
 
-/// Runs the real scheduler on stand-in nodes until nothing more can be done. With a time limit, one job
-/// follows another for as long as they make progress. Every task of `graph` must be introduced.
-/// Steps that `settings` leave to other jobs count as done.
-SimResult run_jobs(graph::TaskGraph& graph, scheduler::UsageEstimator& model,
-                   const scheduler::SchedulerSettings& settings, Workload& script,
+/// A scheduler for which the steps that `settings` leave to other job shapes are done.
+scheduler::Scheduler simulated_scheduler(graph::TaskGraph graph, scheduler::UsageEstimator estimator,
+                                         scheduler::SchedulerSettings settings);
+
+/// Runs the real scheduler on simulated nodes until nothing more can be done. With a time limit, one job
+/// follows another for as long as they make progress.
+SimResult run_jobs(scheduler::Scheduler& scheduler, Workload& workload,
                    std::optional<Duration> time_limit = std::nullopt);
 
 }  // namespace packrun::simulate

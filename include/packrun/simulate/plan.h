@@ -28,7 +28,7 @@ enum class Bottleneck : std::uint8_t {
   gpus,
   counter,
   stagger,
-  dependencies,  ///< Tasks rarely wait for room, so the longest chain of them sets the pace.
+  dependencies,  ///< Tasks rarely wait for resources, so the critical path sets the pace.
 };
 
 struct Prediction {
@@ -36,13 +36,16 @@ struct Prediction {
   SimResult outcome;
   Bottleneck limit = Bottleneck::dependencies;
   ResourceSeconds reserved;  ///< Fractions of what the jobs have, over their whole length.
-  ResourceSeconds used;      ///< Likewise.
+  ResourceSeconds used;      ///< The same fractions, of what tasks really used.
   std::int64_t unfinished = 0;
   std::vector<std::string> problems;  ///< Why some tasks stay unfinished.
 };
 
-Prediction predict(graph::TaskGraph& graph, scheduler::UsageEstimator& model, Workload& script,
-                   const Shape& shape);
+/// A scheduler for one job of this shape. Every task of `graph` must be introduced.
+scheduler::Scheduler scheduler_for(const Shape& shape, graph::TaskGraph graph,
+                                   scheduler::UsageEstimator estimator);
+/// `scheduler` is from scheduler_for().
+Prediction predict(const Shape& shape, scheduler::Scheduler& scheduler, Workload& workload);
 
 struct Recommendation {
   /// The smallest job that finishes nearly as soon, with a time limit that it fits in.

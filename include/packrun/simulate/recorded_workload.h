@@ -29,7 +29,7 @@ class RecordedWorkload final : Workload {
  public:
   /// A task of which nothing is known takes `assumed_time`, and no memory. The arguments must outlive it.
   RecordedWorkload(const workflow::Workflow& workflow, const store::History& history,
-                   const resume::PlanInput& outset, Duration assumed_time);
+                   const resume::PlanInput& input, Duration assumed_time);
 
   Prediction predict(const Shape& shape);
 
@@ -44,33 +44,33 @@ class RecordedWorkload final : Workload {
 
  private:
   struct Success {
-    TaskProfile conduct;
+    TaskProfile usage;
     std::uint32_t row = 0;
   };
   struct StepState {
     const store::StepHistory* history = nullptr;
     std::vector<Success> successes;  // By the size of their inputs.
     std::vector<std::uint32_t> by_row;
-    StepStats figures;
+    StepStats stats;
     Duration total_time{};
   };
 
   TaskProfile profile(NodeId node, const order::Start& start) override;
   Bytes input(TaskId task) override;
-  std::vector<workflow::Item> expand(TaskId reading) override;
-  void settled(const scheduler::Attempt& attempt) override;
+  std::vector<workflow::Item> expand(TaskId expansion) override;
+  void finished(const scheduler::Attempt& attempt) override;
 
   const graph::TaskCatalog& catalog() const;
   void gather_successes(StepState& state, bool resumable) const;
   const Success* own_success(TaskId task) const;
-  TaskProfile whole_conduct(TaskId task, const workflow::DeclaredResources& needs);
-  void note_figures(TaskId task);
+  TaskProfile whole_profile(TaskId task, const workflow::DeclaredResources& declared);
+  void add_to_stats(TaskId task);
 
   const workflow::Workflow* workflow_;
   const store::History* history_;
-  const resume::PlanInput* outset_;
+  const resume::PlanInput* input_;
   Duration assumed_time_;
-  std::optional<graph::TaskGraph> graph_;
+  std::optional<scheduler::Scheduler> scheduler_;
   std::vector<StepState> steps_;
   std::unordered_map<std::string, Bytes> inputs_;                  // By task name, measured once.
   std::unordered_map<TaskId, Duration, graph::TaskIdHash> spent_;  // By resumable tasks.

@@ -41,7 +41,7 @@ class SimNode {
   };
 
   /// Without a heartbeat, it sends Usage only while memory changes, so that quiet days cost nothing.
-  SimNode(NodeId id, const protocol::NodeInfo& info, EventQueue& timeline, Host& host,
+  SimNode(NodeId id, const protocol::NodeInfo& info, EventQueue& events, Host& host,
           std::optional<Duration> heartbeat = std::nullopt);
 
   /// A Prepare with no lease asks for no Renew.
@@ -51,16 +51,17 @@ class SimNode {
   void signal_tasks();
   /// A stop signal reaches the rank.
   void signal_rank(int signal);
-  /// Its tasks die, and it never speaks again.
+  /// The node's tasks die, and it sends no more reports.
   void crash();
 
  private:
   struct Slot {
     std::vector<order::Start> queue;  // The first is running.
-    TaskProfile conduct;
+    TaskProfile usage;
     Instant began;
     Instant ends;
-    protocol::Ending ending = protocol::Ending::none;  // What it will end as, unless the guard comes first.
+    protocol::Ending ending =
+        protocol::Ending::none;  // What the attempt will end as, unless the guard comes first.
     Bytes budget;
   };
 
@@ -68,7 +69,7 @@ class SimNode {
   void on_start(order::Start&& start);
   void on_stop(const order::Stop& stop);
   void renew();
-  void beat();
+  void send_heartbeat();
 
   void begin_next(SlotId id);
   void end_at(SlotId id, Slot& slot, Instant when, protocol::Ending ending);
@@ -79,23 +80,23 @@ class SimNode {
   void confirm();
 
   Bytes used_by(const Slot& slot) const;
-  node::guard::MemorySnapshot picture() const;
+  node::guard::MemorySnapshot snapshot() const;
   bool has_room(SlotId id, Bytes budget) const;
   void send_usage();
-  void look_in(Duration delay);
-  void look();
+  void sample_in(Duration delay);
+  void sample();
 
   NodeId id_;
   Bytes limit_;
-  EventQueue* timeline_;
+  EventQueue* events_;
   Host* host_;
   std::optional<Duration> heartbeat_;
   std::vector<bool> persistent_;  // By step.
   std::map<SlotId, Slot> slots_;
 
   Bytes most_;  // What the slots could come to, each at the larger of its budget and its peak.
-  Bytes excess_told_;
-  std::optional<Instant> next_look_;
+  Bytes reported_excess_;
+  std::optional<Instant> next_sample_;
   std::deque<Instant> unconfirmed_;
   std::uint64_t confirmed_ = 0;
   Duration lease_{};

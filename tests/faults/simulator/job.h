@@ -9,27 +9,27 @@
 #include <vector>
 
 #include "bookings.h"
+#include "cluster.h"
 #include "packrun/controller/run_controller.h"
 #include "watched_disk.h"
-#include "world.h"
 
 namespace packrun::faults {
 
-/// One batch job: a real RunController, its stand-in nodes, the wires between them, and its own clock.
-class Job final : controller::RunIo, simulate::SimNode::Host {
+/// One batch job: a real RunController, its simulated nodes, the wires between them, and its own clock.
+class SimJob final : controller::RunIo, simulate::SimNode::Host {
  public:
-  struct Request {
+  struct Options {
     int number = 0;
     std::optional<Duration> time_limit;
     bool leave_failed = false;
     bool rough = false;  ///< Its messages are late, and some come twice.
   };
 
-  Job(World& world, const Request& request);
+  SimJob(SimCluster& cluster, const Options& request);
 
-  bool is_live() const { return coordinator_ != nullptr; }
+  bool is_live() const { return controller_ != nullptr; }
   /// Nothing if it lives or was killed.
-  const std::optional<controller::RunResult>& conclusion() const { return conclusion_; }
+  const std::optional<controller::RunResult>& result() const { return result_; }
 
   // Faults.
 
@@ -40,7 +40,7 @@ class Job final : controller::RunIo, simulate::SimNode::Host {
   /// A node neither hears nor is heard for a while.
   void cut_off_node(Duration length);
   /// A node fails every task.
-  void spoil_node();
+  void break_node();
   /// The master's process stands still.
   void freeze(Duration length);
   void stall_disk(Duration length);
@@ -55,13 +55,13 @@ class Job final : controller::RunIo, simulate::SimNode::Host {
 
  private:
   struct Node {
-    Node(NodeId id, const protocol::NodeInfo& info, World& world, Host& host);
+    Node(NodeId id, const protocol::NodeInfo& info, SimCluster& cluster, Host& host);
 
     simulate::SimNode machine;
     Bookings bookings;
     std::array<Instant, 2> wire_free;  // To it and from it, which keeps each direction in order.
     bool abandoned = false;
-    bool spoilt = false;
+    bool is_broken = false;
     bool trapped = false;  // Its tasks have had a stop signal.
   };
   struct Deferred {
@@ -73,18 +73,18 @@ class Job final : controller::RunIo, simulate::SimNode::Host {
   void send(NodeId node, protocol::Order order) override;
   void abandon(NodeId node) override { nodes_[index_of(node)].abandoned = true; }
   void defer(IoQueue kind, std::function<void()> work, std::function<void()> then) override;
-  bool is_gone(const store::RunOwner& owner) override { return world_->gone.contains(owner.job); }
+  bool is_gone(const store::RunOwner& owner) override { return cluster_->gone.contains(owner.job); }
 
   void report(NodeId node, protocol::Report&& report) override;
   simulate::TaskProfile begin(NodeId node, const order::Start& start) override;
   void end(NodeId node, const order::Start& start, bool whole) override;
 
-  controller::RunSettings settings(const Request& request);
+  controller::RunSettings settings(const Options& request);
   std::size_t task_of(const order::Start& start) const;
   Node* some_worker();
   Duration transit(Instant& wire_free);
   void deliver(NodeId node, protocol::Report&& report);
-  void run_errand(std::size_t kind);
+  void run_io_job(std::size_t kind);
   void on_loop(std::function<void()> call);
   void wake_in(Duration delay);
   void turn();
@@ -93,10 +93,10 @@ class Job final : controller::RunIo, simulate::SimNode::Host {
   void conclude();
   void die();
   void tear_down();
-  void befall(const std::string& fault);
-  void narrate(const std::string& text) const;
+  void note_fault(const std::string& fault);
+  void tell_story(const std::string& text) const;
 
-  World* world_;
+  SimCluster* cluster_;
   RunId run_;
   std::string host_;
   bool rough_;
@@ -112,10 +112,10 @@ class Job final : controller::RunIo, simulate::SimNode::Host {
   std::unique_ptr<store::FailingDisk> mount_;
   WatchedDisk disk_;
   std::deque<Node> nodes_;
-  std::unique_ptr<controller::RunController> coordinator_;
-  std::array<std::deque<Deferred>, 3> errands_;
+  std::unique_ptr<controller::RunController> controller_;
+  std::array<std::deque<Deferred>, 3> io_queues_;
   std::vector<std::function<void()>> inbox_;
-  std::optional<controller::RunResult> conclusion_;
+  std::optional<controller::RunResult> result_;
 };
 
 }  // namespace packrun::faults

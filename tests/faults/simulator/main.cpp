@@ -43,8 +43,8 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "usage: {0} [--first SEED] [--seeds COUNT]\n       {0} --story SEED\n", argv[0]);
     return 2;
   }
-  Narrator narrator;
-  if (options->story) narrator = [](std::string_view line) { fmt::print("{}\n", line); };
+  StoryPrinter print;
+  if (options->story) print = [](std::string_view line) { fmt::print("{}\n", line); };
 
   Coverage coverage;
   int failures = 0;
@@ -52,7 +52,7 @@ int main(int argc, char** argv) {
     const auto seed = static_cast<std::uint64_t>(options->first) + static_cast<std::uint64_t>(count);
     // Before it runs, so that a crash or a hang can be traced too.
     fmt::print(stderr, "\rseed {} ", seed);
-    if (const auto violation = run_seed(seed, coverage, Sabotage::none, narrator)) {
+    if (const auto violation = run_seed(seed, coverage, PlantedFault::none, print)) {
       fmt::print("seed {} failed: {}\n", seed, violation->detail);
       (void)std::fflush(stdout);
       ++failures;

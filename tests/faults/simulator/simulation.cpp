@@ -21,83 +21,82 @@ constexpr Duration kPatience = 20min;
 /// First jobs come and faults strike at random. Once those jobs are over, one more must finish the work.
 class Simulation {
  public:
-  Simulation(std::uint64_t seed, Coverage& coverage, Sabotage sabotage, const Narrator& narrator)
-      : world_(seed, coverage, sabotage, narrator),
+  Simulation(std::uint64_t seed, Coverage& coverage, PlantedFault planted_fault, const StoryPrinter& print)
+      : cluster_(seed, coverage, planted_fault, print),
         earlier_sink_(
-            log::set_sink([this](log::Level, std::string_view text) { world_.ledger.narrate(text); })) {}
+            log::set_sink([this](log::Level, std::string_view text) { cluster_.oracle.tell_story(text); })) {}
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
   ~Simulation() { log::set_sink(earlier_sink_); }
 
   std::optional<Violation> run() {
     try {
-      world_.ledger.narrate("the workflow:\n" + world_.study.workflow.text);
+      cluster_.oracle.tell_story("the workflow:\n" + cluster_.study.workflow.text);
       stir();
       finish();
     } catch (const std::exception& error) {
-      world_.ledger.violate(Promise::no_error, error.what());
+      cluster_.oracle.violate(Promise::no_error, error.what());
     }
-    return world_.ledger.violation();
+    return cluster_.oracle.violation();
   }
 
  private:
   void stir() {
-    Dice& dice = world_.dice;
-    if (dice.one_in(2)) world_.file_delay = dice.up_to(kLease / 2);
-    world_.files.set_delay(world_.file_delay);
-    world_.ledger.narrate("writes show on other hosts after " + to_string(world_.file_delay));
-    const bool together = dice.one_in(2);
-    for (int left = dice.between(together ? 2 : 1, 3); left > 0 && !world_.ledger.violation(); --left) {
-      Job& job = submit(true);
-      for (int faults = dice.between(0, 3); faults > 0; --faults) {
-        const Duration delay = dice.up_to(dice.one_in(2) ? 3s : 10s);
-        world_.timeline.after(delay, [this, &job] { strike(job); });
+    Rng& rng = cluster_.rng;
+    if (rng.one_in(2)) cluster_.file_delay = rng.up_to(kLease / 2);
+    cluster_.files.set_delay(cluster_.file_delay);
+    cluster_.oracle.tell_story("writes show on other hosts after " + to_string(cluster_.file_delay));
+    const bool together = rng.one_in(2);
+    for (int left = rng.between(together ? 2 : 1, 3); left > 0 && !cluster_.oracle.violation(); --left) {
+      SimJob& job = submit(true);
+      for (int faults = rng.between(0, 3); faults > 0; --faults) {
+        const Duration delay = rng.up_to(rng.one_in(2) ? 3s : 10s);
+        cluster_.events.after(delay, [this, &job] { strike(job); });
       }
       if (!together) {
         wait_for_jobs();
-      } else if (!dice.one_in(3)) {
-        world_.timeline.advance_to(world_.timeline.now() + dice.up_to(3s));
+      } else if (!rng.one_in(3)) {
+        cluster_.events.advance_to(cluster_.events.now() + rng.up_to(3s));
       }
     }
     wait_for_jobs();
   }
 
   void finish() {
-    if (world_.ledger.violation()) return;
+    if (cluster_.oracle.violation()) return;
     // Until their last writes show, dead jobs look alive. It would join them, and leave their failures alone.
-    world_.timeline.advance_to(world_.timeline.now() + world_.file_delay);
-    const Job& last = submit(false);
+    cluster_.events.advance_to(cluster_.events.now() + cluster_.file_delay);
+    const SimJob& last = submit(false);
     wait_for_jobs();
-    const auto& conclusion = last.conclusion();
-    if (!conclusion || world_.ledger.violation()) return;
+    const auto& result = last.result();
+    if (!result || cluster_.oracle.violation()) return;
     const bool all_done = std::ranges::all_of(
-        world_.study.tasks, [](const StudyTask& task) { return task.outcome == store::TaskState::done; });
-    if (conclusion->left_to_others ||
-        conclusion->status != (all_done ? ExitStatus::ok : ExitStatus::failed)) {
-      world_.ledger.violate(Promise::right_result, "the last job, alone and with no fault, exited wrongly");
+        cluster_.study.tasks, [](const StudyTask& task) { return task.outcome == store::TaskState::done; });
+    if (result->left_to_others || result->status != (all_done ? ExitStatus::ok : ExitStatus::failed)) {
+      cluster_.oracle.violate(Promise::right_result, "the last job, alone and with no fault, exited wrongly");
     }
-    world_.files.set_time(world_.timeline.now() + world_.file_delay);
+    cluster_.files.set_time(cluster_.events.now() + cluster_.file_delay);
     store::History history;
-    store::replay_journals(*world_.files.mount("auditor"), history);
-    world_.ledger.audit(history);
+    store::replay_journals(*cluster_.files.mount("auditor"), history);
+    cluster_.oracle.audit(history);
   }
 
-  Job& submit(bool rough) {
-    Dice& dice = world_.dice;
-    if (any_live()) world_.count("jobs at once");
-    Job::Request request{.number = static_cast<int>(jobs_.size()) + 1};
+  SimJob& submit(bool rough) {
+    Rng& rng = cluster_.rng;
+    if (any_live()) cluster_.count("jobs at once");
+    SimJob::Options request{.number = static_cast<int>(jobs_.size()) + 1};
     if (rough) {
-      request.rough = !dice.one_in(3);
-      request.leave_failed = dice.one_in(3);
-      if (dice.one_in(3)) request.time_limit = 6s + dice.up_to(14s);
+      request.rough = !rng.one_in(3);
+      request.leave_failed = rng.one_in(3);
+      if (rng.one_in(3)) request.time_limit = 6s + rng.up_to(14s);
     }
-    return jobs_.emplace_back(world_, request);
+    return jobs_.emplace_back(cluster_, request);
   }
 
-  void strike(Job& job) {
+  void strike(SimJob& job) {
     if (!job.is_live()) return;
-    const Duration length = world_.dice.up_to(kLease * 3);
-    switch (world_.dice.between(0, 12)) {
+    const Duration length = cluster_.rng.up_to(kLease * 3);
+    switch (cluster_.rng.between(0, 12)) {
       case 0:
         return job.kill();
       case 1:
@@ -107,7 +106,7 @@ class Simulation {
       case 3:
         return job.cut_off_node(length);
       case 4:
-        return job.spoil_node();
+        return job.break_node();
       case 5:
         return job.freeze(length);
       case 6:
@@ -127,27 +126,27 @@ class Simulation {
     }
   }
 
-  bool any_live() const { return std::ranges::any_of(jobs_, &Job::is_live); }
+  bool any_live() const { return std::ranges::any_of(jobs_, &SimJob::is_live); }
 
   void wait_for_jobs() {
-    const Instant latest = world_.timeline.now() + kPatience;
-    while (any_live() && !world_.ledger.violation()) {
-      const auto next = world_.timeline.next();
-      if (!next || *next > latest) return world_.ledger.violate(Promise::ends, "a job never ends");
-      world_.timeline.advance_to(*next);
+    const Instant latest = cluster_.events.now() + kPatience;
+    while (any_live() && !cluster_.oracle.violation()) {
+      const auto next = cluster_.events.next();
+      if (!next || *next > latest) return cluster_.oracle.violate(Promise::ends, "a job never ends");
+      cluster_.events.advance_to(*next);
     }
   }
 
-  World world_;
-  std::deque<Job> jobs_;
+  SimCluster cluster_;
+  std::deque<SimJob> jobs_;
   log::Sink earlier_sink_;
 };
 
 }  // namespace
 
-std::optional<Violation> run_seed(std::uint64_t seed, Coverage& coverage, Sabotage sabotage,
-                                  const Narrator& narrator) {
-  return Simulation(seed, coverage, sabotage, narrator).run();
+std::optional<Violation> run_seed(std::uint64_t seed, Coverage& coverage, PlantedFault planted_fault,
+                                  const StoryPrinter& print) {
+  return Simulation(seed, coverage, planted_fault, print).run();
 }
 
 }  // namespace packrun::faults

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-// The fault simulator: real coordinators, schedulers and journals, in a world that a seed makes up.
+// The fault simulator: real run controllers, schedulers and journals, in a world that a seed makes up.
 namespace packrun::faults {
 
 enum class Promise : std::uint8_t {
@@ -16,8 +16,8 @@ enum class Promise : std::uint8_t {
   saved_soon,       ///< A sound job saves a result within two seconds.
   once_at_a_time,
   order,
-  nodes,     ///< None is given more than it has.
-  counters,  ///< Likewise, across all jobs.
+  nodes,     ///< No node is given more than it has.
+  counters,  ///< None of `[limits]` is overbooked, across all jobs.
   ends,      ///< Each job by its time limit, and the whole once the faults stop.
   right_result,
   no_error,  ///< No invariant of packrun's own is broken, and no run is refused.
@@ -29,7 +29,7 @@ struct Violation {
 };
 
 /// A way in which the world breaks its own promises to packrun. The checks must notice each.
-enum class Sabotage : std::uint8_t {
+enum class PlantedFault : std::uint8_t {
   none,
   sync_does_nothing,
   sync_takes_ages,
@@ -43,13 +43,14 @@ enum class Sabotage : std::uint8_t {
 };
 
 /// Takes the story of a seed, line by line. May be empty.
-using Narrator = std::function<void(std::string_view)>;
+using StoryPrinter = std::function<void(std::string_view)>;
 
 /// How often each kind of fault and ending came about.
 using Coverage = std::map<std::string, std::int64_t, std::less<>>;
 
 /// Runs one random workflow to its end through random faults. Returns the first broken promise.
-std::optional<Violation> run_seed(std::uint64_t seed, Coverage& coverage, Sabotage sabotage = Sabotage::none,
-                                  const Narrator& narrator = {});
+std::optional<Violation> run_seed(std::uint64_t seed, Coverage& coverage,
+                                  PlantedFault planted_fault = PlantedFault::none,
+                                  const StoryPrinter& print = {});
 
 }  // namespace packrun::faults

@@ -28,22 +28,22 @@ struct StepDraft {
   std::vector<std::size_t> tasks;
 };
 
-std::string resources_text(const StepDraft& step, Dice& dice) {
+std::string resources_text(const StepDraft& step, Rng& rng) {
   std::string text;
-  if (dice.one_in(4)) text += fmt::format("cpus = {}\n", dice.between(2, kLargestNode.cpus));
-  if (dice.one_in(6)) text += dice.one_in(2) ? "gpus = 1\n" : "gpu_memory = \"6G\"\n";
-  if (dice.one_in(2)) text += fmt::format("memory = \"{}\"\n", to_string(step.usual_peak));
-  if (dice.one_in(5)) text += "time = \"2s\"\n";
-  if (dice.one_in(10)) text += "stagger = \"200ms\"\n";
-  if (dice.one_in(8)) {
+  if (rng.one_in(4)) text += fmt::format("cpus = {}\n", rng.between(2, kLargestNode.cpus));
+  if (rng.one_in(6)) text += rng.one_in(2) ? "gpus = 1\n" : "gpu_memory = \"6G\"\n";
+  if (rng.one_in(2)) text += fmt::format("memory = \"{}\"\n", to_string(step.usual_peak));
+  if (rng.one_in(5)) text += "time = \"2s\"\n";
+  if (rng.one_in(10)) text += "stagger = \"200ms\"\n";
+  if (rng.one_in(8)) {
     text += "persistent = true\n";
-  } else if (dice.one_in(8)) {
+  } else if (rng.one_in(8)) {
     text += "resumable = true\nstop_grace = \"1s\"\n";
   }
   return text;
 }
 
-std::string step_text(const std::vector<StepDraft>& steps, Dice& dice) {
+std::string step_text(const std::vector<StepDraft>& steps, Rng& rng) {
   constexpr std::array kEach{"", "each = \"a\"\n", "each = \"b\"\n", "each = [\"a\", \"b\"]\n",
                              "each = \"c\"\n"};
   const StepDraft& step = steps.back();
@@ -56,38 +56,38 @@ std::string step_text(const std::vector<StepDraft>& steps, Dice& dice) {
   if (step.when_ended) text += "when = \"ended\"\n";
   if (step.retries) text += "retries = 1\n";
   if (step.licences > 0) text += fmt::format("uses = {{ licence = {} }}\n", step.licences);
-  return text + resources_text(step, dice);
+  return text + resources_text(step, rng);
 }
 
-StepDraft draft_step(std::size_t number, Dice& dice) {
+StepDraft draft_step(std::size_t number, Rng& rng) {
   StepDraft step{.name = fmt::format("s{}", number)};
-  if (number > 0) step.each = static_cast<Each>(dice.between(0, 4));
+  if (number > 0) step.each = static_cast<Each>(rng.between(0, 4));
   for (std::size_t earlier = 0; earlier < number; ++earlier) {
-    if ((earlier == 0 && step.each == Each::c) || dice.one_in(2)) step.after.push_back(earlier);
+    if ((earlier == 0 && step.each == Each::c) || rng.one_in(2)) step.after.push_back(earlier);
   }
-  step.when_ended = !step.after.empty() && step.each != Each::c && dice.one_in(4);
-  step.retries = dice.one_in(3);
-  step.brief = dice.one_in(3);
-  step.licences = dice.one_in(5) ? dice.between(1, kLicences) : 0;
-  step.usual_peak = mib(128) * dice.between(1, 12);
+  step.when_ended = !step.after.empty() && step.each != Each::c && rng.one_in(4);
+  step.retries = rng.one_in(3);
+  step.brief = rng.one_in(3);
+  step.licences = rng.one_in(5) ? rng.between(1, kLicences) : 0;
+  step.usual_peak = mib(128) * rng.between(1, 12);
   return step;
 }
 
-StudyTask draft_task(const StepDraft& step, bool may_fail, Dice& dice) {
+StudyTask draft_task(const StepDraft& step, bool may_fail, Rng& rng) {
   StudyTask task{.when_ended = step.when_ended, .licences = step.licences};
-  simulate::TaskProfile& conduct = task.conduct;
-  conduct.length = 1ms + dice.up_to(step.brief && !dice.one_in(10) ? 10ms : 2500ms);
-  conduct.peak = dice.one_in(6) ? mib(100) * dice.between(15, 35) : step.usual_peak;
-  conduct.rise = conduct.length / 2;
-  conduct.stop_delay = dice.one_in(3) ? dice.up_to(3s) : 0s;
-  task.fails_once = step.retries && dice.one_in(4);
-  if (may_fail && dice.one_in(8)) {
+  simulate::TaskProfile& profile = task.profile;
+  profile.length = 1ms + rng.up_to(step.brief && !rng.one_in(10) ? 10ms : 2500ms);
+  profile.peak = rng.one_in(6) ? mib(100) * rng.between(15, 35) : step.usual_peak;
+  profile.rise = profile.length / 2;
+  profile.stop_delay = rng.one_in(3) ? rng.up_to(3s) : 0s;
+  task.fails_once = step.retries && rng.one_in(4);
+  if (may_fail && rng.one_in(8)) {
     task.outcome = store::TaskState::failed;
-    if (dice.one_in(3)) {
-      conduct.peak = kLargestNode.memory * 2;
-      conduct.length += 20ms;  // Or it could be over before the guard looks.
+    if (rng.one_in(3)) {
+      profile.peak = kLargestNode.memory * 2;
+      profile.length += 20ms;  // Or it could be over before the guard looks.
     } else {
-      conduct.ending = dice.one_in(3) ? protocol::Ending::allocation_failed : protocol::Ending::failed;
+      profile.ending = rng.one_in(3) ? protocol::Ending::allocation_failed : protocol::Ending::failed;
     }
   }
   return task;
@@ -114,20 +114,20 @@ bool agree(const StudyTask& one, const StudyTask& other) {
 
 }  // namespace
 
-Study::Study(Dice& dice) {
-  const int a_count = dice.between(2, dice.one_in(4) ? 14 : 6);
-  const bool may_fail = dice.one_in(3);
+Study::Study(Rng& rng) {
+  const int a_count = rng.between(2, rng.one_in(4) ? 14 : 6);
+  const bool may_fail = rng.one_in(3);
   std::string text =
       fmt::format("[limits]\nlicence = {}\n[items.a]\nrange = \"0-{}\"\n", kLicences, a_count - 1);
   text += "[items.b]\nrange = \"0-1\"\n";
 
   std::vector<StepDraft> steps;
-  for (int left = dice.between(1, 4); left > 0; --left) {
-    steps.push_back(draft_step(steps.size(), dice));
+  for (int left = rng.between(1, 4); left > 0; --left) {
+    steps.push_back(draft_step(steps.size(), rng));
     StepDraft& step = steps.back();
-    text += step_text(steps, dice);
+    text += step_text(steps, rng);
     for (const auto& [items, id] : items_of(step.each, a_count)) {
-      StudyTask task = draft_task(step, may_fail, dice);
+      StudyTask task = draft_task(step, may_fail, rng);
       task.name = task_name(step.name, id);
       task.items = items;
       for (const std::size_t earlier : step.after) {

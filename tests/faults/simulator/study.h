@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "dice.h"
 #include "packrun/simulate/sim_node.h"
 #include "packrun/store/records.h"
+#include "rng.h"
 
 namespace packrun::faults {
 
@@ -23,14 +23,14 @@ struct StudyTask {
   std::vector<std::size_t> parents;
   bool when_ended = false;
   int licences = 0;
-  simulate::TaskProfile conduct;
+  simulate::TaskProfile profile;
   bool fails_once = false;
   store::TaskState outcome = store::TaskState::done;  ///< Once all is over: done, failed or blocked.
 };
 
 /// A random workflow, and what its tasks do.
 struct Study {
-  explicit Study(Dice& dice);
+  explicit Study(Rng& rng);
 
   std::size_t find(std::string_view step, std::string_view item) const;
 

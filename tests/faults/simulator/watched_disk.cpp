@@ -19,7 +19,7 @@ class WatchedDisk::File final : public store::AppendFile {
   }
 
   void sync() override {
-    if (owner_->sabotage_ != Sabotage::sync_does_nothing) file_->sync();
+    if (owner_->planted_fault_ != PlantedFault::sync_does_nothing) file_->sync();
     copy_->append(std::exchange(unsynced_, {}));
     Diagnostics damage;
     owner_->told_ =
@@ -36,11 +36,11 @@ class WatchedDisk::File final : public store::AppendFile {
   std::string unsynced_;
 };
 
-WatchedDisk::WatchedDisk(store::Disk& disk, RunId run, Sabotage sabotage,
+WatchedDisk::WatchedDisk(store::Disk& disk, RunId run, PlantedFault planted_fault,
                          std::function<void(store::Record&&)> on_synced)
     : disk_(&disk),
       run_(run),
-      sabotage_(sabotage),
+      planted_fault_(planted_fault),
       on_synced_(std::move(on_synced)),
       synced_(store::MemoryFileSystem().mount()) {}
 

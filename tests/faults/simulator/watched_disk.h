@@ -13,12 +13,12 @@ namespace packrun::faults {
 /// One job's view of the state folder. Tells of each record of its journal once that is said to be synced.
 class WatchedDisk final : public store::Disk {
  public:
-  WatchedDisk(store::Disk& disk, RunId run, Sabotage sabotage,
+  WatchedDisk(store::Disk& disk, RunId run, PlantedFault planted_fault,
               std::function<void(store::Record&&)> on_synced);
 
   std::unique_ptr<store::AppendFile> create(const std::string& path) override;
   bool link(const std::string& from, const std::string& to) override {
-    return disk_->link(from, to) || sabotage_ == Sabotage::link_never_refuses;
+    return disk_->link(from, to) || planted_fault_ == PlantedFault::link_never_refuses;
   }
   void rename(const std::string& from, const std::string& to) override { disk_->rename(from, to); }
   void remove(const std::string& path) override { disk_->remove(path); }
@@ -34,7 +34,7 @@ class WatchedDisk final : public store::Disk {
 
   store::Disk* disk_;
   RunId run_;
-  Sabotage sabotage_;
+  PlantedFault planted_fault_;
   std::function<void(store::Record&&)> on_synced_;
   std::unique_ptr<store::Disk> synced_;  // A copy of all that it has synced.
   std::uint64_t told_ = 0;

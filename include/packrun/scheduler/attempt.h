@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "packrun/protocol/messages.h"
+
+namespace packrun::scheduler {
+
+/// The reason of an attempt that was interrupted since its run was stopping.
+constexpr const char* kRunStopped = "the run was stopped";
+
+/// What becomes of a task after an attempt.
+enum class Disposition : std::uint8_t { done, failed, requeue };
+
+/// An attempt that has begun. `ended` and what follows it count only once the attempt is final.
+struct Attempt {
+  protocol::AttemptId id;
+  NodeId node{};
+  protocol::Reservation reservation;
+  std::uint32_t generation = 0;
+  Hash parents = 0;  ///< TaskGraph::parents_stamp() when it was sent to its node.
+  WallTime began;
+  report::Ended ended;
+  Disposition disposition = Disposition::requeue;
+  bool request_raised = false;  ///< The task is requeued with more memory, and `ended.reason` says so.
+};
+
+/// What a task's unsuccessful attempts mean for its next one. Most tasks have none.
+struct RetryState {
+  int failures = 0;
+  int crowded_out = 0;
+  bool had_allocation_retry = false;  ///< It has had its one extra attempt after a failed allocation.
+  Bytes least_memory;
+  Bytes least_gpu_memory;
+  bool gpu_alone = false;
+  Duration longest{};        ///< The longest of the attempts that were cut short.
+  Duration spent{};          ///< The sum of the attempts that were cut short.
+  bool interrupted = false;  ///< A resumable task may continue from what its last attempt saved.
+};
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,51 @@
+#include "controller/lease_manager.h"
+
+#include <fmt/core.h>
+
+#include "packrun/base/log.h"
+
+namespace packrun::controller {
+
+LeaseState LeaseManager::state() const {
+  if (run_.cannot_save) return LeaseState::cannot_save;
+  if (run_.phase != RunPhase::entering && run_.membership && run_.membership->was_evicted())
+    return LeaseState::evicted;
+  return stalled_ ? LeaseState::stalled : LeaseState::held;
+}
+
+void LeaseManager::on_flushed(Instant asked_at) {
+  stalled_ = stalled_ || journal_is_late(run_.io.now());
+  flushed_at_ = asked_at;
+}
+
+void LeaseManager::advance(Instant now) {
+  if (run_.phase != RunPhase::entering && !run_.cannot_save) check_own_lease(now);
+  if (stalled_) return;
+  if (now >= next_renewal_ || !dead_runs_.empty()) {
+    next_renewal_ = now + std::min<Duration>(std::chrono::seconds{5}, run_.settings.lease / 8);
+    for (const NodeId node : run_.heartbeats.renewable(now)) {
+      run_.io.send(node, order::Renew{dead_runs_, run_.heartbeats.clock_of(node)});
+    }
+    dead_runs_.clear();
+  }
+  run_.wake_at(next_renewal_);
+}
+
+void LeaseManager::check_own_lease(Instant now) {
+  if (journal_is_late(now)) {
+    if (!std::exchange(stalled_, true)) {
+      log::warning(fmt::format("Nothing could be saved for {}; no task starts until the state folder answers",
+                               to_string(now - flushed_at_)));
+    }
+  } else if (stalled_ && run_.membership->can_propose()) {
+    run_.membership->propose({.kind = multijob::Claim::Kind::stay},
+                             [this](bool won) { stalled_ = stalled_ && !won; });
+  }
+  if (!run_.is_working()) return;
+  for (const RunId dead : run_.membership->take_evicted()) {
+    run_.journal.append(record::RunFoundDead{dead});
+    add_dead_run(dead);
+  }
+}
+
+}  // namespace packrun::controller

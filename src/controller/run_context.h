@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "controller/action_executor.h"
+#include "controller/heartbeat_monitor.h"
+#include "packrun/multijob/work_sharing.h"
+
+namespace packrun::controller {
+
+/// The states of a run. It moves only downwards, except from `resigning` back to `working`.
+enum class RunPhase : std::uint8_t {
+  entering,   ///< It is not yet in the claim log, and has written nothing.
+  entered,    ///< Its entry in the claim log has just counted.
+  resuming,   ///< It is working out, off the loop, what there is to do.
+  working,    ///< Its scheduler runs.
+  resigning,  ///< It has proposed to leave. If another run's entry comes first, it may have work again.
+  leaving,    ///< Its result is settled, and it gives up its claims.
+  closing,    ///< Its journal is being closed.
+  over,
+};
+
+/// What the components of a RunController share.
+struct RunContext {
+  const workflow::Workflow& workflow;
+  store::Disk& disk;
+  RunIo& io;
+  RunSettings settings;
+
+  const Instant started_at = io.now();
+  AsyncRunner async{io};
+  store::JournalWriter journal{disk, settings.run};
+  HeartbeatMonitor heartbeats{settings.nodes.size(), settings.lease, started_at};
+  std::optional<multijob::Membership> membership;  ///< Set once the history is loaded.
+  std::unique_ptr<ActionExecutor> executor;        ///< Set on reaching `working`.
+  std::optional<multijob::WorkSharing> sharing;    ///< Set on reaching `working`.
+
+  RunPhase phase = RunPhase::entering;
+  std::optional<Instant> job_end;
+  bool draining = false;
+  bool cannot_save = false;
+  Instant wake;  ///< When the loop is next to turn.
+
+  bool is_working() const { return phase == RunPhase::working || phase == RunPhase::resigning; }
+  scheduler::Scheduler& scheduler() const { return executor->scheduler(); }
+  void wake_at(Instant when) { wake = std::min(wake, when); }
+  const std::string& node_name(NodeId node) const { return settings.nodes[index_of(node)].name; }
+};
+
+}  // namespace packrun::controller

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "controller/journal_flusher.h"
+#include "controller/shutdown.h"
+
+namespace packrun::controller {
+
+/// Takes a run from `entering` to `working`: prepares the nodes, loads the history, enters the claim log, and
+/// works out what there is to do. Until then a UserError refuses the run, and no task has started.
+class Startup {
+ public:
+  Startup(RunContext& run, LeaseManager& leases, JournalFlusher& flusher, Shutdown& shutdown)
+      : run_(run),
+        leases_(leases),
+        flusher_(flusher),
+        shutdown_(shutdown),
+        setup_errors_(run.settings.nodes.size()) {}
+
+  /// Sends each node its Prepare, and starts to load the history.
+  void begin();
+  void on_ready(NodeId node, const report::Ready& ready);
+  /// For the phase `entering`: proposes this run's entry once one node is ready and the history is loaded.
+  void enter(Instant now);
+  /// For the phase `entered`: decides what runs again, off the loop.
+  void resume();
+
+ private:
+  void give_up_if_no_node_can_work(Instant now);
+  void check_may_join(const multijob::Member& other) const;
+  /// True if this run carries on the other's submission, or is the same job after a requeue.
+  bool continues(const store::RunHistory& other) const;
+  void begin_journal();
+  void begin_work();
+
+  RunContext& run_;
+  LeaseManager& leases_;
+  JournalFlusher& flusher_;
+  Shutdown& shutdown_;
+  std::unique_ptr<store::History> history_;
+  std::vector<std::optional<std::string>> setup_errors_;  // By node, once it is ready; empty if it works.
+  std::optional<Environment> environment_;  // What `setup` left on the first node that was ready.
+  bool joins_ = false;
+};
+
+}  // namespace packrun::controller

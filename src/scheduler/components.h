@@ -1,0 +1,44 @@
+#pragma once
+
+#include <utility>
+
+#include "scheduler/placement/dispatcher.h"
+#include "scheduler/queues/claim_policy.h"
+#include "scheduler/results/result_tracker.h"
+
+namespace packrun::scheduler {
+
+/// What a Scheduler is made of. Each component uses only those that are listed before it.
+struct Components {
+  Components(graph::TaskGraph tasks, UsageEstimator usage, SchedulerSettings given)
+      : graph(std::move(tasks)), estimator(std::move(usage)), settings(std::move(given)) {}
+  Components(const Components&) = delete;
+
+  graph::TaskGraph graph;
+  UsageEstimator estimator;
+  const SchedulerSettings settings;
+  const workflow::Workflow& workflow = graph.catalog().workflow();
+  Actions actions;  ///< What the next advance() returns.
+  bool paused = false;
+  bool draining = false;
+
+  ResourcePool pool{settings.nodes};
+  Deadline deadline;
+  LimitCounters counters{workflow};
+  TaskSizer sizer{graph.catalog(), estimator, pool, settings.scope};
+  ReadyQueues queues{graph, estimator, sizer, settings.scope};
+  TaskIntake intake{graph, sizer, queues, actions};
+  Slots slots{workflow, pool, deadline, counters, queues, actions};
+  Backfill backfill{workflow, estimator, sizer, pool, queues, slots};
+  CriticalPath critical_path{graph.catalog(), estimator};
+  QueueRanker ranker{pool, sizer, queues, critical_path};
+  Dispatcher dispatcher{graph, pool,     deadline, sizer,   queues,
+                        slots, backfill, ranker,   actions, settings.gather_prefix};
+  ClaimPolicy claims{graph, estimator, pool, deadline, counters, queues, intake, slots, backfill};
+  NodeHealth health{pool.size()};
+  NodeStates nodes{pool, health, actions};
+  RetryPolicy retries{graph, pool, sizer, slots, health, nodes, actions};
+  ResultTracker results{graph, pool.size(), slots, retries, actions};
+};
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "scheduler/queues/critical_path.h"
+#include "scheduler/queues/ready_queues.h"
+
+namespace packrun::scheduler {
+
+/// Gives each ready queue its Priority, and notices the queues that starve.
+class QueueRanker {
+ public:
+  static constexpr Duration kInterval = std::chrono::milliseconds{250};
+
+  QueueRanker(const ResourcePool& pool, const TaskSizer& sizer, ReadyQueues& queues,
+              CriticalPath& critical_path)
+      : pool_(pool), sizer_(sizer), queues_(queues), critical_path_(critical_path) {}
+
+  /// True once in each interval, when rank() also brings the estimates up to date.
+  bool is_due(Instant now) const { return !ranked_at_ || now >= *ranked_at_ + kInterval; }
+  std::optional<Instant> ranked_at() const { return ranked_at_; }
+  /// Sorts the queues, if it is due or they are out of order.
+  void rank(std::int64_t running_tasks, Instant now);
+  /// Notes that the queue has just started a task without GPUs.
+  void note_start(const ReadyQueue& queue);
+
+ private:
+  static constexpr std::size_t kWidthClasses = 24;
+
+  const ResourcePool& pool_;
+  const TaskSizer& sizer_;
+  ReadyQueues& queues_;
+  CriticalPath& critical_path_;
+  std::optional<Instant> ranked_at_;
+  /// By width class: ReadyQueues::starts() when a task at least that wide last started.
+  std::array<std::int64_t, kWidthClasses> last_as_wide_{};
+};
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,113 @@
+#include "scheduler/queues/task_intake.h"
+
+#include <fmt/core.h>
+
+#include "packrun/base/text.h"
+
+namespace packrun::scheduler {
+
+using Place = ReadyQueues::Place;
+
+void TaskIntake::add(const std::vector<graph::TaskRange>& ranges) {
+  for (const graph::TaskRange& range : ranges) {
+    queues_.add(range);
+    if (is_expansion(range.step)) continue;
+    sizer_.add(range);
+    if (queues_.includes(range.step)) find_unfit(range);
+  }
+}
+
+void TaskIntake::find_unfit(const graph::TaskRange& range) {
+  const workflow::Step& step = workflow_.step(range.step);
+  const bool alike = step.item_resources.empty();
+  std::optional<std::string> reason = alike ? sizer_.why_unfit(range.step, step.resources) : std::nullopt;
+  if (alike && !reason) return;
+  std::int64_t count = 0;
+  std::string first;
+  for (const TaskId task : range) {
+    if (graph_.phase(task) > TaskPhase::ready) continue;
+    if (!alike) reason = sizer_.why_unfit(range.step, sizer_.declared(task));
+    if (!reason) continue;
+    queues_.mark_unfit(task);
+    if (graph_.is_selected(task) && count++ == 0)
+      first = printable(graph_.catalog().name(task)) + " " + *reason;
+  }
+  if (count == 0 || warned_of_unfit_[index_of(range.step)]) return;
+  warned_of_unfit_[index_of(range.step)] = true;
+  if (count > 1) first += fmt::format("; in all, {} tasks of its step fit no node", count);
+  actions_.messages.emplace_back(
+      log::Level::error,
+      fmt::format(
+          "{}:{}: {}\n  fix: ask for less in [steps.{}], or for larger nodes; the other tasks still run",
+          printable(workflow_.file), step.memory_line, first, step.name()));
+}
+
+void TaskIntake::on_ready(TaskId task) {
+  if (graph_.phase(task) != TaskPhase::ready) return;
+  const Place place = queues_.place(task);
+  if (is_expansion(task.step)) {
+    if (place != Place::expanding) ready_expansions_.push_back(task);
+    return queues_.set_place(task, Place::expanding);
+  }
+  if (queues_.is_unfit(task) && place != Place::parked) {
+    unfit_.push_back(task);
+    if (!queues_.is_shared()) report_unfit(task);
+  }
+  if (queues_.park_if_not_runnable(task)) return;
+  if (workflow_.step(task.step).command.inputs.empty() && !graph_.gathers(task.step))
+    return queues_.enqueue(task);
+  if (place == Place::preparing) return;
+  queues_.set_place(task, Place::preparing);
+  ++preparing_;
+  actions_.to_prepare.push_back(task);
+}
+
+void TaskIntake::prepared(TaskId task, Hash parents, Bytes input) {
+  if (queues_.place(task) != Place::preparing) return;
+  --preparing_;
+  queues_.set_place(task, Place::nowhere);
+  if (graph_.phase(task) != TaskPhase::ready) return;
+  if (graph_.parents_stamp(task) != parents) return on_ready(task);
+  sizer_.set_input(task, input);
+  queues_.enqueue(task);
+}
+
+bool TaskIntake::is_busy() const {
+  for (std::size_t i = workflow_.steps.size(); i < graph_.catalog().steps().size(); ++i) {
+    if (graph_.count(id_at<StepId>(i), TaskPhase::running) > 0) return true;
+  }
+  return preparing_ > 0;
+}
+
+void TaskIntake::start_expansions() {
+  std::erase_if(ready_expansions_, [&](TaskId task) {
+    if (graph_.phase(task) == TaskPhase::ready) {
+      if (graph_.parent_state(task) != graph::ParentState::committed || !queues_.is_ours(task)) return false;
+      graph_.start(task);
+      actions_.to_expand.push_back(task);
+    }
+    queues_.set_place(task, Place::nowhere);
+    return true;
+  });
+}
+
+void TaskIntake::report_unfit(TaskId task) {
+  actions_.unfit.push_back({task, sizer_.why_unfit(task.step, sizer_.declared(task)).value()});
+}
+
+void TaskIntake::report_unfit_tasks() {
+  for (const TaskId task : unfit_) {
+    if (graph_.phase(task) == TaskPhase::ready) report_unfit(task);
+  }
+}
+
+bool TaskIntake::fail_unfit_tasks() {
+  bool any = false;
+  for (const TaskId task : std::exchange(unfit_, {})) {
+    if (graph_.phase(task) == TaskPhase::ready) any = graph_.fail(task) || any;
+    queues_.set_place(task, Place::nowhere);
+  }
+  return any;
+}
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "packrun/scheduler/scheduler.h"
+#include "scheduler/placement/resource_pool.h"
+#include "scheduler/results/node_health.h"
+
+namespace packrun::scheduler {
+
+/// Knows which nodes may be given work, and opens and closes them in the resource pool to match.
+class NodeStates {
+ public:
+  NodeStates(ResourcePool& pool, const NodeHealth& health, Actions& actions)
+      : pool_(pool), health_(health), actions_(actions), nodes_(pool.size()), starting_(pool.size()) {}
+
+  bool any_starting() const { return starting_ > 0; }
+  bool is_lost(NodeId node) const { return nodes_[index_of(node)].phase == Phase::lost; }
+  bool is_drained(NodeId node) const { return nodes_[index_of(node)].drained; }
+  bool is_signalled(NodeId node) const { return nodes_[index_of(node)].refusal == Refusal::signalled; }
+
+  /// The node has run `setup`. It is drained if there is an `error`.
+  void on_ready(NodeId node, const std::string& error);
+  void on_signalled(NodeId node);
+  void set_silent(NodeId node, bool silent);
+  /// A node is full from when it returns a task for want of memory until it next reports its usage.
+  void set_full(NodeId node, bool full);
+  /// The node gets no more work in this run. Its running tasks go on.
+  void drain(NodeId node, std::string reason);
+  void lose(NodeId node);
+  /// Call when a probe of the node begins or ends.
+  void update(NodeId node);
+
+ private:
+  enum class Phase : std::uint8_t { starting, up, lost };
+  /// Why the node itself begins no tasks.
+  enum class Refusal : std::uint8_t { none, full, signalled };
+  struct Entry {
+    Phase phase = Phase::starting;
+    Refusal refusal = Refusal::none;
+    bool silent = false;
+    bool drained = false;
+  };
+
+  ResourcePool& pool_;
+  const NodeHealth& health_;
+  Actions& actions_;
+  std::vector<Entry> nodes_;
+  std::size_t starting_;
+};
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,104 @@
+#include "scheduler/results/result_tracker.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace packrun::scheduler {
+
+Hash ResultTracker::stamp(const Attempt& attempt) const {
+  const TaskId task = attempt.id.task;
+  return graph::result_stamp(graph_.catalog().step(task.step).name, graph_.catalog().item(task),
+                             attempt.generation, attempt.id.number);
+}
+
+void ResultTracker::add(Attempt&& attempt) {
+  ++unfinished_;
+  if (attempt.ended.ending == protocol::Ending::done) {
+    graph_.succeed(attempt.id.task, stamp(attempt));
+  } else if (retries_.is_last_failure(attempt)) {
+    attempt.disposition = Disposition::failed;
+    ++expected_failures_;
+  }
+  nodes_[index_of(attempt.node)].unconfirmed.push_back(std::move(attempt));
+}
+
+/// Takes an attempt that was added out of the counts.
+void ResultTracker::forget(const Attempt& attempt) {
+  --unfinished_;
+  if (attempt.disposition == Disposition::failed) --expected_failures_;
+}
+
+void ResultTracker::on_confirmed(NodeId node, const report::Confirmed& confirmed) {
+  NodeEntry& entry = nodes_[index_of(node)];
+  auto unsaved = confirmed.unsaved.begin();
+  for (; entry.confirmed < confirmed.count && !entry.unconfirmed.empty(); ++entry.confirmed) {
+    Attempt attempt = std::move(entry.unconfirmed.front());
+    entry.unconfirmed.pop_front();
+    if (unsaved != confirmed.unsaved.end() && unsaved->number == entry.confirmed + 1) {
+      forget(attempt);
+      cancel(std::move(attempt), protocol::Ending::failed, (unsaved++)->reason);
+    } else {
+      finish_after_parents(std::move(attempt));
+    }
+  }
+}
+
+bool ResultTracker::lost_its_parents(TaskId task, Hash parents) const {
+  return graph_.parent_state(task) == graph::ParentState::missing || graph_.parents_stamp(task) != parents;
+}
+
+void ResultTracker::finish_after_parents(Attempt&& attempt) {
+  const TaskId task = attempt.id.task;
+  if (lost_its_parents(task, attempt.parents)) {
+    forget(attempt);
+    cancel(std::move(attempt), protocol::Ending::interrupted, "a task that it waits for was interrupted");
+    retries_.forbid_resuming(task);
+  } else if (graph_.parent_state(task) == graph::ParentState::provisional) {
+    awaiting_parents_.emplace(task, std::move(attempt));
+  } else {
+    forget(attempt);
+    finish(std::move(attempt));
+  }
+}
+
+void ResultTracker::finish(Attempt&& attempt) {
+  retries_.decide(attempt);
+  actions_.finished.push_back(std::move(attempt));
+}
+
+void ResultTracker::cancel(Attempt&& attempt, protocol::Ending ending, std::string reason) {
+  if (graph_.phase(attempt.id.task) == TaskPhase::provisional) graph_.undo(attempt.id.task, stamp(attempt));
+  attempt.ended.ending = ending;
+  attempt.ended.reason = std::move(reason);
+  finish(std::move(attempt));
+}
+
+void ResultTracker::cancel_unconfirmed(NodeId node, protocol::Ending ending, const std::string& reason) {
+  for (Attempt& attempt : std::exchange(nodes_[index_of(node)].unconfirmed, {})) {
+    forget(attempt);
+    cancel(std::move(attempt), ending, reason);
+  }
+}
+
+bool ResultTracker::on_parents_changed(TaskId task) {
+  auto entry = awaiting_parents_.extract(task);
+  if (entry) finish_after_parents(std::move(entry.mapped()));
+  return !entry.empty();
+}
+
+void ResultTracker::on_parents_revoked(const std::vector<TaskId>& tasks) {
+  // Those of these that are unconfirmed are dealt with when their nodes confirm them.
+  std::unordered_set<TaskId, graph::TaskIdHash> on_nodes;
+  for (const TaskId task : tasks) {
+    if (!on_parents_changed(task)) on_nodes.insert(task);
+  }
+  const auto must_stop = [&](const Slot::Entry& entry) {
+    return on_nodes.contains(entry.id.task) && lost_its_parents(entry.id.task, entry.parents);
+  };
+  for (const SlotId id : slots_.ids()) {
+    const Slot& slot = slots_.at(id);
+    if (slot.state == Slot::State::open && std::ranges::any_of(slot.attempts, must_stop)) slots_.stop(id);
+  }
+}
+
+}  // namespace packrun::scheduler

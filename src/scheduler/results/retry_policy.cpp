@@ -1,0 +1,189 @@
+#include "scheduler/results/retry_policy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace packrun::scheduler {
+namespace {
+
+using protocol::Ending;
+
+/// The rules for one unsuccessful attempt. They update the task's retry state and the attempt's reason.
+struct RetryRules {
+  Attempt& attempt;
+  RetryState& state;
+  int retries = 0;
+  std::optional<Bytes> max_memory;
+  Bytes node_memory;     // Of the node that it ran on.
+  Bytes largest_memory;  // Of any node that could run it.
+  Bytes largest_device;
+  Bytes raised_budget;  // What the estimator would give it after a stop for memory.
+  report::Ended& ended = attempt.ended;
+  const protocol::Reservation& had = attempt.reservation;
+
+  Disposition decide() {
+    // A task that is crowded out this often asks for more, which in the end leaves it alone on a node.
+    constexpr int kMostCrowdings = 5;
+    switch (ended.ending) {
+      case Ending::failed:
+      case Ending::timed_out:
+      case Ending::over_max_memory:
+        return use_retry();
+      case Ending::allocation_failed:
+        return after_failed_allocation();
+      case Ending::gpu_memory_failed:
+        return after_gpu_ran_out();
+      default:  // It was cut short through no fault of its own.
+        state.interrupted = true;
+        state.spent += ended.elapsed;
+        state.longest = std::max(state.longest, ended.elapsed);
+    }
+    if (ended.ending == Ending::crowded_out && ++state.crowded_out == kMostCrowdings) {
+      state.crowded_out = 0;
+      return after_memory_stop();
+    }
+    return ended.ending == Ending::memory_stop ? after_memory_stop() : Disposition::requeue;
+  }
+
+  Bytes ceiling() const { return std::min(largest_memory, max_memory.value_or(largest_memory)); }
+
+  Disposition use_retry() {
+    state.interrupted = false;
+    state.spent = state.longest = {};
+    return ++state.failures > retries ? Disposition::failed : Disposition::requeue;
+  }
+
+  Disposition requeue_with(const std::string& more) {
+    ended.reason += "; queued again with " + more;
+    attempt.request_raised = true;
+    return Disposition::requeue;
+  }
+
+  Disposition after_memory_stop() {
+    // Nodes of one kind differ by a few pages.
+    const bool on_largest = node_memory >= largest_memory.scaled(0.98);
+    const Bytes next =
+        std::min(std::max(raised_budget, ended.alone ? node_memory + mib(1) : Bytes{}), ceiling());
+    const std::string peak = to_string(ended.peak);
+    if (next > had.memory && !(ended.alone && on_largest)) {
+      state.least_memory = next;
+      ended.reason = fmt::format("stopped for memory at {} with a budget of {}", peak, to_string(had.memory));
+      return requeue_with(to_string(next));
+    }
+    if (ceiling() < largest_memory) {
+      ended.reason = fmt::format("stopped for memory at {}, and max_memory allows no more than {}", peak,
+                                 to_string(ceiling()));
+      return Disposition::failed;
+    }
+    // Far below the node's memory these figures explain nothing, and the node knows what took the rest.
+    const bool needs_detail = ended.peak < largest_memory.scaled(0.9) && !ended.reason.empty();
+    ended.reason = fmt::format(
+        "needs more than the largest node has: it was stopped at {}, and that node has {} for tasks{}", peak,
+        to_string(largest_memory), needs_detail ? "; " + ended.reason : "");
+    return Disposition::failed;
+  }
+
+  Disposition after_failed_allocation() {
+    const Bytes next = std::min(std::max(raised_budget, had.memory * 2), ceiling());
+    if (state.had_allocation_retry || next <= had.memory) return use_retry();
+    state.had_allocation_retry = true;
+    state.least_memory = next;
+    return requeue_with(to_string(next));
+  }
+
+  Disposition after_gpu_ran_out() {
+    if (had.gpu_memory == Bytes{}) return use_retry();
+    state.least_gpu_memory = std::max(had.gpu_memory, ended.gpu_peak) * 2;
+    state.gpu_alone = state.least_gpu_memory >= largest_device;
+    return requeue_with(state.gpu_alone ? "a GPU to itself"
+                                        : to_string(state.least_gpu_memory) + " of GPU memory");
+  }
+};
+
+}  // namespace
+
+bool RetryPolicy::is_last_failure(const Attempt& attempt) const {
+  const Ending ending = attempt.ended.ending;
+  const TaskId task = attempt.id.task;
+  return (ending == Ending::failed || ending == Ending::timed_out || ending == Ending::over_max_memory) &&
+         sizer_.retry_state(task).failures >= graph_.catalog().workflow().step(task.step).retries;
+}
+
+void RetryPolicy::decide(Attempt& attempt) {
+  const TaskId task = attempt.id.task;
+  if (attempt.ended.ending == Ending::done) {
+    attempt.disposition = Disposition::done;
+    graph_.commit(task);
+    sizer_.clear_retry_state(task);
+    for (const NodeHealth::Decision& decision : health_.succeeded(attempt.node, task)) apply(decision);
+    return;
+  }
+  attempt.disposition = RetryRules{.attempt = attempt,
+                                   .state = sizer_.edit_retry_state(task),
+                                   .retries = graph_.catalog().workflow().step(task.step).retries,
+                                   .max_memory = sizer_.declared(task).max_memory,
+                                   .node_memory = pool_.info(attempt.node).memory,
+                                   .largest_memory = sizer_.largest_memory_for(task),
+                                   .largest_device = pool_.largest_device(),
+                                   .raised_budget = sizer_.raised_budget(attempt)}
+                            .decide();
+  if (attempt.ended.ending == Ending::failed && pool_.size() > 1) {
+    blame_task_or_node(attempt);
+  } else if (attempt.disposition == Disposition::failed) {
+    graph_.fail(task);
+  }
+  if (attempt.disposition == Disposition::failed) ++failures_;
+  if (attempt.disposition == Disposition::requeue) graph_.requeue(task);
+}
+
+void RetryPolicy::blame_task_or_node(Attempt& attempt) {
+  const TaskId task = attempt.id.task;
+  const NodeId node = attempt.node;
+  if (nodes_.is_drained(node)) {
+    --sizer_.edit_retry_state(task).failures;
+    attempt.disposition = Disposition::requeue;
+    return;
+  }
+  if (const auto decision = health_.failed(node, task, attempt.disposition == Disposition::failed))
+    return apply(*decision);
+  if (!health_.needs_probe(node)) return;
+  const ResourceRequest request = sizer_.request(task).resources;
+  for (std::size_t i = 0; i < pool_.size(); ++i) {
+    const auto other = id_at<NodeId>(i);
+    if (other == node || nodes_.is_lost(other) || nodes_.is_drained(other) || !health_.is_trusted(other) ||
+        !pool_.could_fit(other, request)) {
+      continue;
+    }
+    health_.begin_probe(node, task);
+    nodes_.update(node);
+    attempt.disposition = Disposition::requeue;
+    return;
+  }
+}
+
+void RetryPolicy::apply(const NodeHealth::Decision& decision) {
+  if (!decision.faulty) {
+    nodes_.update(decision.node);
+    for (const TaskId task : decision.in_doubt) graph_.fail(task);
+    return;
+  }
+  nodes_.drain(decision.node, "it fails task after task that succeeds on other nodes");
+  for (const SlotId id : slots_.ids()) {
+    if (slots_.at(id).node == decision.node) slots_.revoke(id);
+  }
+  for (const TaskId task : decision.in_doubt) {
+    sizer_.edit_retry_state(task).failures = 0;
+    --failures_;
+    graph_.requeue(task);
+    actions_.requeued.push_back(task);
+  }
+}
+
+bool RetryPolicy::clear_all_nodes() {
+  const std::vector<NodeHealth::Decision> decisions = health_.clear_all();
+  for (const NodeHealth::Decision& decision : decisions) apply(decision);
+  return !decisions.empty();
+}
+
+}  // namespace packrun::scheduler

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <string>
+
+#include "oracle.h"
+#include "support/memory_disk.h"
+
+namespace packrun::faults {
+
+constexpr Duration kLease = std::chrono::seconds{6};
+
+/// What the jobs of one seed share.
+struct SimCluster {
+  SimCluster(std::uint64_t seed, Coverage& counts, PlantedFault planted, const StoryPrinter& print)
+      : rng(seed), study(rng), oracle(study, events, print), coverage(&counts), planted_fault(planted) {}
+
+  void count(const std::string& what) const { ++(*coverage)[what]; }
+
+  Rng rng;
+  simulate::EventQueue events;
+  Study study;
+  Oracle oracle;
+  Coverage* coverage;
+  PlantedFault planted_fault;
+  store::MemoryFileSystem files;
+  Duration file_delay{};       ///< Until a host's writes show on the others.
+  std::set<std::string> gone;  ///< The jobs that the batch system says are over.
+};
+
+}  // namespace packrun::faults

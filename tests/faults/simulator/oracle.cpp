@@ -1,0 +1,167 @@
+#include "oracle.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace packrun::faults {
+namespace {
+
+const store::TaskRow* row_of(const store::History& history, std::string_view task) {
+  const auto slash = task.find('/');
+  const store::StepHistory* step = history.find_step(task.substr(0, slash));
+  if (step == nullptr) return nullptr;
+  const auto index = step->items.find(slash == std::string_view::npos ? "" : task.substr(slash + 1));
+  return index ? &step->tasks[*index] : nullptr;
+}
+
+}  // namespace
+
+void Oracle::violate(Promise promise, std::string detail) {
+  tell_story("VIOLATION: " + detail);
+  if (!violation_) violation_ = {promise, std::move(detail)};
+}
+
+void Oracle::tell_story(std::string_view text) const {
+  if (*print_) (*print_)(fmt::format("{:8.3f} {}", to_seconds(events_->now().time_since_epoch()), text));
+}
+
+int Oracle::begin(RunId run, std::size_t task, std::uint32_t number) {
+  const StudyTask& described = study_->tasks[task];
+  int full_length = 0;
+  for (const TrueAttempt& earlier : tasks_[task]) {
+    if (!earlier.ended) violate(Promise::once_at_a_time, name(task) + " began while it was running");
+    if (binds(earlier) && !parent_was_redone(task, earlier.began)) {
+      violate(Promise::done_stays_done, name(task) + " began after it was saved as done");
+    }
+    if (earlier.ended && *earlier.ended - earlier.began >= described.profile.length) ++full_length;
+  }
+  for (const std::size_t parent : described.parents) {
+    if (has_exited_zero(parent) || (described.when_ended && may_have_failed(parent))) continue;
+    violate(Promise::order, fmt::format("{} began before {} had ended", name(task), name(parent)));
+  }
+  licences_ += described.licences;
+  if (licences_ > kLicences) violate(Promise::counters, fmt::format("{} licences are in use", licences_));
+  tasks_[task].push_back({run, number, events_->now()});
+  return full_length;
+}
+
+void Oracle::end(std::size_t task, RunId run, bool exited_zero, bool whole) {
+  licences_ -= study_->tasks[task].licences;
+  for (TrueAttempt& attempt : tasks_[task]) {
+    if (attempt.run != run || attempt.ended) continue;
+    attempt.ended = events_->now();
+    attempt.exited_zero = exited_zero;
+    attempt.whole = whole;
+  }
+}
+
+void Oracle::saved(RunId run, std::size_t task, std::uint32_t number) {
+  TrueAttempt* attempt = find(run, task, number);
+  if (attempt == nullptr || !attempt->whole) {
+    violate(Promise::done_means_done, name(task) + " was saved as done, but did not finish");
+    return;
+  }
+  attempt->saved = events_->now();
+  if (study_->tasks[task].when_ended) return;
+  for (const std::size_t parent : study_->tasks[task].parents) {
+    const auto came_first = [&](const TrueAttempt& other) {
+      return may_be_on_record(other) && other.ended <= attempt->began;
+    };
+    if (std::ranges::any_of(tasks_[parent], came_first)) continue;
+    violate(Promise::order, fmt::format("{} was saved as done before {}", name(task), name(parent)));
+  }
+}
+
+void Oracle::excuse(RunId run, Instant since) {
+  Instant& earliest = excused_.emplace(run, since).first->second;
+  earliest = std::min(earliest, since);
+}
+
+void Oracle::expect_saved(RunId run, Instant before) {
+  for (std::size_t task = 0; task < tasks_.size(); ++task) {
+    for (const TrueAttempt& attempt : tasks_[task]) {
+      if (attempt.run != run || !attempt.whole || attempt.saved || attempt.ended >= before) continue;
+      violate(Promise::saved_soon, name(task) + " finished on a sound job, and was not saved");
+    }
+  }
+}
+
+void Oracle::expect_all_done(RunId run) {
+  for (std::size_t task = 0; task < tasks_.size(); ++task) {
+    if (std::ranges::any_of(tasks_[task], [&](const TrueAttempt& each) { return may_be_on_record(each); }))
+      continue;
+    violate(Promise::right_result,
+            fmt::format("job {} exited 0, and {} is not done", index_of(run), name(task)));
+  }
+}
+
+void Oracle::audit(const store::History& history) {
+  for (std::size_t task = 0; task < tasks_.size(); ++task) {
+    const StudyTask& described = study_->tasks[task];
+    const store::TaskRow* row = row_of(history, described.name);
+    // A task is not listed if the expansion of its set was blocked.
+    const store::TaskState state =
+        row == nullptr || row->state == store::TaskState::dropped ? store::TaskState::blocked : row->state;
+    if (state != described.outcome) {
+      violate(Promise::right_result, fmt::format("{} ended in state {}, not {}", name(task), index_of(state),
+                                                 index_of(described.outcome)));
+    }
+    if (state != store::TaskState::done) continue;
+    const TrueAttempt* result = result_of(history, task);
+    if (result == nullptr || !result->whole) {
+      violate(Promise::done_means_done, name(task) + " is done by an attempt that did not finish");
+      continue;
+    }
+    for (const std::size_t parent : described.parents) {
+      const TrueAttempt* before = result_of(history, parent);
+      if (before == nullptr || before->ended <= result->began) continue;
+      violate(Promise::order,
+              fmt::format("the result of {} is older than that of {}", name(task), name(parent)));
+    }
+  }
+}
+
+bool Oracle::may_be_on_record(const TrueAttempt& attempt) const {
+  return attempt.saved || (attempt.whole && torn_.contains(attempt.run));
+}
+
+bool Oracle::binds(const TrueAttempt& attempt) const {
+  const auto excused = excused_.find(attempt.run);
+  return attempt.saved && (excused == excused_.end() || *attempt.saved < excused->second);
+}
+
+bool Oracle::has_exited_zero(std::size_t task) const {
+  return std::ranges::any_of(tasks_[task], &TrueAttempt::exited_zero);
+}
+
+bool Oracle::may_have_failed(std::size_t task) const {
+  return std::ranges::any_of(tasks_[task],
+                             [](const TrueAttempt& attempt) { return attempt.ended && !attempt.whole; }) ||
+         std::ranges::any_of(study_->tasks[task].parents,
+                             [&](auto parent) { return may_have_failed(parent); });
+}
+
+bool Oracle::parent_was_redone(std::size_t task, Instant since) const {
+  return std::ranges::any_of(study_->tasks[task].parents, [&](std::size_t parent) {
+    return std::ranges::any_of(tasks_[parent], [&](const TrueAttempt& other) { return other.ended > since; });
+  });
+}
+
+Oracle::TrueAttempt* Oracle::find(RunId run, std::size_t task, std::uint32_t number) {
+  TrueAttempt* latest = nullptr;
+  for (TrueAttempt& attempt : tasks_[task]) {
+    if (attempt.run == run && attempt.number == number) latest = &attempt;
+  }
+  return latest;
+}
+
+const Oracle::TrueAttempt* Oracle::result_of(const store::History& history, std::size_t task) {
+  const store::TaskRow* row = row_of(history, name(task));
+  if (row == nullptr || row->state != store::TaskState::done || row->last == store::kNone) return nullptr;
+  const store::AttemptRow& attempt = history.attempts[row->last];
+  return find(history.runs[attempt.run].started.run, task, attempt.number);
+}
+
+}  // namespace packrun::faults

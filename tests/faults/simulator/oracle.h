@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "packrun/store/history.h"
+#include "simulation.h"
+#include "study.h"
+
+namespace packrun::faults {
+
+/// What really happened to each task, kept apart from what packrun believes. It holds the first promise
+/// that was broken.
+class Oracle {
+ public:
+  Oracle(const Study& study, const simulate::EventQueue& events, const StoryPrinter& print)
+      : study_(&study), events_(&events), print_(&print), tasks_(study.tasks.size()) {}
+
+  const std::optional<Violation>& violation() const { return violation_; }
+  void violate(Promise promise, std::string detail);
+  void tell_story(std::string_view text) const;
+
+  /// Returns how many of the task's attempts have run their full length so far.
+  int begin(RunId run, std::size_t task, std::uint32_t number);
+  void end(std::size_t task, RunId run, bool exited_zero, bool whole);
+  /// The record that the attempt is done was synced.
+  void saved(RunId run, std::size_t task, std::uint32_t number);
+  /// What the run has saved since this instant may be lost to others, through no fault of packrun's.
+  void excuse(RunId run, Instant since);
+
+  /// A write of the run fails, so others may read records that it never synced.
+  void note_torn(RunId run) { torn_.insert(run); }
+
+  /// The run's attempts that finished before this instant must have been saved.
+  void expect_saved(RunId run, Instant before);
+  void expect_all_done(RunId run);
+  /// Compares the state folder with the truth, once the last run is over.
+  void audit(const store::History& history);
+
+ private:
+  struct TrueAttempt {
+    RunId run{};
+    std::uint32_t number = 0;
+    Instant began;
+    std::optional<Instant> ended;
+    std::optional<Instant> saved;
+    bool exited_zero = false;
+    bool whole = false;
+  };
+
+  const std::string& name(std::size_t task) const { return study_->tasks[task].name; }
+  bool may_be_on_record(const TrueAttempt& attempt) const;
+  bool binds(const TrueAttempt& attempt) const;
+  bool has_exited_zero(std::size_t task) const;
+  bool may_have_failed(std::size_t task) const;
+  bool parent_was_redone(std::size_t task, Instant since) const;
+  TrueAttempt* find(RunId run, std::size_t task, std::uint32_t number);
+  const TrueAttempt* result_of(const store::History& history, std::size_t task);
+
+  const Study* study_;
+  const simulate::EventQueue* events_;
+  const StoryPrinter* print_;
+  std::vector<std::vector<TrueAttempt>> tasks_;
+  std::map<RunId, Instant> excused_;
+  std::set<RunId> torn_;
+  int licences_ = 0;
+  std::optional<Violation> violation_;
+};
+
+}  // namespace packrun::faults
