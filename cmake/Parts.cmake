@@ -11,8 +11,8 @@ target_compile_options(packrun_options INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-subobject-linkage>)
 if(PACKRUN_SANITIZE)
   target_compile_options(packrun_options INTERFACE
-    $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined -fno-sanitize-recover=all>)
-  target_link_options(packrun_options INTERFACE -fsanitize=address,undefined)
+    $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PACKRUN_SANITIZE} -fno-sanitize-recover=all>)
+  target_link_options(packrun_options INTERFACE -fsanitize=${PACKRUN_SANITIZE})
 endif()
 
 # packrun_part(NAME USES part... LIBRARIES target...)

@@ -9,7 +9,7 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 8 ? $(nproc) : 8))}
 heading() { printf '\n== %s (%d:%02d)\n' "$1" $((SECONDS / 60)) $((SECONDS % 60)) >&2; }
 
 # configure FOLDER CMAKE_ARGUMENT...
-# Each folder of sources is compiled as one file, since most of the time goes into the headers they share.
+# Each part is compiled as one file, since most of the time goes into the headers they share.
 configure() {
     local generator=()
     if [[ ! -e $1/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi

@@ -8,7 +8,8 @@ TEST_CASE("a run whose setup fails on every node is refused, and writes nothing"
   RunFixture s(files, "[steps.a]");
   CHECK(s.take<order::Prepare>().size() == 1);
   s.pass(100ms);
-  CHECK_THROWS_AS(s.hear(report::Ready{"no such module"}), UserError);
+  s.run.handle(NodeId{0}, report::Ready{"no such module"});
+  CHECK_THROWS_AS(s.pass(100ms), UserError);
   CHECK(s.history().runs.empty());
 }
 
