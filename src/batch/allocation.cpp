@@ -1,7 +1,7 @@
 #include "packrun/batch/allocation.h"
 
+#include "batch/host_list.h"
 #include "packrun/batch/batch_system.h"
-#include "packrun/batch/host_list.h"
 
 namespace packrun::batch {
 

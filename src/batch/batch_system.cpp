@@ -51,12 +51,12 @@ bool belongs_to_the_job(std::string_view name) {
 }  // namespace
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-  return std::any_of(phrases.begin(), phrases.end(),
-                     [&](std::string_view phrase) { return text.find(phrase) != std::string_view::npos; });
+  return std::ranges::any_of(
+      phrases, [&](std::string_view phrase) { return text.find(phrase) != std::string_view::npos; });
 }
 
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return text.starts_with(prefix); });
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 std::string complaint(const CommandResult& result, std::initializer_list<std::string_view> harmless) {
@@ -75,22 +75,6 @@ std::unique_ptr<BatchSystem> batch_system(const std::string& name, const Environ
   if (name == "slurm") return make_slurm(environment);
   if (name == "pbs" || name == "torque") return make_pbs(name, environment);
   return nullptr;
-}
-
-std::string to_string(QueueState state) {
-  switch (state) {
-    case QueueState::queued:
-      return "queued";
-    case QueueState::running:
-      return "running";
-    case QueueState::leaving:
-      return "leaving";
-    case QueueState::gone:
-      return "gone";
-    case QueueState::unknown:
-      break;
-  }
-  return "unknown";
 }
 
 bool same_job(std::string_view a, std::string_view b) {

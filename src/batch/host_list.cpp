@@ -1,4 +1,4 @@
-#include "packrun/batch/host_list.h"
+#include "batch/host_list.h"
 
 #include <fmt/core.h>
 

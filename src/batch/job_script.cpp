@@ -38,8 +38,8 @@ std::string word(std::string_view text) {
 
 /// PBS takes few characters in a name, old versions only 15, and the name becomes that of a file.
 std::string plain_name(std::string name, const std::string& scheduler) {
-  std::replace_if(
-      name.begin(), name.end(), [](char c) { return !is_letter_or_digit(c) && c != '-' && c != '.'; }, '_');
+  std::ranges::replace_if(
+      name, [](char c) { return !is_letter_or_digit(c) && c != '-' && c != '.'; }, '_');
   if (name.empty() || std::isalpha(static_cast<unsigned char>(name.front())) == 0) name.insert(0, "job-");
   return name.substr(0, scheduler == "torque" ? 15 : 64);
 }
@@ -162,8 +162,8 @@ bool share_a_key(const std::string& scheduler, std::string_view a, std::string_v
 }
 
 bool is_omitted(const JobRequest& job, std::string_view line) {
-  return std::any_of(job.omit_directives.begin(), job.omit_directives.end(),
-                     [&](const std::string& entry) { return share_a_key(job.scheduler, line, entry); });
+  return std::ranges::any_of(
+      job.omit_directives, [&](const std::string& entry) { return share_a_key(job.scheduler, line, entry); });
 }
 
 /// Slurm adds up `--gres` of other kinds only within one option, so ours joins the user's.
@@ -180,8 +180,8 @@ Lines header(const JobRequest& job, const std::string& name, Diagnostics& warnin
   Lines lines;
   for (const auto& ours : own_lines(job, name)) {
     if (is_omitted(job, ours)) continue;
-    const auto other = std::find_if(theirs.begin(), theirs.end(),
-                                    [&](const auto& line) { return share_a_key(job.scheduler, ours, line); });
+    const auto other = std::ranges::find_if(
+        theirs, [&](const auto& line) { return share_a_key(job.scheduler, ours, line); });
     if (other == theirs.end()) {
       lines.push_back(ours);
     } else if (!merge_gres(ours, *other)) {
@@ -195,7 +195,7 @@ Lines header(const JobRequest& job, const std::string& name, Diagnostics& warnin
 }
 
 /// The run holds itself to what the scheduler was not told.
-void state_the_rest(const JobRequest& job, Lines& command) {
+void add_run_limits(const JobRequest& job, Lines& command) {
   const bool slurm = job.scheduler == "slurm";
   const bool torque = job.scheduler == "torque";
   const auto add = [&](const char* flag, std::string value) {
@@ -264,7 +264,7 @@ void check_omissions(const std::string& scheduler, const std::vector<std::string
     line = line.substr(0, line.starts_with("-l") ? line.find('=') : line.find_first_of("= "));
   for (const auto& entry : omissions) {
     const auto matches = [&](const std::string& line) { return share_a_key(scheduler, line, entry); };
-    if (std::any_of(known.begin(), known.end(), matches)) continue;
+    if (std::ranges::any_of(known, matches)) continue;
     throw UserError(
         fmt::format("packrun writes no '{}' for {}, so it cannot be omitted", printable(entry), scheduler),
         "name one of " + join(known, ", "));
@@ -275,7 +275,7 @@ JobScript job_script(const JobRequest& request, const std::string& job_name, con
                      std::vector<std::string> command) {
   check_one_line("the job's name", job_name);
   check_one_line("the folder", folder);
-  state_the_rest(request, command);
+  add_run_limits(request, command);
   for (auto& text : command) {
     check_one_line("the argument", text);
     text = shell_quote(text);

@@ -71,16 +71,15 @@ Environment without_task_shape(Environment environment) {
   // One may be left from the job that submitted this one, and srun refuses two. With none, the step
   // has the job's memory.
   const auto is_memory = [](const auto& entry) { return entry.first.starts_with("SLURM_MEM_PER_"); };
-  if (std::count_if(environment.begin(), environment.end(), is_memory) > 1)
-    std::erase_if(environment, is_memory);
+  if (std::ranges::count_if(environment, is_memory) > 1) std::erase_if(environment, is_memory);
   return environment;
 }
 
 /// Zero unless every node has the same number.
 int gpus_on_each_node(const Allocation& allocation) {
   const auto gpus = allocation.nodes.front().gpus;
-  const bool even = std::all_of(allocation.nodes.begin(), allocation.nodes.end(),
-                                [&](const Grant& grant) { return grant.gpus == gpus; });
+  const bool even =
+      std::ranges::all_of(allocation.nodes, [&](const Grant& grant) { return grant.gpus == gpus; });
   return even ? gpus.value_or(0) : 0;
 }
 
@@ -234,11 +233,11 @@ LaunchTools find_launch_tools(MpiFamily family, const std::string& built_with, c
 }
 
 std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
-                                     const LaunchWishes& wishes, const Environment& environment) {
+                                     const LaunchOptions& options, const Environment& environment) {
   std::vector<LaunchLine> lines;
   std::vector<Route> routes{Route::scheduler};
   if (allocation.scheduler == "slurm") {
-    lines = srun_lines(allocation, tools, wishes.overlap, environment);
+    lines = srun_lines(allocation, tools, options.overlap, environment);
   } else {
     // pbs_tmrsh works whether or not MPI was built for PBS, so it comes first.
     if (!tools.remote_shell.empty()) {
@@ -247,7 +246,7 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
     routes.push_back(Route::ssh);
   }
   for (const Route route : routes)
-    lines.push_back(mpiexec_line(route, allocation, tools, wishes.interface, environment));
+    lines.push_back(mpiexec_line(route, allocation, tools, options.interface, environment));
   return lines;
 }
 

@@ -1,61 +1,35 @@
 #include "packrun/multijob/claims.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <limits>
 
 #include "packrun/base/encoding.h"
-#include "packrun/base/text.h"
-#include "packrun/store/format.h"
-#include "packrun/store/temporary.h"
 
 namespace packrun::multijob {
 namespace {
 
-constexpr const char* kClaimFolder = "claims";
 constexpr std::string_view kClaimMagic = "packrunL";
 
-std::string claim_path(std::uint64_t number) { return fmt::format("{}/{:08}", kClaimFolder, number); }
-
-std::optional<std::string> read_claim_file(store::Disk& disk, std::uint64_t number) {
-  return disk.read(claim_path(number), 0, std::numeric_limits<std::uint32_t>::max());
-}
-
 std::optional<Claim> parse_claim(std::string_view bytes, std::uint64_t number, const std::string& file) {
-  constexpr std::size_t kBody = store::kFileHeaderSize + sizeof(std::uint32_t);
-  if (!store::has_file_header(bytes, kClaimMagic, number, file) || bytes.size() < kBody ||
-      store::number_at<std::uint32_t>(bytes, store::kFileHeaderSize) !=
-          store::short_checksum(bytes.substr(kBody))) {
-    return std::nullopt;
-  }
-  return decode<Claim>(bytes.substr(kBody));
+  const auto body = store::entry_body(kClaimMagic, number, bytes, file);
+  return body ? decode<Claim>(*body) : std::nullopt;
 }
 
 }  // namespace
 
-std::string ClaimLog::full_path(std::uint64_t number) const { return disk_->full_path(claim_path(number)); }
-
 ClaimLog::Page ClaimLog::read_current() const {
-  std::vector<std::uint64_t> numbers;
-  for (const std::string& name : disk_->list(kClaimFolder)) {
-    if (const auto number = parse_integer(name); number > 0) {
-      numbers.push_back(static_cast<std::uint64_t>(*number));
-    }
-  }
-  std::sort(numbers.rbegin(), numbers.rend());
+  const std::vector<std::uint64_t> numbers = log_.numbers();
   if (numbers.empty()) return read_after(0);
 
   // Only the last may still be being written, so it is read as any new entry is.
-  const std::uint64_t last = numbers.front();
+  const std::uint64_t last = numbers.back();
   Page page = read_after(last - 1);
   std::vector<Claim> earlier;
-  const auto founds = [](const Claim& claim) { return claim.kind == Claim::Kind::create; };
-  if (page.entries.empty() || !founds(page.entries.front())) {
-    for (std::uint64_t number = last - 1; number >= numbers.back(); --number) {
-      const auto bytes = read_claim_file(*disk_, number);
+  const auto is_create = [](const Claim& claim) { return claim.kind == Claim::Kind::create; };
+  if (page.entries.empty() || !is_create(page.entries.front())) {
+    for (std::uint64_t number = last - 1; number >= numbers.front(); --number) {
+      const auto bytes = log_.read(number);
       const auto claim = bytes ? parse_claim(*bytes, number, full_path(number)) : std::nullopt;
-      if (founds(earlier.emplace_back(claim.value_or(Claim{})))) break;
+      if (is_create(earlier.emplace_back(claim.value_or(Claim{})))) break;
     }
   }
   page.after -= earlier.size();
@@ -65,30 +39,16 @@ ClaimLog::Page ClaimLog::read_current() const {
 
 ClaimLog::Page ClaimLog::read_after(std::uint64_t number) const {
   Page page{.after = number};
-  while (const auto bytes = read_claim_file(*disk_, ++number)) {
-    auto claim = parse_claim(*bytes, number, full_path(number));
-    page.damaged = !claim;
-    if (!claim) break;
-    page.entries.push_back(std::move(*claim));
-  }
+  page.damaged = log_.read_after(number, [&](std::uint64_t next, const std::string& bytes) {
+    auto claim = parse_claim(bytes, next, full_path(next));
+    if (claim) page.entries.push_back(std::move(*claim));
+    return claim.has_value();
+  });
   return page;
 }
 
 bool ClaimLog::append(std::uint64_t number, const Claim& claim) const {
-  const std::string body = encode(claim);
-  std::string bytes = store::file_header(kClaimMagic, number);
-  store::put_number(bytes, store::kFileHeaderSize, store::short_checksum(body));
-  bool won = false;
-  store::with_temporary(*disk_, [&](const std::string& temporary) {
-    const std::unique_ptr<store::AppendFile> file = disk_->create(temporary);
-    file->append(bytes + body);
-    file->sync();
-    file->close();
-    won = disk_->link(temporary, claim_path(number));
-    if (won) disk_->sync_folder(kClaimFolder);
-    disk_->remove(temporary);
-  });
-  return won;
+  return log_.append(number, store::checksummed_entry(kClaimMagic, number, encode(claim)));
 }
 
 std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
@@ -101,27 +61,27 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
   }
   if (claim.kind == Kind::create || claim.kind == Kind::join) members_[claim.author].member = claim.member;
   const RunId subject = claim.kind == Kind::evict ? claim.member.run : claim.author;
-  const auto seat = members_.find(subject);
-  if (seat == members_.end()) return {};
+  const auto state = members_.find(subject);
+  if (state == members_.end()) return {};
 
   switch (claim.kind) {
     case Kind::share:
     case Kind::take:
     case Kind::release:
       sole_.reset();
-      seat->second.counters = claim.counters;
+      state->second.counters = claim.counters;
       set_holder(claim.tasks, claim.kind == Kind::release ? std::nullopt : std::optional(subject));
       return claim.tasks;
     case Kind::own:
       sole_ = subject;
       steps_.clear();
-      seat->second = {.member = seat->second.member};
+      state->second = {.member = state->second.member};
       return {};
     case Kind::leave:
     case Kind::evict: {
       std::vector<TaskNames> freed = held_by(subject);
       set_holder(freed, std::nullopt);
-      members_.erase(seat);
+      members_.erase(state);
       if (sole_ == subject) sole_.reset();
       return freed;
     }
@@ -157,7 +117,7 @@ std::vector<TaskNames> ClaimTable::held_by(RunId run) const {
 
 std::vector<TaskNames> ClaimTable::held() const {
   std::vector<TaskNames> all;
-  for (const auto& [run, seat] : members_) {
+  for (const auto& [run, state] : members_) {
     for (TaskNames& names : held_by(run)) all.push_back(std::move(names));
   }
   return all;
@@ -165,7 +125,7 @@ std::vector<TaskNames> ClaimTable::held() const {
 
 std::vector<Member> ClaimTable::members() const {
   std::vector<Member> all;
-  for (const auto& [run, seat] : members_) all.push_back(seat.member);
+  for (const auto& [run, state] : members_) all.push_back(state.member);
   return all;
 }
 
@@ -178,8 +138,8 @@ std::optional<RunId> ClaimTable::holder(std::string_view step, std::string_view 
 
 int ClaimTable::counter_held_by_others(std::size_t counter, RunId self) const {
   int sum = 0;
-  for (const auto& [run, seat] : members_) {
-    if (run != self && counter < seat.counters.size()) sum += seat.counters[counter];
+  for (const auto& [run, state] : members_) {
+    if (run != self && counter < state.counters.size()) sum += state.counters[counter];
   }
   return sum;
 }

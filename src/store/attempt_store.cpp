@@ -22,7 +22,7 @@ class AttemptsOnDisk final : public AttemptStore {
   std::uint32_t size() const override { return size_; }
   const AttemptRow& get(std::uint32_t index) override { return page_of(index).rows[index % kPageRows]; }
   AttemptRow& change(std::uint32_t index) override {
-    Page& page = page_of(index);
+    CachedRows& page = page_of(index);
     page.changed = true;
     return page.rows[index % kPageRows];
   }
@@ -40,15 +40,15 @@ class AttemptsOnDisk final : public AttemptStore {
   static constexpr std::uint32_t kPages = 512;
   static constexpr std::size_t kPageBytes = kPageRows * sizeof(AttemptRow);
 
-  struct Page {
+  struct CachedRows {
     std::uint32_t number = kNone;
     bool changed = false;
     std::vector<AttemptRow> rows;
   };
 
-  Page& page_of(std::uint32_t index) {
+  CachedRows& page_of(std::uint32_t index) {
     const std::uint32_t number = index / kPageRows;
-    Page& page = pages_[number % kPages];
+    CachedRows& page = pages_[number % kPages];
     if (page.number == number) return page;
     if (page.changed) write_out(page);
     page.number = number;
@@ -58,9 +58,9 @@ class AttemptsOnDisk final : public AttemptStore {
     return page;
   }
 
-  static off_t offset_of(const Page& page) { return static_cast<off_t>(page.number * kPageBytes); }
+  static off_t offset_of(const CachedRows& page) { return static_cast<off_t>(page.number * kPageBytes); }
 
-  void write_out(const Page& page) {
+  void write_out(const CachedRows& page) {
     if (!file_) {
       file_ = Fd(open(path_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
       if (!file_ || unlink(path_.c_str()) != 0) fail();
@@ -69,7 +69,7 @@ class AttemptsOnDisk final : public AttemptStore {
     if (lseek(file_.get(), offset_of(page), SEEK_SET) < 0 || !write_all(file_.get(), bytes)) fail();
   }
 
-  void read_in(Page& page) const {
+  void read_in(CachedRows& page) const {
     ssize_t count = 0;
     do {
       errno = EIO;  // Stands for a short read.
@@ -86,7 +86,7 @@ class AttemptsOnDisk final : public AttemptStore {
   std::string path_;
   Fd file_;
   std::uint32_t size_ = 0;
-  std::vector<Page> pages_ = std::vector<Page>(kPages);
+  std::vector<CachedRows> pages_ = std::vector<CachedRows>(kPages);
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace packrun::store {
 
-/// Where a fold keeps its attempts. A reference is valid until the next call.
+/// Where a replay keeps its attempts. A reference is valid until the next call.
 class AttemptStore {
  public:
   virtual ~AttemptStore() = default;

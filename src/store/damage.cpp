@@ -10,7 +10,7 @@ namespace packrun::store {
 
 void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix) {
   const auto same = [&](const Diagnostic& known) { return known.file == file && known.problem == problem; };
-  if (std::any_of(damage.begin(), damage.end(), same)) return;
+  if (std::ranges::any_of(damage, same)) return;
   damage.push_back({.file = std::move(file),
                     .problem = std::move(problem),
                     .fix = std::move(fix),

@@ -1,6 +1,5 @@
 #include "packrun/store/disk.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -13,6 +12,7 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/folder.h"
 #include "packrun/base/owned.h"
 
 namespace packrun::store {
@@ -26,7 +26,7 @@ namespace {
 /// Calls `attempt` until it succeeds or fails for good. NFS says ESTALE of a file or folder that another
 /// host has replaced, and a fresh look-up finds the new one.
 template <class Attempt>
-bool persist(const Attempt& attempt) {
+bool with_retries(const Attempt& attempt) {
   constexpr int kStaleTries = 8;
   for (int stale = 0; !attempt();) {
     if (errno == EINTR) continue;
@@ -38,7 +38,7 @@ bool persist(const Attempt& attempt) {
 
 Fd open_file(const std::string& path, int flags) {
   int fd = -1;
-  persist([&] {
+  with_retries([&] {
     fd = open(path.c_str(), flags | O_CLOEXEC, 0666);
     return fd >= 0;
   });
@@ -47,14 +47,14 @@ Fd open_file(const std::string& path, int flags) {
 
 std::optional<std::pair<dev_t, ino_t>> identity(const std::string& path) {
   struct stat status {};
-  if (!persist([&] { return stat(path.c_str(), &status) == 0; })) return std::nullopt;
+  if (!with_retries([&] { return stat(path.c_str(), &status) == 0; })) return std::nullopt;
   return std::pair(status.st_dev, status.st_ino);
 }
 
 void sync_entries(const std::string& folder) {
   const Fd fd = open_file(folder, O_RDONLY | O_DIRECTORY);
-  if (fd && persist([&] { return fsync(fd.get()) == 0; })) return;
-  // Some file systems cannot sync a folder, and a folder may be writable but not readable.
+  if (fd && with_retries([&] { return fsync(fd.get()) == 0; })) return;
+  // Some file systems cannot sync a compactioner, and a compactioner may be writable but not readable.
   if (errno != EINVAL && errno != ENOTSUP && errno != ENOSYS && errno != EACCES) cannot("sync", folder);
 }
 
@@ -62,7 +62,7 @@ void make_durable_folder(const std::string& folder) {
   if (identity(folder)) return;
   const std::string parent = parent_folder(folder);
   if (parent != folder) make_durable_folder(parent);
-  if (!persist([&] { return make_folders(folder); })) cannot("make the folder", folder);
+  if (!with_retries([&] { return make_folders(folder); })) cannot("make the folder", folder);
   sync_entries(parent);
 }
 
@@ -121,21 +121,12 @@ bool read_part(const std::string& path, std::uint64_t offset, std::size_t limit,
   return true;
 }
 
-bool read_names(const std::string& path, std::vector<std::string>& names) {
-  DIR* folder = opendir(path.c_str());
-  if (folder == nullptr) return false;
-  names.clear();
-  for (;;) {
-    errno = 0;
-    const dirent* entry = readdir(folder);
-    if (entry == nullptr) break;
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
-  }
-  const int error = errno;
-  closedir(folder);
-  errno = error;
-  return error == 0;
+/// NFS remembers that a name was missing until its folder is opened again. Opens the nearest folder above
+/// `path` that exists.
+void revalidate_parent(const std::string& path) {
+  const std::string folder = parent_folder(path);
+  if (!open_file(folder, O_RDONLY | O_DIRECTORY) && errno == ENOENT && folder != path)
+    revalidate_parent(folder);
 }
 
 class RealDisk final : public Disk {
@@ -150,7 +141,7 @@ class RealDisk final : public Disk {
     const std::string source = full_path(from);
     const std::string target = full_path(to);
     make_durable_folder(parent_folder(target));
-    if (persist([&] { return ::link(source.c_str(), target.c_str()) == 0; })) return true;
+    if (with_retries([&] { return ::link(source.c_str(), target.c_str()) == 0; })) return true;
     const int error = errno;
     // NFS repeats a request whose answer was lost, and the repeat fails because the first worked.
     if (const auto file = identity(source); file && file == identity(target)) return true;
@@ -167,7 +158,7 @@ class RealDisk final : public Disk {
     const std::string target = full_path(to);
     make_durable_folder(parent_folder(target));
     const auto file = identity(source);
-    if (persist([&] { return std::rename(source.c_str(), target.c_str()) == 0; })) return;
+    if (with_retries([&] { return std::rename(source.c_str(), target.c_str()) == 0; })) return;
     const int error = errno;
     if (file && file == identity(target)) return;  // As in link().
     errno = error;
@@ -176,7 +167,7 @@ class RealDisk final : public Disk {
 
   void remove(const std::string& path) override {
     const std::string file = full_path(path);
-    if (!persist([&] { return unlink(file.c_str()) == 0 || errno == ENOENT; })) cannot("remove", file);
+    if (!with_retries([&] { return unlink(file.c_str()) == 0 || errno == ENOENT; })) cannot("remove", file);
   }
 
   void sync_folder(const std::string& path) override { sync_entries(full_path(path)); }
@@ -184,17 +175,21 @@ class RealDisk final : public Disk {
   std::optional<std::string> read(const std::string& path, std::uint64_t offset, std::size_t limit) override {
     const std::string file = full_path(path);
     std::string content;
-    if (persist([&] { return read_part(file, offset, limit, content); })) return content;
+    const auto attempt = [&] { return read_part(file, offset, limit, content); };
+    if (with_retries(attempt)) return content;
+    if (errno != ENOENT) cannot("read", file);
+    revalidate_parent(file);
+    if (with_retries(attempt)) return content;
     if (errno != ENOENT) cannot("read", file);
     return std::nullopt;
   }
 
   std::vector<std::string> list(const std::string& path) override {
     const std::string folder = full_path(path);
-    std::vector<std::string> names;
-    if (!persist([&] { return read_names(folder, names); }) && errno != ENOENT) cannot("list", folder);
-    std::sort(names.begin(), names.end());
-    return names;
+    std::optional<std::vector<std::string>> names;
+    if (!with_retries([&] { return (names = list_folder(folder)).has_value(); }) && errno != ENOENT)
+      cannot("list", folder);
+    return std::move(names).value_or(std::vector<std::string>{});
   }
 
   std::string full_path(const std::string& path) const override {

@@ -1,4 +1,4 @@
-#include "packrun/store/format.h"
+#include "store/format.h"
 
 #include <fmt/core.h>
 

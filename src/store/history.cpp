@@ -6,14 +6,12 @@
 namespace packrun::store {
 
 const StepHistory* History::find_step(std::string_view name) const {
-  const auto found =
-      std::find_if(steps.begin(), steps.end(), [&](const auto& step) { return step.name == name; });
+  const auto found = std::ranges::find_if(steps, [&](const auto& step) { return step.name == name; });
   return found == steps.end() ? nullptr : &*found;
 }
 
 const RunHistory* History::find_run(RunId id) const {
-  const auto found =
-      std::find_if(runs.begin(), runs.end(), [&](const auto& run) { return run.started.run == id; });
+  const auto found = std::ranges::find_if(runs, [&](const auto& run) { return run.started.run == id; });
   return found == runs.end() ? nullptr : &*found;
 }
 

@@ -5,10 +5,10 @@
 #include "packrun/base/overloaded.h"
 #include "packrun/store/damage.h"
 #include "packrun/store/journal.h"
-#include "packrun/store/temporary.h"
 #include "store/checkpoint/checkpoint.h"
 #include "store/journal/journal_reader.h"
 #include "store/journal/replay.h"
+#include "store/temporary.h"
 
 namespace packrun::store {
 namespace {
@@ -54,10 +54,10 @@ void replay_journals(Disk& disk, History& history) {
 void compact_checkpoint(Disk& disk) {
   History history;
   const auto attempts = attempts_on_disk(disk.full_path(temporary_name()));
-  const Checkpoint found = read_checkpoint(disk, history, *attempts);
+  const CheckpointState found = read_checkpoint(disk, history, *attempts);
   const bool gained = replay_into(disk, history, *attempts);
   remove_stale_temporaries(disk);
-  if (!gained && found != Checkpoint::damaged) return;
+  if (!gained && found != CheckpointState::damaged) return;
   write_checkpoint(disk, history, *attempts, found);
   // Nobody will come upon this damage again, since the new checkpoint is past it.
   log_damage(history.damage);
@@ -67,7 +67,7 @@ bool checkpoint_has_every_task(Disk& disk) {
   const auto runs = read_checkpoint_runs(disk);
   if (!runs) return false;
   const auto journals = list_journals(disk);
-  return std::all_of(journals.begin(), journals.end(), [&](RunId id) {
+  return std::ranges::all_of(journals, [&](RunId id) {
     const auto known = std::find_if(runs->begin(), runs->end(),
                                     [&](const RunHistory& run) { return run.started.run == id; });
     if (known == runs->end()) return ended_with_no_change(disk, id);

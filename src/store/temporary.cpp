@@ -1,4 +1,4 @@
-#include "packrun/store/temporary.h"
+#include "store/temporary.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -60,7 +60,7 @@ void with_temporary(Disk& disk, const std::function<void(const std::string&)>& u
     try {
       disk.remove(name);
     } catch (const SaveError&) {  // NOLINT(bugprone-empty-catch)
-      // A later fold removes it, and the first failure is the one to tell.
+      // A later compaction removes it, and the first failure is the one to tell.
     }
     throw;
   }

@@ -20,12 +20,12 @@ inline std::string read_capture(const std::string& name) {
 
 /// `n1 8 3200M 0; n2 2 800M 0`: CPUs, memory and GPUs, with `?` for what is not known.
 inline std::string shares_of(const packrun::batch::Allocation& allocation) {
-  std::vector<std::string> shares;
+  std::vector<std::string> grants;
   for (const auto& grant : allocation.nodes) {
-    shares.push_back(packrun::join({grant.node, grant.cpus ? std::to_string(*grant.cpus) : "?",
+    grants.push_back(packrun::join({grant.node, grant.cpus ? std::to_string(*grant.cpus) : "?",
                                     grant.memory ? std::to_string(grant.memory->count() >> 20) + "M" : "?",
                                     grant.gpus ? std::to_string(*grant.gpus) : "?"},
                                    " "));
   }
-  return packrun::join(shares, "; ");
+  return packrun::join(grants, "; ");
 }

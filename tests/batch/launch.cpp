@@ -74,8 +74,8 @@ TEST_CASE("srun starts one rank a node, which outlives the others and has the wh
                            {"SLURM_MEM_PER_CPU", "100"},
                            {"SLURM_MEM_PER_NODE", "900"},
                            {"SLURM_CONF", "/etc/x"}};
-  const auto first = [&](const LaunchWishes& wishes) {
-    return launch_lines(job, tools_of(MpiFamily::open_mpi), wishes, script).front();
+  const auto first = [&](const LaunchOptions& options) {
+    return launch_lines(job, tools_of(MpiFamily::open_mpi), options, script).front();
   };
   CHECK(has_words(first({}), "--nodes=2 --ntasks=2 --ntasks-per-node=1 --whole"));
   CHECK(has_words(first({}), "--no-kill --kill-on-bad-exit=0"));

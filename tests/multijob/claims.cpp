@@ -29,7 +29,7 @@ TEST_CASE("of two runs that want the same number one wins, though it cannot yet 
   CHECK(page.entries[0].author == kFirstRun);
 }
 
-TEST_CASE("the claim log is read from its latest founding, past a damaged entry") {
+TEST_CASE("the claim log is read from its latest `create`, past a damaged entry") {
   const auto disk = store::MemoryFileSystem().mount();
   const ClaimLog claims(*disk);
   claims.append(1, entry_by(kFirstRun, Claim::Kind::create));
@@ -48,30 +48,30 @@ TEST_CASE("the claim log is read from its latest founding, past a damaged entry"
 }
 
 TEST_CASE("a run that is evicted frees what it holds, and not what it passed on") {
-  ClaimTable book;
-  book.apply(entry_by(kFirstRun, Claim::Kind::create));
-  book.apply(entry_by(kSecondRun, Claim::Kind::join));
-  CHECK(book.sole() == kFirstRun);
+  ClaimTable table;
+  table.apply(entry_by(kFirstRun, Claim::Kind::create));
+  table.apply(entry_by(kSecondRun, Claim::Kind::join));
+  CHECK(table.sole() == kFirstRun);
 
   Claim share = entry_by(kFirstRun, Claim::Kind::share, {"a", "b"});
   share.counters = {3};
-  book.apply(share);
-  CHECK_FALSE(book.sole());
-  CHECK(book.counter_held_by_others(0, kSecondRun) == 3);
-  book.apply(entry_by(kFirstRun, Claim::Kind::release, {"b"}));
-  book.apply(entry_by(kSecondRun, Claim::Kind::take, {"b"}));
+  table.apply(share);
+  CHECK_FALSE(table.sole());
+  CHECK(table.counter_held_by_others(0, kSecondRun) == 3);
+  table.apply(entry_by(kFirstRun, Claim::Kind::release, {"b"}));
+  table.apply(entry_by(kSecondRun, Claim::Kind::take, {"b"}));
 
   const std::vector<TaskNames> freed =
-      book.apply({.kind = Claim::Kind::evict, .author = kSecondRun, .member = {.run = kFirstRun}});
+      table.apply({.kind = Claim::Kind::evict, .author = kSecondRun, .member = {.run = kFirstRun}});
   REQUIRE(freed.size() == 1);
   CHECK(freed[0].items == std::vector<std::string>{"a"});
-  CHECK_FALSE(book.holder("work", "a"));
-  CHECK(book.holder("work", "b") == kSecondRun);
-  CHECK(book.generation() == 12);
+  CHECK_FALSE(table.holder("work", "a"));
+  CHECK(table.holder("work", "b") == kSecondRun);
+  CHECK(table.generation() == 12);
 
   // Whatever an evicted run still writes counts for nothing.
-  book.apply(entry_by(kFirstRun, Claim::Kind::take, {"a"}));
-  CHECK_FALSE(book.holder("work", "a"));
+  table.apply(entry_by(kFirstRun, Claim::Kind::take, {"a"}));
+  CHECK_FALSE(table.holder("work", "a"));
 }
 
 }  // namespace

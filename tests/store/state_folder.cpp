@@ -20,8 +20,8 @@ namespace {
 using Lines = std::vector<std::string>;
 constexpr const char* kCheckpoint = "checkpoint.h5";
 
-/// Folds the runs' journals one after another.
-History folded(const std::vector<std::vector<Record>>& journals) {
+/// Replays the runs' journals one after another.
+History replayed(const std::vector<std::vector<Record>>& journals) {
   const auto disk = MemoryFileSystem().mount();
   History history;
   for (const auto& records : journals) {
@@ -99,8 +99,8 @@ TEST_CASE("the state folder is beside the workflow") {
 
 TEST_CASE("an attempt's end replaces its beginning") {
   const History history =
-      folded({{started(1, 1), record::Began{launch(1, "a")}, record::Began{launch(1, "b")}, done(1, "a"),
-               record::Began{launch(1, "a")}}});
+      replayed({{started(1, 1), record::Began{launch(1, "a")}, record::Began{launch(1, "b")}, done(1, "a"),
+                 record::Began{launch(1, "a")}}});
   CHECK(history.attempts.size() == 2);
   CHECK(task(history, "a").state == TaskState::done);
   CHECK(task(history, "b").state == TaskState::running);
@@ -109,7 +109,7 @@ TEST_CASE("an attempt's end replaces its beginning") {
 TEST_CASE("a later generation wins whatever the clocks say, and the loser's attempt is kept") {
   record::Ended late = done(1, "a");
   late.start.at = wall_now();
-  const History history = folded({{started(2, 2), record::Began{launch(2, "a")}}, {started(1, 1), late}});
+  const History history = replayed({{started(2, 2), record::Began{launch(2, "a")}}, {started(1, 1), late}});
   CHECK(task(history, "a").state == TaskState::running);
   CHECK(history.attempts.at(last_attempt(history, "a").previous).ending == protocol::Ending::done);
   CHECK(history.generation == 2);
@@ -119,10 +119,10 @@ TEST_CASE("within a run and generation the later record wins") {
   record::Marked forced = stale(1, "a", "--rerun");
   forced.forced = true;
   std::vector<Record> records{started(1, 1), done(1, "a"), forced};
-  CHECK(task(folded({records}), "a").state == TaskState::pending);
-  CHECK(task(folded({records}), "a").forced);
+  CHECK(task(replayed({records}), "a").state == TaskState::pending);
+  CHECK(task(replayed({records}), "a").forced);
   records.emplace_back(record::Began{launch(1, "a", 2)});
-  CHECK_FALSE(task(folded({records}), "a").forced);
+  CHECK_FALSE(task(replayed({records}), "a").forced);
 }
 
 TEST_CASE("the attempts that a dead or ended run left open are lost") {
@@ -130,7 +130,7 @@ TEST_CASE("the attempts that a dead or ended run left open are lost") {
   const std::vector<Record> finder{started(2, 2), record::RunFoundDead{RunId{1}}};
   std::vector<Record> ending = dying;
   ending.emplace_back(record::RunEnded{});
-  for (const History& history : {folded({dying, finder}), folded({finder, dying}), folded({ending})}) {
+  for (const History& history : {replayed({dying, finder}), replayed({finder, dying}), replayed({ending})}) {
     CHECK(task(history, "a").state == TaskState::pending);
     CHECK(last_attempt(history, "a").ending == protocol::Ending::lost);
     CHECK(task(history, "b").state == TaskState::done);
@@ -140,7 +140,7 @@ TEST_CASE("the attempts that a dead or ended run left open are lost") {
 TEST_CASE("the reason for a pending mark is the cause of the next attempt only") {
   const std::vector<Record> marker{started(2, 2), stale(2, "a", "an input changed")};
   const std::vector<Record> others{started(1, 1), done(1, "a"), done(3, "a", 2), done(3, "a", 3)};
-  for (const History& history : {folded({marker, others}), folded({others, marker})}) {
+  for (const History& history : {replayed({marker, others}), replayed({others, marker})}) {
     Lines causes;
     for (const AttemptRow& row : history.attempts) causes.emplace_back(history.text(row.cause));
     CHECK(causes == Lines{"", "an input changed", ""});
@@ -148,8 +148,9 @@ TEST_CASE("the reason for a pending mark is the cause of the next attempt only")
 }
 
 TEST_CASE("a kept task is done, and the latest run is the latest that was planned") {
-  const History history = folded({{started(1, 1), record::Planned{}, stale(1, "a", "its text changed")},
-                                  {started(2, 2), record::Kept{.generation = 2, .item = "a", .number = 1}}});
+  const History history =
+      replayed({{started(1, 1), record::Planned{}, stale(1, "a", "its text changed")},
+                {started(2, 2), record::Kept{.generation = 2, .item = "a", .number = 1}}});
   CHECK(task(history, "a").state == TaskState::done);
   CHECK(history.steps.at(0).kept.at(0).run == 1);
   CHECK(history.latest_run() == history.find_run(RunId{1}));
@@ -157,19 +158,21 @@ TEST_CASE("a kept task is done, and the latest run is the latest that was planne
 }
 
 TEST_CASE("a long run's samples are thinned evenly, and each node keeps its peak") {
-  constexpr int kPulses = 6000;
+  constexpr int kHeartbeats = 6000;
   std::vector<Record> records{started(1, 1)};
-  for (int second = 0; second < kPulses; ++second) {
-    record::Heartbeat pulse{.at = WallTime(std::chrono::seconds(second)),
-                            .loads = {{.node = 1, .used = mib(1)}}};
-    if (second < kPulses - 1) pulse.loads.push_back({.node = 0, .used = second == 77 ? gib(9) : mib(2)});
-    records.emplace_back(pulse);
+  for (int second = 0; second < kHeartbeats; ++second) {
+    record::Heartbeat heartbeat{.at = WallTime(std::chrono::seconds(second)),
+                                .loads = {{.node = 1, .used = mib(1)}}};
+    if (second < kHeartbeats - 1)
+      heartbeat.loads.push_back({.node = 0, .used = second == 77 ? gib(9) : mib(2)});
+    records.emplace_back(heartbeat);
   }
-  const RunHistory run = folded({records}).runs.at(0);
-  const auto count = [&](auto test) { return std::count_if(run.samples.begin(), run.samples.end(), test); };
+  const RunHistory run = replayed({records}).runs.at(0);
+  const auto count = [&](auto test) { return std::ranges::count_if(run.samples, test); };
   CHECK(run.samples.size() <= 4096);
   CHECK(count([](const NodeSample& s) { return s.load.used == gib(9); }) == 1);
-  CHECK(count([](const NodeSample& s) { return s.at < WallTime(std::chrono::seconds(kPulses / 4)); }) > 400);
+  CHECK(count([](const NodeSample& s) { return s.at < WallTime(std::chrono::seconds(kHeartbeats / 4)); }) >
+        400);
   CHECK(run.heartbeat.value_or(record::Heartbeat{}).loads.size() == 2);
 }
 
@@ -182,7 +185,7 @@ TEST_CASE("a run whose first record is lost keeps its marks, and says what is lo
   CHECK(history.damage.size() == 1);
 }
 
-TEST_CASE("journals fold to the same history in any order") {
+TEST_CASE("journals replay to the same history in any order") {
   for (std::uint64_t seed = 1; seed <= 200; ++seed) {
     CAPTURE(seed);
     const auto disk = MemoryFileSystem().mount();
@@ -209,7 +212,7 @@ TEST_CASE("a checkpoint taken at any moment changes nothing, and alone is enough
   }
 }
 
-TEST_CASE("a fold of more attempts than it holds in memory loses none") {
+TEST_CASE("a compaction of more attempts than it holds in memory loses none") {
   constexpr std::uint32_t kTasks = 34'000;
   const TempDir temp;
   const auto disk = real_disk(temp.path());
@@ -288,9 +291,9 @@ TEST_CASE("a late rename by another job loses nothing") {
 }
 
 /// Passes reads on to a real folder, and calls a function before each.
-class WatchedDisk final : public Disk {
+class ReadHookDisk final : public Disk {
  public:
-  WatchedDisk(Disk& disk, std::function<void()> before_read)
+  ReadHookDisk(Disk& disk, std::function<void()> before_read)
       : disk_(disk), before_read_(std::move(before_read)) {}
 
   std::optional<std::string> read(const std::string& path, std::uint64_t offset, std::size_t limit) override {
@@ -319,7 +322,7 @@ TEST_CASE("a checkpoint that is replaced between any two reads is not taken for 
     Folder folder;
     const Lines expected = describe(load_history(folder.disk));
     int reads = 0;
-    WatchedDisk disk(folder.disk, [&] {
+    ReadHookDisk disk(folder.disk, [&] {
       if (++reads == step) compact_checkpoint(folder.disk);
     });
     const History history = load_history(disk);
@@ -332,23 +335,23 @@ TEST_CASE("a checkpoint that is replaced between any two reads is not taken for 
   }
 }
 
-TEST_CASE("readers see no damage while two threads fold") {
+TEST_CASE("readers see no damage while two threads compact", "[threads]") {
   Folder folder;
-  const auto keep_folding = [&](std::uint32_t first) {
+  const auto keep_compacting = [&](std::uint32_t first) {
     for (std::uint32_t run = first; run < first + 5; ++run) {
       write_journal(folder.disk, run, {started(run, run), done(run, std::to_string(run))});
       compact_checkpoint(folder.disk);
     }
   };
-  std::thread one(keep_folding, 10);
-  std::thread two(keep_folding, 20);
+  std::thread one(keep_compacting, 10);
+  std::thread two(keep_compacting, 20);
   for (int i = 0; i < 20; ++i) CHECK(load_history(folder.disk).damage.empty());
   one.join();
   two.join();
   CHECK(load_history(folder.disk).attempts.size() == 13);
 }
 
-TEST_CASE("a fold that fails anywhere leaves the old checkpoint or the new one") {
+TEST_CASE("a compaction that fails anywhere leaves the old checkpoint or the new one") {
   const auto fault = GENERATE(FailingDisk::Fault::once, FailingDisk::Fault::lasting);
   for (int step = 1;; ++step) {
     CAPTURE(step);
@@ -374,7 +377,7 @@ TEST_CASE("a fold that fails anywhere leaves the old checkpoint or the new one")
   }
 }
 
-TEST_CASE("HDF5's own writes may fail at any length, and a later fold works") {
+TEST_CASE("HDF5's own writes may fail at any length, and a later compaction works") {
   Folder folder;
   const std::string before = whole_file(folder.disk, kCheckpoint);
   const Lines after = describe(load_history(folder.disk));
@@ -442,7 +445,7 @@ TEST_CASE("a checkpoint of a newer format is refused untouched") {
   CHECK_FALSE(folder.disk.fault_reached());
 }
 
-TEST_CASE("a fold removes the temporaries of dead processes, and old ones of other machines") {
+TEST_CASE("a compaction removes the temporaries of dead processes, and old ones of other machines") {
   Folder folder;
   const auto leave_temporary = [&] {
     folder.disk.fail_at_operation(2, FailingDisk::Fault::lasting);

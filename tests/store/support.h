@@ -55,15 +55,15 @@ inline std::string describe(const History& history, const AttemptRow& a) {
                 encode(a.gpu_peak) + encode(a.log_offset) + encode(a.log_length) + encode(a.fingerprint)));
 }
 
-/// All that a history says, in a form that does not depend on the order in which it was folded.
+/// All that a history says, in a form that does not depend on the order in which it was replayed.
 inline std::vector<std::string> describe(const History& history) {
   std::vector<std::string> lines{fmt::format("generation {}", history.generation),
                                  fmt::format("items read {:x}", hash_text(encode(history.items_read)))};
   for (RunHistory run : history.runs) {
-    const std::size_t unended = std::exchange(run.unended, {}).size();
+    const std::size_t open_attempts = std::exchange(run.open_attempts, {}).size();
     run.journal_read = 0;
     lines.push_back(
-        fmt::format("run {} {} {:x}", to_string(run.started.run), unended, hash_text(encode(run))));
+        fmt::format("run {} {} {:x}", to_string(run.started.run), open_attempts, hash_text(encode(run))));
   }
   for (const StepHistory& step : history.steps) {
     for (std::uint32_t index = 0; index < step.items.size(); ++index) {
@@ -81,7 +81,7 @@ inline std::vector<std::string> describe(const History& history) {
       lines.push_back(std::move(line));
     }
   }
-  std::sort(lines.begin(), lines.end());
+  std::ranges::sort(lines);
   return lines;
 }
 

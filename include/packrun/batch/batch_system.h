@@ -20,10 +20,6 @@ enum class QueueState : std::uint8_t {
   unknown,  ///< The scheduler did not answer.
 };
 
-using packrun::to_string;
-/// `queued`, `running`, `leaving`, `gone` or `unknown`.
-std::string to_string(QueueState state);
-
 /// What ended a job, as far as its chain cares.
 enum class JobEnd : std::uint8_t { other, cancelled, preempted };
 
@@ -53,7 +49,7 @@ struct SubmitAnswer {
 };
 
 /// What it takes to submit a running job once more.
-struct JobRecipe {
+struct ResubmitRequest {
   std::string text;       ///< Its script.
   SubmitRequest request;  ///< Without `script` and `after`.
 };
@@ -69,7 +65,7 @@ class BatchSystem {
   virtual bool is_over(const std::string& job, std::uint32_t restarts) const = 0;
   /// JobEnd::other unless the scheduler says that a person cancelled it, or that it was preempted.
   virtual JobEnd end_of(const std::string& job) const = 0;
-  virtual std::optional<JobRecipe> recipe(const std::string& job) const = 0;
+  virtual std::optional<ResubmitRequest> resubmission(const std::string& job) const = 0;
 
   /// At least the jobs with these ids, or with no ids all of the user's. Nothing if there is no answer.
   virtual std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>& ids) const = 0;

@@ -43,7 +43,7 @@ struct LaunchLine {
   std::string summary;  ///< For the log.
 };
 
-struct LaunchWishes {
+struct LaunchOptions {
   std::string interface;  ///< Empty for MPI's own choice.
   bool overlap = false;   ///< Share the job with the steps that it already has.
 };
@@ -51,7 +51,7 @@ struct LaunchWishes {
 /// The ways to start one rank on each node, best first. No program can ask an MPI library which of them
 /// it was built for, so the caller tries each until one gives a world of the right size.
 std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
-                                     const LaunchWishes& wishes, const Environment& environment);
+                                     const LaunchOptions& options, const Environment& environment);
 
 /// The user's `launcher`: shell text.
 LaunchLine custom_launch_line(const std::string& launcher, const Environment& environment);

@@ -8,12 +8,26 @@
 #include <vector>
 
 #include "packrun/base/string_pool.h"
-#include "packrun/store/disk.h"
+#include "packrun/store/numbered_log.h"
 #include "packrun/store/records.h"
 
-// How runs agree on who runs what, with no server and no lock. They keep one log of numbered files, and
-// an entry counts only if its author was the one to link() the next number. So every decision is made
-// knowing all those before it.
+// Claims: how the runs that share a state folder agree on who runs which task. The invariants are:
+//
+// 1. Claims form one store::NumberedLog. A claim counts only if its author won its number, so the author knew
+//    all earlier claims, and every run computes the same ClaimTable.
+// 2. A task has at most one holder: the sole member, or the member that took it by name. A run starts only
+//    tasks that it holds, and stops starting them before it proposes to release them.
+// 3. A claim that frees tasks (share, release, leave, evict) gives a length of the old holder's journal. A
+//    run reads that far before it takes tasks, so it knows what was done. It gives up waiting for those bytes
+//    only if they were written on its own host, or after a lease.
+// 4. A member is evicted only if it is proven dead, or has written nothing for two leases. Whatever a run
+//    that is not a member appends, other than `create` and `join`, changes no holder.
+// 5. Every claim raises the generation by at least two, and a new claim is above every generation in the
+//    history, even if the log was removed. A run lists tasks in the even generation of its latest claim, and
+//    records attempts in the odd one after it.
+// 6. Replay orders a task's records by generation, attempt number and run id, never by clock. So a new
+//    holder's attempts outrank whatever the old holder writes late, in any order of reading.
+// 7. An entry that stays unreadable counts as `stay`.
 namespace packrun::multijob {
 
 /// Tasks of one step, by name, since runs number them differently.
@@ -61,8 +75,7 @@ struct Claim {
   PACKRUN_FIELDS(kind, author, generation, member, journal_length, tasks, counters)
 };
 
-/// The files of the log, numbered from 1. They are never removed: a run that was frozen could otherwise
-/// take a number for the second time.
+/// Reads and appends the claims in the state folder.
 class ClaimLog {
  public:
   struct Page {
@@ -71,20 +84,20 @@ class ClaimLog {
     bool damaged = false;  ///< The next file is there, but is not whole, or not yet.
   };
 
-  explicit ClaimLog(store::Disk& disk) : disk_(&disk) {}
+  explicit ClaimLog(store::Disk& disk) : log_(disk, "claims", 8) {}
 
-  /// From the latest `found` on.
+  /// From the latest `create` on.
   Page read_current() const;
   Page read_after(std::uint64_t number) const;
   /// False if another run was first.
   bool append(std::uint64_t number, const Claim& claim) const;
-  std::string full_path(std::uint64_t number) const;
+  std::string full_path(std::uint64_t number) const { return log_.full_path(number); }
 
  private:
-  store::Disk* disk_;
+  store::NumberedLog log_;
 };
 
-/// What the entries so far come to.
+/// The members and the tasks that each holds, as the claims applied so far leave them.
 class ClaimTable {
  public:
   /// Returns the tasks that were taken or let go by name.

@@ -9,7 +9,7 @@ namespace packrun::store {
 /// Adds a warning, unless the same is there already.
 void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix);
 
-/// Logs the warnings that this process has not logged yet: a run and its folds come upon the same ones.
+/// Logs the warnings that this process has not logged yet: a run and its compactions come upon the same ones.
 void log_damage(const Diagnostics& damage);
 
 }  // namespace packrun::store

@@ -105,21 +105,22 @@ struct RunHistory {
   std::optional<record::RunEnded> ended;
   bool planned = false;
   bool found_dead = false;
-  std::uint64_t journal_read = 0;   ///< How many bytes of its journal are folded in.
-  std::set<std::uint32_t> unended;  ///< Its attempts that have begun and not ended.
+  std::uint64_t journal_read = 0;         ///< How many bytes of its journal are replayed.
+  std::set<std::uint32_t> open_attempts;  ///< Its attempts that have begun and not ended.
 
   PACKRUN_FIELDS(started, nodes, nodes_left, samples, heartbeat, ended, planned, found_dead, journal_read,
-                 unended)
+                 open_attempts)
 };
 
-/// The fold of all journals: what checkpoint.h5 holds. Whatever the order in which the journals are
-/// folded, the tasks end in the same states with the same attempts.
+/// The replay of all journals: what checkpoint.h5 holds. Whatever the order in which the journals are
+/// replayed, the tasks end in the same states with the same attempts.
 struct History {
   std::vector<RunHistory> runs;  ///< In the order first seen; `started.generation` orders them.
   std::vector<StepHistory> steps;
   std::deque<AttemptRow> attempts;
   std::vector<CauseRow> causes;
-  std::set<RunId> dead_unseen;  ///< Runs that were found dead, whose journals have not shown here yet.
+  std::set<RunId>
+      dead_without_journal;  ///< Runs that were found dead, whose journals have not shown here yet.
   /// By set and parent.
   std::map<std::pair<std::string, std::string>, record::ItemsRead> items_read;
   StringPool texts;

@@ -39,14 +39,14 @@ struct RunOwner {
 
 /// A step as one run knew it.
 struct StepRecord {
-  /// `items.NAME` for the reading of a deferred set, which is a task only so that it can be waited
+  /// `items.NAME` for the expansion of a deferred set, which is a task only so that it can be waited
   /// for and can fail. Views show such a task only if it failed.
   std::string name;
   bool is_expansion = false;
   std::string run;
   std::string setup;
   Variables env;
-  std::vector<std::string> variables;  ///< The item variables that Fingerprint::variables covers.
+  std::vector<std::string> variables;  ///< The item variables that TaskFingerprint::variables covers.
   std::vector<std::string> each;       ///< Names of sets.
   std::vector<std::string> after;      ///< Names of steps.
   bool when_ended = false;
@@ -174,7 +174,7 @@ struct ItemsRead {
   std::string set;
   std::string parent;
   Hash source_text = 0;
-  Hash parents = 0;  ///< As in Fingerprint, for the tasks that the reading waited for.
+  Hash parents = 0;  ///< As in TaskFingerprint, for the tasks that the expansion waited for.
   std::vector<workflow::Item> items;
 
   PACKRUN_FIELDS(generation, set, parent, source_text, parents, items)
@@ -182,7 +182,7 @@ struct ItemsRead {
 
 struct NodeLoad {
   std::uint32_t node = 0;
-  Bytes used;  ///< The most since the previous pulse.
+  Bytes used;  ///< The most since the previous heartbeat.
   Resources reserved;
   double busy_cpus = 0;
 
@@ -209,7 +209,7 @@ struct Heartbeat {
   PACKRUN_FIELDS(at, time_left, eta, loads, pending)
 };
 
-/// The node was lost or set aside.
+/// The node was lost or drained.
 struct NodeLeft {
   std::uint32_t node = 0;
   WallTime at;

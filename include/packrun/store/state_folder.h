@@ -15,15 +15,16 @@ std::string default_state_folder(const std::string& workflow_file);
 /// if anything has a newer format.
 History load_history(Disk& disk);
 
-/// Folds in what the journals have gained. Needs no checkpoint, so it also works on a stand-in disk.
+/// Replays what the journals have gained. Needs no checkpoint, so it also works on a disk in memory.
 void replay_journals(Disk& disk, History& history);
 
-/// Replaces checkpoint.h5 with the fold of itself and the journals' tails, in memory that grows with
+/// Replaces checkpoint.h5 with its own content plus the journals' tails, in memory that grows with
 /// the number of tasks but holds few attempts. Any thread may call. Throws SaveError.
 void compact_checkpoint(Disk& disk);
 
-/// Whether checkpoint.h5 is intact, and lacks nothing but whole runs that changed no task. Much quicker
-/// than a fold.
+/// Whether checkpoint.h5 is intact, and lacks nothing but whole runs that changed no task. Compaction
+/// rewrites every task, which in a large workflow would be most of the time of a run that finds nothing to
+/// do. Such a run asks this, which reads only the runs, and skips its last compaction.
 bool checkpoint_has_every_task(Disk& disk);
 
 }  // namespace packrun::store

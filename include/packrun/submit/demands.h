@@ -10,7 +10,7 @@
 namespace packrun::submit {
 
 /// What some of a step's tasks say that they need.
-struct Demand {
+struct TaskDemand {
   std::string task;     ///< One of them.
   Resources resources;  ///< With no memory where the budget is learned.
   Bytes hint;           ///< Where a learned budget starts.
@@ -18,13 +18,13 @@ struct Demand {
 };
 
 /// By StepId: each distinct demand that no other of the step exceeds in every way.
-using Demands = std::vector<std::vector<Demand>>;
+using StepDemands = std::vector<std::vector<TaskDemand>>;
 
 /// Items that are read only during the run are not seen.
-Demands demands_of(const workflow::Workflow& workflow);
+StepDemands demands_of(const workflow::Workflow& workflow);
 
 /// What a node leaves for tasks. No memory stands for what the scheduler decides, and counts as unlimited.
-Resources room_in(const Resources& node);
+Resources usable_resources(const Resources& node);
 
 /// The least memory limit that leaves `for_tasks` beside packrun's reserve, rounded up to a handy figure.
 Bytes limit_for(Bytes for_tasks);

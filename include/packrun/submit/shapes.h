@@ -25,7 +25,7 @@ struct JobKey {
 };
 const std::vector<JobKey>& job_keys();
 
-struct Origin {
+struct SettingOrigin {
   std::string key;
   std::string value;
   std::string source;  ///< `--time`, `site.toml:3`, `$SBATCH_ACCOUNT`, `derived: ...`
@@ -40,7 +40,7 @@ struct JobShape {
   std::string scratch_dir;
   int max_resubmits = kDefaultResubmits;
   int queue_ahead = 0;
-  std::vector<Origin> origins;
+  std::vector<SettingOrigin> origins;
 };
 
 /// What there is beside the workflow.
@@ -59,12 +59,12 @@ std::vector<StepId> steps_of_shape(const workflow::Workflow& workflow, const std
 
 /// In the order of shape_names(). What no source gives is derived, so that the largest task fits. Throws
 /// UserError with every bad value.
-std::vector<JobShape> job_shapes(const workflow::Workflow& workflow, const Demands& demands,
+std::vector<JobShape> job_shapes(const workflow::Workflow& workflow, const StepDemands& demands,
                                  const ShapeSources& sources);
 
 /// An error for each step with a task that fits none of the shapes that run it.
-Diagnostics find_misfits(const workflow::Workflow& workflow, const Demands& demands,
-                         const std::vector<JobShape>& shapes);
+Diagnostics find_oversized_tasks(const workflow::Workflow& workflow, const StepDemands& demands,
+                                 const std::vector<JobShape>& shapes);
 
 /// For `check`. Errors for bad values in `[job]` and `[jobs.NAME]`, and warnings for tasks that fit no shape,
 /// since flags may yet change those. Asks no scheduler, and does not throw.

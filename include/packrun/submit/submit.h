@@ -5,7 +5,6 @@
 #include <string>
 
 #include "packrun/resume/dry_run.h"
-#include "packrun/submit/scaling.h"
 #include "packrun/submit/shapes.h"
 
 // What `script`, `submit`, `scale` and `cancel` do, on the login node. Each throws UserError for bad input.
@@ -31,6 +30,19 @@ struct Streams {
   std::ostream& err;
 };
 
+namespace scaling {
+/// `--jobs`, `--cores`, `--memory` and `--gpus`, or their `--min-` or `--max-` forms.
+struct Totals {
+  std::optional<int> jobs;
+  std::optional<int> cores;
+  std::optional<Bytes> memory;
+  std::optional<int> gpus;
+
+  bool any() const { return jobs || cores || memory || gpus; }
+};
+}  // namespace scaling
+
+/// The size that `scale` is asked for.
 struct ScaleTarget {
   scaling::Totals fixed;
   bool adapt = false;
@@ -38,9 +50,9 @@ struct ScaleTarget {
   scaling::Totals most;
 };
 
-void print_job_script(const SubmitOptions& order, Streams streams);
-ExitStatus submit_workflow(const SubmitOptions& order, Streams streams);
-ExitStatus scale_workflow(const SubmitOptions& order, const ScaleTarget& target, Streams streams);
+void print_job_script(const SubmitOptions& options, Streams streams);
+ExitStatus submit_workflow(const SubmitOptions& options, Streams streams);
+ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, Streams streams);
 ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment, Streams streams);
 
 }  // namespace packrun::submit

@@ -3,11 +3,11 @@
 
 #include <cctype>
 
+#include "batch/pbs/pbs_output.h"
 #include "batch/systems.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/pbs_output.h"
 
 namespace packrun::batch {
 namespace {
@@ -27,9 +27,9 @@ class Pbs final : public BatchSystem {
     if (!answer.succeeded()) {
       log::warning("going by the PBS_ variables alone, since qstat failed: " + complaint(answer));
     }
-    pbs::Sources sources{.job = first_job(answer),
-                         .node_file = read_file(variable("PBS_NODEFILE")).value_or(""),
-                         .gpu_file = read_file(variable("PBS_GPUFILE")).value_or("")};
+    pbs::JobSources sources{.job = first_job(answer),
+                            .node_file = read_file(variable("PBS_NODEFILE")).value_or(""),
+                            .gpu_file = read_file(variable("PBS_GPUFILE")).value_or("")};
     if (struct stat status{}; stat(variable("PBS_NODEFILE").c_str(), &status) == 0) {
       sources.age = wall_now() - WallTime{std::chrono::seconds{status.st_mtime}};
     }
@@ -61,20 +61,20 @@ class Pbs final : public BatchSystem {
     return mentions(comment, {"terminated by"}) ? JobEnd::cancelled : JobEnd::other;
   }
 
-  std::optional<JobRecipe> recipe(const std::string&) const override {
+  std::optional<ResubmitRequest> resubmission(const std::string&) const override {
     const auto own = enclosing_job(environment_);
     const auto job = own ? first_job(qstat({"-f", own->id})) : std::nullopt;
     if (!job) return std::nullopt;
     // The arguments are shown with only spaces between them, and the script comes last.
     const std::string line = pbs::queue_entry(*job).command;
     const auto arguments = words(line);
-    JobRecipe recipe{.request = {.folder = variable("PBS_O_WORKDIR")}};
-    auto& options = recipe.request.options;
+    ResubmitRequest resubmission{.request = {.folder = variable("PBS_O_WORKDIR")}};
+    auto& options = resubmission.request.options;
     for (const auto word : arguments) {
       const std::string_view rest = word.data();
-      if (const auto text = read_file(resolve_path(recipe.request.folder, rest))) {
-        recipe.text = *text;
-        return recipe;
+      if (const auto text = read_file(resolve_path(resubmission.request.folder, rest))) {
+        resubmission.text = *text;
+        return resubmission;
       }
       if (word.starts_with("depend=") && !options.empty()) {
         options.pop_back();
@@ -133,7 +133,7 @@ class Pbs final : public BatchSystem {
     return run_command(arguments, environment, kQueryTimeout);
   }
 
-  static std::optional<pbs::Job> first_job(const CommandResult& answer) {
+  static std::optional<pbs::QstatJob> first_job(const CommandResult& answer) {
     auto jobs = pbs::parse_jobs(answer.output);
     return jobs.empty() ? std::nullopt : std::optional(std::move(jobs.front()));
   }

@@ -1,10 +1,10 @@
-#include "packrun/batch/pbs_output.h"
+#include "batch/pbs/pbs_output.h"
 
 #include <algorithm>
 #include <ctime>
 
+#include "batch/host_list.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/host_list.h"
 
 namespace packrun::batch::pbs {
 namespace {
@@ -24,8 +24,7 @@ std::optional<Duration> parse_time(std::string_view text) {
 }
 
 Grant& grant_for(std::vector<Grant>& grants, std::string_view host, const std::string& source) {
-  const auto found =
-      std::find_if(grants.begin(), grants.end(), [&](const Grant& g) { return same_host(g.node, host); });
+  const auto found = std::ranges::find_if(grants, [&](const Grant& g) { return same_host(g.node, host); });
   if (found != grants.end()) return *found;
   return grants.emplace_back(Grant{.node = std::string(host), .source = source});
 }
@@ -35,7 +34,7 @@ void add(std::optional<int>& total, std::int64_t count) {
 }
 
 /// exec_host has one entry for each bracket of exec_vnode, and names the host where that names vnodes.
-std::vector<Grant> shares_of_chunks(const Job& job) {
+std::vector<Grant> grants_from_chunks(const QstatJob& job) {
   const std::string exec_host = job.attribute("exec_host");
   const std::string exec_vnode = job.attribute("exec_vnode");
   const auto hosts = split(exec_host, '+');
@@ -60,7 +59,7 @@ std::vector<Grant> shares_of_chunks(const Job& job) {
 }
 
 /// A line of the node file is a core in Torque, and a rank of NCPUS threads in PBS.
-std::vector<Grant> shares_of_lines(std::string_view node_file, std::int64_t cpus_per_line) {
+std::vector<Grant> grants_from_node_file(std::string_view node_file, std::int64_t cpus_per_line) {
   std::vector<Grant> grants;
   for (const auto host : words(node_file)) {
     Grant& grant = grant_for(grants, host, "PBS_NODEFILE");
@@ -70,7 +69,7 @@ std::vector<Grant> shares_of_lines(std::string_view node_file, std::int64_t cpus
 }
 
 /// Torque's `exec_host`: `n1/0-3+n2/0,2`, or one entry for each core.
-std::vector<Grant> shares_of_slots(const Job& job) {
+std::vector<Grant> grants_from_exec_host(const QstatJob& job) {
   const std::string exec_host = job.attribute("exec_host");
   std::vector<Grant> grants;
   for (const auto entry : split(exec_host, '+')) {
@@ -81,7 +80,7 @@ std::vector<Grant> shares_of_slots(const Job& job) {
 }
 
 /// Torque states memory for each core or for the whole job, never for a node.
-void share_out_memory(const Job& job, std::vector<Grant>& grants) {
+void share_out_memory(const QstatJob& job, std::vector<Grant>& grants) {
   const auto per_core = parse_memory(job.attribute("Resource_List.pmem"));
   const auto total = parse_memory(job.attribute("Resource_List.mem"));
   if (!per_core && !total) return;
@@ -109,7 +108,7 @@ void add_devices(std::string_view gpu_file, std::vector<Grant>& grants) {
 
 }  // namespace
 
-std::vector<Job> parse_jobs(std::string_view text) {
+std::vector<QstatJob> parse_jobs(std::string_view text) {
   // qstat folds lines anywhere, even inside a number.
   std::string unfolded;
   for (auto fold = text.find("\n\t"); fold != std::string_view::npos; fold = text.find("\n\t")) {
@@ -117,7 +116,7 @@ std::vector<Job> parse_jobs(std::string_view text) {
     text.remove_prefix(fold + 2);
   }
   unfolded += text;
-  std::vector<Job> jobs;
+  std::vector<QstatJob> jobs;
   for (const auto line : split(unfolded, '\n')) {
     constexpr std::string_view kHeading = "Job Id:";
     const auto equals = line.find(" = ");
@@ -144,7 +143,7 @@ std::optional<Bytes> parse_memory(std::string_view text) {
   return Bytes{*count * unit};
 }
 
-std::optional<Duration> time_left(const Job& job, WallTime now) {
+std::optional<Duration> time_left(const QstatJob& job, WallTime now) {
   if (const auto remaining = parse_integer(job.attribute("Walltime.Remaining"))) {
     return seconds{std::max<std::int64_t>(*remaining, 0)};
   }
@@ -161,7 +160,7 @@ std::optional<Duration> time_left(const Job& job, WallTime now) {
   return std::max(*limit - used, Duration{});
 }
 
-QueueEntry queue_entry(const Job& job) {
+QueueEntry queue_entry(const QstatJob& job) {
   const std::string state = job.attribute("job_state");
   const auto is_one_of = [&](std::string_view letters) {
     return state.size() == 1 && letters.find(state) != std::string_view::npos;
@@ -178,18 +177,19 @@ QueueEntry queue_entry(const Job& job) {
 }
 
 Allocation allocation_from(const std::string& scheduler, const Environment& environment,
-                           const Sources& sources, WallTime now) {
+                           const JobSources& sources, WallTime now) {
   const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
-  const Job job = sources.job.value_or(Job{});
+  const QstatJob job = sources.job.value_or(QstatJob{});
   Allocation allocation{.scheduler = scheduler, .job = variable("PBS_JOBID")};
   if (scheduler == "torque") {
-    allocation.nodes = shares_of_lines(sources.node_file, 1);
-    if (allocation.nodes.empty()) allocation.nodes = shares_of_slots(job);
+    allocation.nodes = grants_from_node_file(sources.node_file, 1);
+    if (allocation.nodes.empty()) allocation.nodes = grants_from_exec_host(job);
     share_out_memory(job, allocation.nodes);
   } else {
-    allocation.nodes = shares_of_chunks(job);
+    allocation.nodes = grants_from_chunks(job);
     if (allocation.nodes.empty()) {
-      allocation.nodes = shares_of_lines(sources.node_file, parse_integer(variable("NCPUS")).value_or(0));
+      allocation.nodes =
+          grants_from_node_file(sources.node_file, parse_integer(variable("NCPUS")).value_or(0));
     }
   }
   add_devices(sources.gpu_file, allocation.nodes);

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "batch/slurm/slurm_output.h"
 #include "batch/systems.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/sbatch_variables.h"
-#include "packrun/batch/slurm_output.h"
 
 namespace packrun::batch {
 namespace {
@@ -72,22 +72,22 @@ class Slurm final : public BatchSystem {
     return account.succeeded() ? end_in(trim(account.output)) : JobEnd::other;
   }
 
-  std::optional<JobRecipe> recipe(const std::string& id) const override {
+  std::optional<ResubmitRequest> resubmission(const std::string& id) const override {
     const auto job = slurm::parse_job(show(id).output, id);
     const auto script = ask({"scontrol", "write", "batch_script", id, "-"});
     if (!job || !script.output.starts_with("#!")) return std::nullopt;
-    JobRecipe recipe{.text = script.output,
-                     .request = {.folder = job->field("WorkDir"),
-                                 .options = slurm::options_like(*job),
-                                 .arguments = script_arguments(job->field("Command"))}};
+    ResubmitRequest resubmission{.text = script.output,
+                                 .request = {.folder = job->field("WorkDir"),
+                                             .options = slurm::options_like(*job),
+                                             .arguments = script_arguments(job->field("Command"))}};
     if (const auto elements = lookup(environment_, "SLURM_ARRAY_TASK_COUNT")) {
       const std::string throttle = job->field("ArrayTaskThrottle");
-      recipe.request.options.push_back(
+      resubmission.request.options.push_back(
           fmt::format("--array=1-{}{}{}", *elements, throttle.empty() ? "" : "%", throttle));
     }
     // Where each job writes to the same file, the next must not wipe it.
-    recipe.request.options.emplace_back("--open-mode=append");
-    return recipe;
+    resubmission.request.options.emplace_back("--open-mode=append");
+    return resubmission;
   }
 
   std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>&) const override {

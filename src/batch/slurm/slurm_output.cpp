@@ -1,4 +1,4 @@
-#include "packrun/batch/slurm_output.h"
+#include "batch/slurm/slurm_output.h"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <ctime>
 
+#include "batch/host_list.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/host_list.h"
 
 namespace packrun::batch::slurm {
 namespace {
@@ -53,7 +53,7 @@ void read_gpus(std::string_view gres, Grant& grant) {
   grant.gpus = count;
 }
 
-void add_shares(const Environment& fields, std::vector<Grant>& shares) {
+void add_grants(const Environment& fields, std::vector<Grant>& grants) {
   Grant grant{.source = "scontrol"};
   const auto cpus = expand_ranges(lookup(fields, "CPU_IDs").value_or("")).size();
   if (cpus > 0) grant.cpus = static_cast<int>(cpus);
@@ -62,7 +62,7 @@ void add_shares(const Environment& fields, std::vector<Grant>& shares) {
   read_gpus(lookup(fields, "GRES").value_or(lookup(fields, "GRES_IDX").value_or("")), grant);
   for (auto& host : expand_hosts(lookup(fields, "Nodes").value_or(""))) {
     grant.node = std::move(host);
-    shares.push_back(grant);
+    grants.push_back(grant);
   }
 }
 
@@ -80,12 +80,12 @@ std::optional<Duration> until(std::optional<WallTime> end, WallTime now) {
   return std::max(*end - now, Duration{});
 }
 
-std::vector<Grant> shares_in(const Environment& environment) {
+std::vector<Grant> grants_from_variables(const Environment& environment) {
   const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
   const auto hosts =
       expand_hosts(lookup(environment, "SLURM_JOB_NODELIST").value_or(variable("SLURM_NODELIST")));
   const auto cpus = expand_counts(variable("SLURM_JOB_CPUS_PER_NODE"));
-  std::vector<Grant> shares;
+  std::vector<Grant> grants;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     Grant grant{.node = hosts[i], .source = "SLURM_JOB_CPUS_PER_NODE"};
     if (cpus.size() == hosts.size()) grant.cpus = cpus[i];
@@ -104,9 +104,9 @@ std::vector<Grant> shares_in(const Environment& environment) {
       grant.memory = memory;
       grant.source = name;
     }
-    shares.push_back(std::move(grant));
+    grants.push_back(std::move(grant));
   }
-  return shares;
+  return grants;
 }
 
 void apply_config(std::string_view text, Allocation& allocation) {
@@ -139,14 +139,14 @@ void apply_config(std::string_view text, Allocation& allocation) {
 
 }  // namespace
 
-std::string Job::field(std::string_view name) const {
+std::string ScontrolJob::field(std::string_view name) const {
   const std::string value = lookup(fields, name).value_or("");
   return value == "(null)" ? "" : value;
 }
 
-std::optional<Job> parse_job(std::string_view text, std::string_view id) {
+std::optional<ScontrolJob> parse_job(std::string_view text, std::string_view id) {
   // The id of an array's last element is also the array's, and then every element is printed.
-  std::optional<Job> job;
+  std::optional<ScontrolJob> job;
   for (const auto raw : split(text, '\n')) {
     const auto line = trim(raw);
     auto fields = fields_of(line);
@@ -156,7 +156,7 @@ std::optional<Job> parse_job(std::string_view text, std::string_view id) {
     }
     if (!job) continue;
     if (line.starts_with("Nodes=")) {
-      add_shares(fields, job->shares);
+      add_grants(fields, job->grants);
     } else {
       job->fields.merge(fields);
     }
@@ -177,7 +177,7 @@ std::optional<Duration> parse_time(std::string_view text) {
   return seconds{*days * 86400 + total};
 }
 
-std::optional<Duration> time_left(const Job& job, WallTime now) {
+std::optional<Duration> time_left(const ScontrolJob& job, WallTime now) {
   if (job.field("TimeLimit") == "UNLIMITED") return std::nullopt;
   return until(parse_date(job.field("EndTime")), now);
 }
@@ -187,19 +187,19 @@ Allocation allocation_from(const Environment& environment, std::string_view job_
   Allocation allocation{.scheduler = "slurm",
                         .job = lookup(environment, "SLURM_JOB_ID").value_or(""),
                         .restarts = static_cast<std::uint32_t>(number(environment, "SLURM_RESTART_COUNT")),
-                        .nodes = shares_in(environment)};
+                        .nodes = grants_from_variables(environment)};
   if (const auto job = parse_job(job_text, allocation.job)) {
     allocation.restarts =
         std::max(allocation.restarts, static_cast<std::uint32_t>(number(job->fields, "Restarts")));
     allocation.time_limit = parse_time(job->field("TimeLimit"));
     allocation.time_left = time_left(*job, now);
-    auto shares = job->shares;
-    for (auto& share : shares) {
+    auto grants = job->grants;
+    for (auto& share : grants) {
       // CPU_IDs lists whole cores, also where the job may use one thread of each.
       const Grant* stated = find_grant(allocation, share.node);
       if (stated != nullptr && stated->cpus) share.cpus = stated->cpus;
     }
-    if (!shares.empty()) allocation.nodes = std::move(shares);
+    if (!grants.empty()) allocation.nodes = std::move(grants);
   } else {
     const auto start = parse_date(lookup(environment, "SLURM_JOB_START_TIME").value_or(""));
     const auto end = parse_date(lookup(environment, "SLURM_JOB_END_TIME").value_or(""));
@@ -210,7 +210,7 @@ Allocation allocation_from(const Environment& environment, std::string_view job_
   return allocation;
 }
 
-std::vector<std::string> options_like(const Job& job) {
+std::vector<std::string> options_like(const ScontrolJob& job) {
   std::vector<std::string> options;
   const auto add = [&](std::string_view option, std::string value) {
     for (const std::string_view prefix : {"gres:", "gres/"}) {
@@ -248,8 +248,7 @@ std::vector<std::string> options_like(const Job& job) {
   add("cpus-per-gpu", without_gpu("CpusPerTres"));
   if (job.field("OverSubscribe") == "NO") options.emplace_back("--exclusive");
   // A site that does not track memory may refuse any line about it.
-  const bool tracked =
-      std::any_of(job.shares.begin(), job.shares.end(), [](const Grant& share) { return share.memory; });
+  const bool tracked = std::ranges::any_of(job.grants, [](const Grant& share) { return share.memory.has_value(); });
   if (tracked && job.field("MemPerTres").empty()) {
     add("mem-per-cpu", job.field("MinMemoryCPU"));
     add("mem", job.field("MinMemoryNode"));
@@ -277,7 +276,7 @@ std::vector<QueueEntry> parse_queue(std::string_view text) {
     } else if (state == "COMPLETING" || state == "STAGE_OUT") {
       entry.state = QueueState::leaving;
     }
-    const auto same = std::find_if(entries.begin(), entries.end(), [&](auto& e) { return e.id == entry.id; });
+    const auto same = std::ranges::find_if(entries, [&](auto& e) { return e.id == entry.id; });
     if (same == entries.end()) {
       entries.push_back(std::move(entry));
     } else if (entry.state == QueueState::running || same->state == QueueState::leaving) {

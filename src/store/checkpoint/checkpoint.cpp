@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "packrun/base/hash.h"
-#include "packrun/store/format.h"
-#include "packrun/store/temporary.h"
 #include "store/checkpoint/checkpoint_tables.h"
 #include "store/checkpoint/hdf5_column.h"
+#include "store/format.h"
+#include "store/temporary.h"
 
 // The file starts with a seal, in the user block that HDF5 leaves to applications: a file header, and a
 // checksum of all that follows the block. So HDF5, which trusts what it reads, is not fed damaged tables.
@@ -88,7 +88,7 @@ std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, const 
 }
 
 void publish(Disk& disk, const std::string& temporary, const History& history, AttemptStore& attempts,
-             Checkpoint replaced) {
+             CheckpointState replaced) {
   // HDF5 writes the same file through a descriptor of its own, so this one is still at the user block.
   const auto file = disk.create(temporary);
   try {
@@ -99,7 +99,7 @@ void publish(Disk& disk, const std::string& temporary, const History& history, A
   file->append(seal_for(disk, temporary));
   file->sync();
   file->close();
-  if (replaced == Checkpoint::damaged) {
+  if (replaced == CheckpointState::damaged) {
     disk.remove(kDamagedName);
     (void)disk.link(kCheckpointName, kDamagedName);
   }
@@ -109,11 +109,11 @@ void publish(Disk& disk, const std::string& temporary, const History& history, A
 
 }  // namespace
 
-Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts) {
+CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& attempts) {
   int stale_tries_left = 8;
   for (auto seal = disk.read(kCheckpointName, 0, kSealSize); seal;) {
     const auto problem = read_hdf5(disk, *seal, [&](hid_t file) { read_tables(file, history, attempts); });
-    if (!problem) return Checkpoint::intact;
+    if (!problem) return CheckpointState::intact;
     history = {};
     attempts.clear();
     // Another job may have replaced it while it was being read.
@@ -130,11 +130,12 @@ Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts)
         {.file = path,
          .problem = fmt::format("the checkpoint is damaged ({}), so progress is read from the journals",
                                 problem->what()),
-         .fix = "nothing needs repair if the journals folder is whole: the next run writes a new checkpoint",
+         .fix =
+             "nothing needs repair if the journals replayer is whole: the next run writes a new checkpoint",
          .severity = Severity::warning});
-    return Checkpoint::damaged;
+    return CheckpointState::damaged;
   }
-  return Checkpoint::missing;
+  return CheckpointState::missing;
 }
 
 std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk) {
@@ -144,7 +145,7 @@ std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk) {
   return runs;
 }
 
-void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, Checkpoint replaced) {
+void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, CheckpointState replaced) {
   with_temporary(disk, [&](const std::string& name) { publish(disk, name, history, attempts, replaced); });
 }
 

@@ -9,17 +9,17 @@
 
 namespace packrun::store {
 
-enum class Checkpoint { missing, intact, damaged };
+enum class CheckpointState { missing, intact, damaged };
 
 /// Fills an empty history, with `attempts` in place of History::attempts. Of a damaged checkpoint it gets
 /// only a warning. Throws UserError if the format is newer.
-Checkpoint read_checkpoint(Disk& disk, History& history, AttemptStore& attempts);
+CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& attempts);
 
 /// Only its runs, which is quick. Nothing unless it is there and intact.
 std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk);
 
 /// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws
 /// SaveError.
-void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, Checkpoint replaced);
+void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, CheckpointState replaced);
 
 }  // namespace packrun::store

@@ -32,7 +32,7 @@ std::string_view word_for(Enum value, const std::array<std::string_view, Count>&
 }
 
 /// Every cell of a column is as wide as its longest, so remarks are cut. The summary has them whole.
-std::string_view remark(const History& history, TextId id) {
+std::string_view truncated_text(const History& history, TextId id) {
   constexpr std::size_t kLongest = 256;
   const std::string_view text = history.text(id);
   if (text.size() <= kLongest) return text;
@@ -71,7 +71,7 @@ hdf5::Table<PlacedTask> task_table(const History& history) {
   table.text("tasks/state",
              [](const PlacedTask& t, std::string&) { return word_for(t.row.state, kStateWords); });
   table.text("tasks/reason",
-             [&history](const PlacedTask& t, std::string&) { return remark(history, t.row.reason); });
+             [&history](const PlacedTask& t, std::string&) { return truncated_text(history, t.row.reason); });
   table.number("tasks/last_attempt", row.last);
 
   table.number("resume/tasks/state", row.state);
@@ -102,9 +102,9 @@ hdf5::Table<AttemptRow> attempt_table(const History& history) {
              [](const AttemptRow& a, std::string&) { return word_for(a.ending, kEndingWords); });
   table.number("attempts/exit_code", row.exit_code);
   table.text("attempts/reason",
-             [&history](const AttemptRow& a, std::string&) { return remark(history, a.reason); });
+             [&history](const AttemptRow& a, std::string&) { return truncated_text(history, a.reason); });
   table.text("attempts/cause",
-             [&history](const AttemptRow& a, std::string&) { return remark(history, a.cause); });
+             [&history](const AttemptRow& a, std::string&) { return truncated_text(history, a.cause); });
   table.number("attempts/began_us", row.began);
   table.number("attempts/seconds", row.elapsed);
   table.number("attempts/cpus", row.cpus);
@@ -166,10 +166,10 @@ void write_runs(hid_t file, const History& history) {
   table.number("runs/journal_read", table.model().journal_read);
   table.write(file, history.runs.size(), [&](std::size_t index) {
     const RunHistory& run = history.runs[index];
-    const WallTime last_pulse = run.heartbeat ? run.heartbeat->at : run.started.at;
+    const WallTime last_heartbeat = run.heartbeat ? run.heartbeat->at : run.started.at;
     return RunRow{.started = &run.started,
                   .began = run.started.at,
-                  .last_seen = run.ended ? run.ended->at : last_pulse,
+                  .last_seen = run.ended ? run.ended->at : last_heartbeat,
                   .nodes = static_cast<std::int32_t>(run.nodes.size()),
                   .exit_status = run.ended ? static_cast<std::int32_t>(run.ended->status) : -1,
                   .journal_read = run.journal_read};
@@ -180,7 +180,7 @@ void write_runs(hid_t file, const History& history) {
 void write_summary(hid_t file, const History& history) {
   std::string bytes;
   Encoder encoder(bytes);
-  encoder(history.generation, history.runs, history.causes, history.dead_unseen, history.items_read);
+  encoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.items_read);
   encoder(history.steps.size());
   for (const StepHistory& step : history.steps) encoder(step.name, step.tasks.size(), step.kept);
   encoder(history.texts.size());
@@ -204,7 +204,7 @@ std::vector<std::size_t> read_summary(hid_t file, History& history) {
     decoder(number);
     return std::min(number, bytes.size());
   };
-  decoder(history.generation, history.runs, history.causes, history.dead_unseen, history.items_read);
+  decoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.items_read);
   std::vector<std::size_t> task_counts(count());
   for (std::size_t& tasks : task_counts) {
     StepHistory& step = history.steps.emplace_back();

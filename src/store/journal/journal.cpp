@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "packrun/base/encoding.h"
-#include "packrun/store/format.h"
+#include "store/format.h"
 #include "store/journal/journal_reader.h"
 
 namespace packrun::store {

@@ -6,7 +6,7 @@
 
 #include "packrun/base/encoding.h"
 #include "packrun/store/damage.h"
-#include "packrun/store/format.h"
+#include "store/format.h"
 
 namespace packrun::store {
 

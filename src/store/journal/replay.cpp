@@ -32,16 +32,16 @@ void thin_samples(RunHistory& run) {
   }
   run.samples.clear();
   for (const auto& [place, peak] : peaks) run.samples.push_back(peak);
-  std::stable_sort(run.samples.begin(), run.samples.end(), earlier);
+  std::ranges::stable_sort(run.samples, earlier);
 }
 
-/// Folds the records of one run's journal.
-class RunFold {
+/// Replays the records of one run's journal.
+class RunReplay {
  public:
-  RunFold(Disk& disk, History& history, AttemptStore& attempts, RunId id)
+  RunReplay(Disk& disk, History& history, AttemptStore& attempts, RunId id)
       : disk_(disk), history_(history), tasks_(history, attempts), id_(id), index_(index_of_run(id)) {}
 
-  bool read_on() {
+  bool replay_new_records() {
     const std::uint64_t before = index_ == kNone ? 0 : run().journal_read;
     JournalReader reader(disk_, id_, before, history_.damage);
     for (Record record; reader.next(record);) {
@@ -51,7 +51,7 @@ class RunFold {
     }
     if (index_ == kNone) return false;
     run().journal_read = reader.offset();
-    tasks_.settle(index_);
+    tasks_.lose_open_attempts(index_);
     return reader.offset() != before;
   }
 
@@ -66,14 +66,14 @@ class RunFold {
   void add_run() {
     index_ = static_cast<std::uint32_t>(history_.runs.size());
     history_.runs.emplace_back().started.run = id_;
-    run().found_dead = history_.dead_unseen.erase(id_) > 0;
+    run().found_dead = history_.dead_without_journal.erase(id_) > 0;
   }
 
   void note_generation(Generation generation) {
     history_.generation = std::max(history_.generation, generation);
   }
 
-  /// Readers index the nodes freely, so one whose record was lost gets a stand-in.
+  /// Readers index the nodes freely, so one whose record was lost gets a placeholder.
   void note_node(std::uint32_t node) {
     while (run().nodes.size() <= node) run().nodes.push_back({.name = "unknown"});
   }
@@ -122,12 +122,12 @@ class RunFold {
     record::ItemsRead& known = history_.items_read[{read.set, read.parent}];
     if (read.generation >= known.generation) known = std::move(read);
   }
-  void apply(record::Heartbeat& pulse) {
+  void apply(record::Heartbeat& heartbeat) {
     std::vector<record::NodeLoad> latest;
     if (auto& before = run().heartbeat) latest = std::move(before->loads);
-    for (const record::NodeLoad& load : pulse.loads) {
+    for (const record::NodeLoad& load : heartbeat.loads) {
       note_node(load.node);
-      run().samples.push_back({pulse.at, load});
+      run().samples.push_back({heartbeat.at, load});
       const auto place = std::partition_point(latest.begin(), latest.end(),
                                               [&](const auto& other) { return other.node < load.node; });
       if (place != latest.end() && place->node == load.node) {
@@ -136,8 +136,8 @@ class RunFold {
         latest.insert(place, load);
       }
     }
-    pulse.loads = std::move(latest);
-    run().heartbeat = std::move(pulse);
+    heartbeat.loads = std::move(latest);
+    run().heartbeat = std::move(heartbeat);
     thin_samples(run());
   }
   void apply(record::NodeLeft& left) {
@@ -146,10 +146,10 @@ class RunFold {
   }
   void apply(record::RunFoundDead& found) {
     if (const std::uint32_t dead = index_of_run(found.run); dead == kNone) {
-      history_.dead_unseen.insert(found.run);
+      history_.dead_without_journal.insert(found.run);
     } else {
       history_.runs[dead].found_dead = true;
-      tasks_.settle(dead);
+      tasks_.lose_open_attempts(dead);
     }
   }
   void apply(record::RunEnded& ended) { run().ended = std::move(ended); }
@@ -183,9 +183,10 @@ bool replay_into(Disk& disk, History& history, AttemptStore& attempts) {
       journals.emplace_back(known->started.generation, id);
     }
   }
-  std::sort(journals.begin(), journals.end());
+  std::ranges::sort(journals);
   bool gained = false;
-  for (const auto& [generation, id] : journals) gained |= RunFold(disk, history, attempts, id).read_on();
+  for (const auto& [generation, id] : journals)
+    gained |= RunReplay(disk, history, attempts, id).replay_new_records();
   return gained;
 }
 

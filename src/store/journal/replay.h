@@ -6,7 +6,7 @@
 
 namespace packrun::store {
 
-/// Folds in what the journals have gained, with `attempts` in place of History::attempts. Returns whether
+/// Replays what the journals have gained, with `attempts` in place of History::attempts. Returns whether
 /// they had gained anything.
 bool replay_into(Disk& disk, History& history, AttemptStore& attempts);
 

@@ -48,11 +48,11 @@ void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Kept
 }
 
 void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Began& began) {
-  put_attempt(launched(run, step, began.start), TaskState::running);
+  put_attempt(attempt_row(run, step, began.start), TaskState::running);
 }
 
 void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Ended& ended) {
-  AttemptRow row = launched(run, step, ended.start);
+  AttemptRow row = attempt_row(run, step, ended.start);
   row.ending = ended.ending;
   row.exit_code = ended.exit_code;
   row.reason = intern(ended.reason);
@@ -63,10 +63,10 @@ void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Ende
   put_attempt(row, ended.state);
 }
 
-void TaskReplay::settle(std::uint32_t run) {
+void TaskReplay::lose_open_attempts(std::uint32_t run) {
   RunHistory& over = history_.runs[run];
   if (!over.ended && !over.found_dead) return;
-  for (const std::uint32_t index : std::exchange(over.unended, {})) {
+  for (const std::uint32_t index : std::exchange(over.open_attempts, {})) {
     AttemptRow& row = attempts_.change(index);
     row.ending = protocol::Ending::lost;
     row.reason = intern("its run ended before it did");
@@ -91,7 +91,8 @@ std::uint32_t TaskReplay::task_named(std::uint32_t step, std::string_view item) 
   return index;
 }
 
-AttemptRow TaskReplay::launched(std::uint32_t run, std::uint32_t step, const record::AttemptStart& launch) {
+AttemptRow TaskReplay::attempt_row(std::uint32_t run, std::uint32_t step,
+                                   const record::AttemptStart& launch) {
   return {.step = step,
           .task = task_named(step, launch.item),
           .run = run,
@@ -128,7 +129,7 @@ void TaskReplay::set_state(TaskRow& task, const TaskRow& proposed) const {
 
 void TaskReplay::put_attempt(AttemptRow row, TaskState state) {
   TaskRow& task = history_.steps[row.step].tasks[row.task];
-  std::set<std::uint32_t>& unended = history_.runs[row.run].unended;
+  std::set<std::uint32_t>& open_attempts = history_.runs[row.run].open_attempts;
   const Rank rank = rank_of(row);
   std::uint32_t later = kNone;
   std::uint32_t index = task.last;
@@ -142,12 +143,12 @@ void TaskReplay::put_attempt(AttemptRow row, TaskState state) {
     row.previous = known.previous;
     row.cause = known.cause;
     known = row;
-    unended.erase(index);
+    open_attempts.erase(index);
   } else {
     row.previous = std::exchange(index, attempts_.size());
     attempts_.add(row);
     (later == kNone ? task.last : attempts_.change(later).previous) = index;
-    if (row.ending == protocol::Ending::none) unended.insert(index);
+    if (row.ending == protocol::Ending::none) open_attempts.insert(index);
     assign_cause(task, index);
     assign_cause(task, later);
   }

@@ -9,7 +9,7 @@
 
 namespace packrun::store {
 
-/// Folds the records about tasks. Each run's records must come in their order, but runs may be interleaved
+/// Replays the records about tasks. Each run's records must come in their order, but runs may be interleaved
 /// in any way: a task's state is that of the last record of the run that ranks highest on it.
 class TaskReplay {
  public:
@@ -24,7 +24,7 @@ class TaskReplay {
   void apply(std::uint32_t run, std::uint32_t step, const record::Began& began);
   void apply(std::uint32_t run, std::uint32_t step, const record::Ended& ended);
   /// If the run is over, its attempts that never ended are lost, and their tasks pending.
-  void settle(std::uint32_t run);
+  void lose_open_attempts(std::uint32_t run);
 
  private:
   using Rank = std::tuple<Generation, std::uint32_t, RunId>;
@@ -35,7 +35,7 @@ class TaskReplay {
   }
   TextId intern(std::string_view text);
   std::uint32_t task_named(std::uint32_t step, std::string_view item);
-  AttemptRow launched(std::uint32_t run, std::uint32_t step, const record::AttemptStart& launch);
+  AttemptRow attempt_row(std::uint32_t run, std::uint32_t step, const record::AttemptStart& launch);
   void set_state(TaskRow& task, const TaskRow& proposed) const;
   void put_attempt(AttemptRow row, TaskState state);
   void add_cause(TaskRow& task, CauseRow cause);

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/store/disk.h"
+
+namespace packrun::store {
+
+/// A log that any number of hosts append to, with no server and no lock. Each entry is a file, numbered
+/// from 1, and writers race to link() the next number. The loser reads the winner's entry and decides again,
+/// so every entry is written with knowledge of all those before it. Entries are never removed: a writer that
+/// was frozen could otherwise win a number for the second time. Calls throw SaveError.
+class NumberedLog {
+ public:
+  /// Entry names are numbers, padded with zeros to `digits`, and then `suffix`.
+  NumberedLog(Disk& disk, std::string folder, int digits, std::string suffix = {})
+      : disk_(&disk), folder_(std::move(folder)), digits_(digits), suffix_(std::move(suffix)) {}
+
+  /// False if another writer took the number first. That entry may take a while to show on this host.
+  bool append(std::uint64_t number, std::string_view bytes) const;
+  std::optional<std::string> read(std::uint64_t number) const;
+  /// Passes the entries after `number` to `accept`, until one is missing or `accept` returns false. Returns
+  /// true in the second case: that entry is torn. It is damaged, or is still being copied into place on a
+  /// file system without hard links.
+  bool read_after(std::uint64_t number,
+                  const std::function<bool(std::uint64_t, const std::string&)>& accept) const;
+  /// The numbers of the entries that this host can see, in ascending order.
+  std::vector<std::uint64_t> numbers() const;
+  std::string full_path(std::uint64_t number) const { return disk_->full_path(path(number)); }
+
+ private:
+  std::string path(std::uint64_t number) const;
+
+  Disk* disk_;
+  std::string folder_;
+  int digits_;
+  std::string suffix_;
+};
+
+/// Creates a durable file with all its content in one step. False if the name is taken.
+bool publish_file(Disk& disk, const std::string& path, std::string_view bytes);
+
+/// A binary entry: a file header that is valid only under this number, a checksum, and `body`.
+std::string checksummed_entry(std::string_view magic, std::uint64_t number, const std::string& body);
+/// The body of such an entry, unless it is torn. Throws UserError, naming `file`, for a newer format.
+std::optional<std::string_view> entry_body(std::string_view magic, std::uint64_t number,
+                                           std::string_view bytes, const std::string& file);
+
+}  // namespace packrun::store

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/batch/batch_system.h"
+
+// Reads what the commands and files of PBS Pro, OpenPBS and Torque hold.
+namespace packrun::batch::pbs {
+
+/// One job of `qstat -f`.
+struct QstatJob {
+  std::string id;
+  Environment attributes;
+
+  std::string attribute(std::string_view name) const { return lookup(attributes, name).value_or(""); }
+};
+
+std::vector<QstatJob> parse_jobs(std::string_view text);
+/// `1048576kb`. A bare number is bytes.
+std::optional<Bytes> parse_memory(std::string_view text);
+/// Never negative. qstat must have run under TZ=UTC.
+std::optional<Duration> time_left(const QstatJob& job, WallTime now);
+QueueEntry queue_entry(const QstatJob& job);
+
+/// What a job can find out about itself. Any part may be missing.
+struct JobSources {
+  std::optional<QstatJob> job;
+  std::string node_file;
+  std::string gpu_file;
+  Duration age{};  ///< Of the node file, which is written as the job starts.
+};
+Allocation allocation_from(const std::string& scheduler, const Environment& environment,
+                           const JobSources& sources, WallTime now);
+
+}  // namespace packrun::batch::pbs

@@ -1,0 +1,342 @@
+#include "packrun/submit/job_chain_manager.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+
+#include "packrun/base/log.h"
+#include "packrun/base/text.h"
+#include "packrun/store/state_folder.h"
+#include "packrun/submit/shapes.h"
+#include "submit/chain/registration.h"
+#include "submit/chain/scaling.h"
+
+namespace packrun::submit {
+namespace {
+
+constexpr Duration kFirstRetry = std::chrono::seconds{30};
+
+void offer(JobAssignment& assignment, std::size_t step, const Resources& node) {
+  if (step < assignment.scope.elsewhere.size())
+    assignment.scope.elsewhere[step].push_back(usable_resources(node));
+}
+
+/// A run has no use for most of what can be wrong with them.
+std::vector<JobShape> shapes_if_sound(const workflow::Workflow& workflow) {
+  try {
+    return job_shapes(workflow, demands_of(workflow), {});
+  } catch (const UserError& error) {
+    log::warning(fmt::format("going without the workflow's job shapes: {}", error.what()));
+    return {};
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> submitted_text(const std::string& state_folder, const JobRole& role,
+                                          const Environment& environment) {
+  const auto found = find_job_record(state_folder, role, environment);
+  return found ? found->job_log.stored_text(found->job_log.submission().workflow) : std::nullopt;
+}
+
+struct JobChainManager::Impl {
+  const workflow::Workflow& workflow;
+  std::string state_folder;
+  JobRole role;
+  std::optional<batch::Allocation> allocation;
+  Environment environment;
+
+  std::mutex mutex;
+  std::optional<Submitter> submitter;  // Only while this job has a job record.
+  JobNumber own_number = 0;
+  bool in_array = false;
+  Instant began;
+  Instant next_try;  // After a refusal by the scheduler.
+  Duration retry = kFirstRetry;
+  bool may_cancel = true;
+  bool has_complained = false;
+  bool is_leaving = false;
+
+  const JobRecord& own() const { return submitter->submission().tickets[own_number]; }
+
+  JobAssignment begin() {
+    const auto count = workflow.steps.size();
+    JobAssignment assignment{.scope = {.steps = std::vector<bool>(count, role.shape.empty()),
+                                       .elsewhere = std::vector<std::vector<Resources>>(count)}};
+    if (!role.shape.empty()) {
+      for (const StepId step : steps_of_shape(workflow, role.shape))
+        assignment.scope.steps[index_of(step)] = true;
+    }
+    const auto job = batch::enclosing_job(environment);
+    if (role.resubmit && !role.submission.empty())
+      throw UserError("--resubmit and --submission do not go together", "leave out --resubmit");
+    if ((role.resubmit || !role.submission.empty()) && !(job && allocation)) {
+      throw UserError(
+          fmt::format("{} works only inside a batch job", role.resubmit ? "--resubmit" : "--submission"),
+          "put this line in a job script, or use `packrun submit`");
+    }
+    const bool needs_shapes =
+        role.submission.empty() && allocation && (role.resubmit || !workflow.jobs.empty());
+    const auto shapes = needs_shapes ? shapes_if_sound(workflow) : std::vector<JobShape>{};
+    for (const JobShape& shape : shapes) {
+      if (shape.name == role.shape || (role.shape.empty() && shape.name == kDefaultShape)) continue;
+      for (const StepId step : shape.steps) offer(assignment, index_of(step), shape.request.node);
+    }
+    if (job && allocation && (role.resubmit || !role.submission.empty()))
+      join_chain(*job, shapes, assignment);
+    return assignment;
+  }
+
+  void join_chain(const batch::EnclosingJob& job, const std::vector<JobShape>& shapes,
+                  JobAssignment& assignment) {
+    if (auto found = find_job_record(state_folder, role, environment)) {
+      submitter.emplace(state_folder, std::move(found->job_log), environment);
+      own_number = found->number;
+    } else if (!role.resubmit) {
+      assignment.refusal = fmt::format("{} no longer has the submission that it belongs to", state_folder);
+      return;
+    } else if (!start_chain(shapes, assignment)) {
+      return;
+    }
+    in_array = job.in_array;
+    began = monotonic_now();
+    chains::JobStart started{.number = own_number, .id = job.id, .run = allocation->job, .now = wall_now()};
+    if (own().open() && !own().first() && own().runs.empty())
+      started.predecessor = outcome_of(own().after, true);
+    submitter->update(
+        [&](Submission& submission) { assignment.refusal = chains::admit(submission, started); });
+    if (assignment.refusal) {
+      guarded([&] { cancel_withdrawn(); });
+      submitter.reset();
+      return;
+    }
+    const Submission& submission = submitter->submission();
+    assignment.submission = submission.id;
+    for (std::uint32_t shape = 0; shape < submission.shapes.size(); ++shape) {
+      if (shape == own().shape) continue;
+      for (const auto step : submission.shapes[shape].steps)
+        offer(assignment, step, submission.shapes[shape].node);
+    }
+    guarded([&] {
+      act([&](Submission& now) { chains::add_successor(now, own_number, Submitter::requester()); });
+    });
+  }
+
+  bool start_chain(const std::vector<JobShape>& shapes, const JobAssignment& assignment) {
+    SubmittedShape plan{.name = role.shape.empty() ? kDefaultShape : role.shape,
+                        .nodes = std::max(static_cast<int>(allocation->nodes.size()), 1),
+                        .time_limit = allocation->time_limit.value_or(Duration{}),
+                        .max_resubmits = shapes.empty() ? kDefaultResubmits : shapes.front().max_resubmits};
+    for (const JobShape& shape : shapes) {
+      if (shape.name == plan.name) plan.max_resubmits = shape.max_resubmits;
+    }
+    for (std::uint32_t step = 0; step < assignment.scope.steps.size(); ++step) {
+      if (assignment.scope.steps[step]) plan.steps.push_back(step);
+    }
+    for (const Grant& grant : allocation->nodes) {
+      plan.node = {std::max(plan.node.cpus, grant.cpus.value_or(1)),
+                   std::max(plan.node.memory, grant.memory.value_or(Bytes{})),
+                   std::max(plan.node.gpus, grant.gpus.value_or(0))};
+    }
+    submitter.emplace(state_folder, latest_submission_log(state_folder), environment);
+    const auto registered = register_job(*submitter, workflow, std::move(plan), environment);
+    if (!registered) {
+      log::warning(
+          "no job will follow this one: --resubmit cannot find its script. Submit the script as a file, or "
+          "use `packrun submit`");
+      submitter.reset();
+    }
+    own_number = registered.value_or(0);
+    return registered.has_value();
+  }
+
+  /// Reading the history may take seconds, so it is done only where the answer matters.
+  WorkDone progress_of(JobNumber number) const {
+    const auto jobs = chains::jobs_with_progress(store::load_history(*store::real_disk(state_folder)));
+    return chains::progress_of(submitter->submission().tickets[number], jobs);
+  }
+
+  chains::JobOutcome outcome_of(JobNumber number, bool with_progress) {
+    return {.progress = with_progress ? progress_of(number) : WorkDone::unknown,
+            .end = submitter->system().end_of(submitter->submission().tickets[number].id)};
+  }
+
+  template <class Work>
+  void guarded(const Work& work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      if (!std::exchange(has_complained, true))
+        log::warning(fmt::format("cannot look after the other jobs: {}", error.what()));
+    }
+  }
+
+  void cancel_withdrawn() {
+    const std::string complaint = may_cancel ? submitter->cancel_withdrawn() : "";
+    if (complaint.empty()) return;
+    may_cancel = false;
+    log::info(fmt::format("This job cannot cancel queued jobs, so any that start will end at once ({})",
+                          split(complaint, '\n').front()));
+  }
+
+  /// Submits what `decide` reserves.
+  void submit(const std::function<void(Submission&)>& decide) {
+    submitter->update(decide);
+    const Submitter::SubmitReport sent = submitter->send(true);
+    const Submission& submission = submitter->submission();
+    for (const JobNumber number : sent.accepted) {
+      const JobRecord& job = submission.tickets[number];
+      log::info(job.first() ? fmt::format("Submitted job {} ({}), since there is work for it", job.id,
+                                          submission.shapes[job.shape].name)
+                            : fmt::format("Queued job {} to follow this one", job.id));
+    }
+    if (!sent.refusal) return;
+    if (retry == kFirstRetry) {
+      const bool covered = !chains::successors(submission, own_number).empty();
+      log::warning(
+          fmt::format("the scheduler refused {}: {}\n  {}", sent.refusal->script, sent.refusal->message,
+                      covered ? "the jobs that are queued already will carry on"
+                              : "where jobs may not submit, use `packrun submit` with `queue_ahead`"));
+    }
+    next_try = monotonic_now() + retry;
+    retry = std::min<Duration>(2 * retry, std::chrono::hours{1});
+  }
+
+  void act(const std::function<void(Submission&)>& decide) {
+    submit(decide);
+    submitter->update(
+        [&](Submission& submission) { chains::withdraw_other_shape_successors(submission, own_number); });
+    cancel_withdrawn();
+  }
+
+  std::vector<Resources> own_nodes() const {
+    const Resources& asked = submitter->submission().shapes[own().shape].node;
+    std::vector<Resources> nodes;
+    nodes.reserve(allocation->nodes.size());
+    for (const Grant& grant : allocation->nodes) {
+      nodes.push_back(usable_resources({grant.cpus.value_or(asked.cpus), grant.memory.value_or(asked.memory),
+                                        grant.gpus.value_or(asked.gpus)}));
+    }
+    return nodes;
+  }
+
+  void maintain_chains(const graph::Backlog& backlog) {
+    const scaling::ShapeWorkload workload{workflow, backlog, own_nodes(), monotonic_now() - began};
+    const bool may_submit = monotonic_now() >= next_try;
+    act([&](Submission& submission) {
+      if (!may_submit) return;
+      const chains::Requester requester = Submitter::requester();
+      chains::add_successor(submission, own_number, requester);
+      scaling::start_idle_shapes(submission, backlog, requester);
+      if (!in_array && submission.tickets[own_number].open())
+        scaling::grow(submission, submission.tickets[own_number].shape, workload, requester);
+    });
+  }
+
+  void stop_early(const graph::Backlog& backlog) {
+    // The next array follows the whole of this one, and judges it then.
+    if (in_array || own().withdrawn) return;
+    const chains::JobOutcome outcome =
+        outcome_of(own_number, chains::on_last_chance(submitter->submission(), own_number));
+    submitter->reconcile();
+    if (outcome.end != batch::JobEnd::cancelled) {
+      act([&](Submission& submission) {
+        chains::add_successor(submission, own_number, Submitter::requester());
+        scaling::start_idle_shapes(submission, backlog, Submitter::requester());
+      });
+    }
+    std::optional<std::string> cause;
+    submitter->update(
+        [&](Submission& submission) { cause = chains::stop_early(submission, own_number, outcome); });
+    cancel_withdrawn();
+    if (cause) {
+      log::warning(fmt::format("no job follows this one: {}. To go on, submit again", *cause));
+    } else {
+      const auto next = chains::successors(submitter->submission(), own_number);
+      log::info(fmt::format("Job {} is queued to follow this one",
+                            submitter->submission().tickets[next.front()].id));
+    }
+  }
+
+  void leave(const graph::Backlog& backlog) {
+    if (in_array) return;
+    const WorkDone progress = progress_of(own_number);
+    submitter->reconcile();
+    std::vector<JobNumber> successors;
+    bool needed = false;
+    submit([&](Submission& submission) {
+      successors = chains::successors(submission, own_number);
+      chains::leave(submission, own_number, progress);
+      scaling::start_idle_shapes(submission, backlog, Submitter::requester());
+      needed = !chain_heads(submission).empty();
+    });
+    // If the scheduler refused, what was queued ahead is all that there is to go on with.
+    submitter->update([&](Submission& submission) {
+      if (!needed || !submission.over.empty() || !chain_heads(submission).empty()) return;
+      for (const JobNumber next : successors) submission.tickets[next].withdrawn = false;
+    });
+    cancel_withdrawn();
+    if (submitter->submission().over.empty() && chain_heads(submitter->submission()).empty()) {
+      log::warning("work remains, and no job is queued for it. To go on, run `packrun submit`");
+    }
+  }
+
+  void end(ExitStatus status, const graph::Backlog& backlog, bool left_to_others) {
+    const auto remaining = std::accumulate(
+        backlog.begin(), backlog.end(), std::int64_t{0},
+        [](std::int64_t sum, const graph::StepBacklog& step) { return sum + step.remaining(); });
+    const bool ran_out = status == ExitStatus::ok || status == ExitStatus::failed;
+    // With work remaining, a failed run has reached `max_failures`.
+    const bool finished = ran_out && (remaining == 0 || (status == ExitStatus::failed && !left_to_others));
+    if (finished) {
+      submitter->update([&](Submission& submission) {
+        chains::close(submission,
+                      status == ExitStatus::ok ? "the work is done" : "the work has ended, with failures");
+      });
+      cancel_withdrawn();
+    } else if (ran_out || left_to_others) {
+      leave(backlog);
+    } else {
+      stop_early(backlog);
+    }
+  }
+};
+
+JobChainManager::JobChainManager(const workflow::Workflow& workflow, std::string state_folder, JobRole role,
+                                 std::optional<batch::Allocation> allocation, Environment environment)
+    : impl_(new Impl{workflow, std::move(state_folder), std::move(role), std::move(allocation),
+                     std::move(environment)}) {}
+
+JobChainManager::~JobChainManager() = default;
+
+JobAssignment JobChainManager::begin() {
+  const std::scoped_lock lock(impl_->mutex);
+  JobAssignment assignment = impl_->begin();
+  if (assignment.refusal) assignment.refusal->insert(0, "Nothing to do in this job: ");
+  return assignment;
+}
+
+bool JobChainManager::update(const graph::Backlog& backlog) {
+  const std::scoped_lock lock(impl_->mutex);
+  if (!impl_->submitter) return false;
+  impl_->guarded([&] { impl_->maintain_chains(backlog); });
+  const bool leave = impl_->own().withdrawn;
+  if (leave && !std::exchange(impl_->is_leaving, true)) {
+    const std::string& over = impl_->submitter->submission().over;
+    log::info("Starting no more tasks: " + (over.empty() ? "`packrun scale` asked for fewer jobs" : over));
+  }
+  return leave;
+}
+
+void JobChainManager::end(ExitStatus status, const graph::Backlog& backlog, bool left_to_others) {
+  const std::scoped_lock lock(impl_->mutex);
+  // begin() may have thrown before it found a job record.
+  if (!impl_->submitter || impl_->began == Instant{}) return;
+  impl_->has_complained = false;
+  impl_->guarded([&] { impl_->end(status, backlog, left_to_others); });
+  impl_->submitter.reset();
+}
+
+}  // namespace packrun::submit

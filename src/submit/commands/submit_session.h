@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "packrun/submit/submit.h"
+#include "submit/chain/scaling.h"
+#include "submit/log/submitter.h"
+
+namespace packrun::submit {
+
+/// What `submit` and `scale` share: the submission that is live, or else the draft of a new one, and what
+/// there is to do. Nothing is submitted before commit().
+class SubmitSession {
+ public:
+  /// What to do if the workflow was edited since its live jobs were submitted.
+  enum class OnEdit { refuse, warn };
+
+  SubmitSession(const SubmitOptions& options, OnEdit on_edit, Streams streams);
+
+  bool is_live() const { return live_; }
+  const Submission& submission() const {
+    return live_ && replacements_.empty() ? submitter_.submission() : draft_;
+  }
+  const graph::Backlog& backlog() const { return backlog_; }
+  std::int64_t remaining() const;
+  /// Throws UserError if there is none.
+  std::uint32_t shape_named(const std::string& name) const;
+
+  /// Applies `decide`, has the scheduler do what follows, and says what was done. Throws UserError if the
+  /// scheduler accepts no job.
+  ExitStatus commit(const std::function<void(Submission&)>& decide);
+
+ private:
+  void take_up_live(OnEdit on_edit);
+  void draft_new();
+  void check_reruns(const resume::DryRun& found) const;
+  std::vector<SubmittedShape> plan_shapes(const workflow::Workflow& workflow);
+  [[noreturn]] void refuse_change(const std::string& what) const;
+  void print_sent(const Submitter::SubmitReport& sent) const;
+  void print_withdrawn(const Submission& before) const;
+  ExitStatus report_refusal(const Submitter::SubmitReport& sent) const;
+
+  const SubmitOptions& options_;
+  Streams streams_;
+  Submitter submitter_;
+  bool live_ = false;
+  Submission draft_;
+  graph::Backlog backlog_;
+  std::map<std::uint32_t, SubmittedShape>
+      replacements_;                // For shapes of the live submission that have no job.
+  std::vector<std::string> texts_;  // To be stored.
+  std::vector<std::string> log_dirs_;
+};
+
+}  // namespace packrun::submit

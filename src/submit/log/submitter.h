@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "submit/chain/chains.h"
+#include "submit/log/submission_log.h"
+
+namespace packrun::submit {
+
+/// Writes down what is decided about a submission, and then has the scheduler do it. Any number of submitters
+/// on any hosts may serve one submission. Calls that write throw SaveError if they cannot.
+class Submitter {
+ public:
+  Submitter(std::string state_folder, SubmissionLog job_log, Environment environment);
+
+  const Submission& submission() const { return log_.submission(); }
+  const SubmissionLog& submission_log() const { return log_; }
+  const batch::BatchSystem& system();
+
+  /// Keeps a text in the state folder, and returns its name.
+  std::string store(const std::string& text);
+  static std::string name_of(const std::string& text);
+
+  /// Turns to a new submission, after this one. False if somebody else has just begun one, which is then
+  /// the one that it turns to.
+  bool open(Submission fresh);
+
+  /// Applies `change` to the submission as it is now, and again for as long as others get in first.
+  void update(const std::function<void(Submission&)>& change);
+
+  /// Asks the queue. False if there is no answer.
+  bool reconcile();
+
+  struct Refusal {
+    JobNumber number = 0;
+    std::string message;  ///< The scheduler's own words.
+    std::string script;   ///< Its path.
+  };
+  struct SubmitReport {
+    std::vector<JobNumber> accepted;
+    std::optional<Refusal> refusal;  ///< The first.
+  };
+  /// Submits the job records that this process has reserved: every chain's first before any successor. It
+  /// stops at a refusal and withdraws the rest.
+  SubmitReport send(bool from_a_job);
+
+  /// Cancels the withdrawn jobs that are queued, or all withdrawn ones. Returns the scheduler's complaint.
+  std::string cancel_withdrawn(bool running_too = false);
+
+  /// The job script for a number.
+  std::string script_for(JobNumber number) const;
+
+  static chains::Requester requester() { return {own_process_id(), wall_now()}; }
+
+ private:
+  batch::SubmitAnswer submit(const JobRecord& job, bool from_a_job);
+  std::string script_path(JobNumber number) const;
+
+  std::string state_folder_;
+  Environment environment_;
+  SubmissionLog log_;
+  std::unique_ptr<batch::BatchSystem> system_;
+};
+
+}  // namespace packrun::submit

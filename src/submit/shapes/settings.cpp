@@ -1,0 +1,166 @@
+#include "submit/shapes/settings.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+
+namespace packrun::submit {
+namespace {
+
+int count_from(const std::string& text, int least, int most) {
+  const auto number = parse_integer(text);
+  if (number && *number >= least && *number <= most) return static_cast<int>(*number);
+  throw UserError(fmt::format("'{}' is not a usable count", text),
+                  fmt::format("give a whole number from {} to {}", least, most));
+}
+
+void set_scheduler(const std::string& text, batch::JobRequest& request) {
+  const std::string name = lower(text);
+  if (name != "slurm" && name != "pbs" && name != "torque") {
+    throw UserError(fmt::format("'{}' is not a scheduler that packrun knows", text),
+                    R"(write "slurm", "pbs" (PBS Pro and OpenPBS) or "torque")");
+  }
+  request.scheduler = name;
+}
+
+void set_memory(const std::string& text, batch::JobRequest& request) {
+  request.memory = text == "all"    ? batch::MemoryAsk::all
+                   : text == "omit" ? batch::MemoryAsk::omit
+                                    : batch::MemoryAsk::size;
+  if (request.memory != batch::MemoryAsk::size) return;
+  request.node.memory = parse_size(text);
+  if (request.node.memory == Bytes{})
+    throw UserError("it cannot be zero", R"(for the whole node, write "all")");
+}
+
+Duration time_from(const std::string& text) {
+  const Duration time = parse_duration(text);
+  if (time < std::chrono::seconds{1}) throw UserError("it is under a second", R"(write a limit like "3h")");
+  return time;
+}
+
+/// These would start another resource in a request.
+std::string type_from(const std::string& text) {
+  if (text.find_first_of(":,+=") == std::string::npos) return text;
+  throw UserError(fmt::format("'{}' is more than a type", text),
+                  R"(write it like "v100", and the count in `node_gpus`)");
+}
+
+std::string log_dir_from(const workflow::Workflow& workflow, const JobSetting& setting) {
+  const Expanded path = expand(setting.values.front(), workflow.environment);
+  if (!path.unset.empty()) {
+    throw UserError({{.problem = fmt::format("${} is not set", path.unset.front()),
+                      .fix = "set it before submitting, since the scheduler opens this folder",
+                      .severity = Severity::warning}});
+  }
+  if (path.text.empty()) return {};
+  batch::check_one_line("the folder", path.text);
+  const bool is_flag = setting.file.starts_with("--");
+  const auto full = std::filesystem::absolute(resolve_path(is_flag ? "" : workflow.folder, path.text));
+  return (full / "").lexically_normal().parent_path().string();
+}
+
+void apply_list(const std::string& key, const std::vector<std::string>& values, batch::JobRequest& request) {
+  if (key == "prologue") {
+    request.prologue = values;
+    return;
+  }
+  // With no scheduler chosen, there is nothing to check them against.
+  const bool known = !request.scheduler.empty();
+  if (key == "directives") {
+    if (known) batch::check_directives(request.scheduler, values);
+    request.directives = values;
+  } else {
+    if (known) batch::check_omissions(request.scheduler, values);
+    request.omit_directives = values;
+  }
+}
+
+/// Slurm reads `30` as minutes, and `10:30` as minutes and seconds.
+std::string slurm_time(const std::string& text) {
+  if (parse_integer(text)) return text + "m";
+  return split(text, ':').size() == 2 && text.find('-') == std::string::npos ? "0:" + text : text;
+}
+
+}  // namespace
+
+const std::vector<JobKey>& job_keys() {
+  static const std::vector<JobKey> keys{
+      {"scheduler", "NAME", "slurm, pbs or torque (default: detected)"},
+      {"account", "NAME", "The account to charge"},
+      {"queue", "NAME", "The queue or partition"},
+      {"time", "DURATION", "Each job's time limit"},
+      {"nodes", "N", "Nodes in each job"},
+      {"node_cpus", "N", "CPUs on each node"},
+      {"node_memory", "SIZE", "Memory on each node: a size, all or omit"},
+      {"node_gpus", "N", "GPUs on each node"},
+      {"gpu_type", "NAME", "The kind of GPU"},
+      {"directives", "OPTION", "A further #SBATCH or #PBS line", true},
+      {"omit_directives", "OPTION", "Leave out a line that packrun would write", true},
+      {"prologue", "LINE", "A shell line to run before packrun starts", true},
+      {"launcher", "LINE", "Replaces the detected MPI launch line"},
+      {"interface", "NAME", "The network interface for MPI"},
+      {"log_dir", "DIR", "The folder for the jobs' own output"},
+      {"scratch_dir", "DIR", "Where the tasks' scratch folders are made"},
+      {"max_resubmits", "N", "How many jobs may follow the first in a chain (default: 20)"},
+      {"queue_ahead", "N", "How many of those to queue at once (default: 0 on Slurm, else 10)"}};
+  return keys;
+}
+
+JobSettings scheduler_variables(const std::string& scheduler, const Environment& environment) {
+  JobSettings settings;
+  const auto take = [&](const char* key, const std::string& name, const auto& convert) {
+    const std::string value = lookup(environment, name).value_or("");
+    if (!value.empty()) settings[key] = {{convert(value)}, "$" + name};
+  };
+  const auto as_is = [](const std::string& text) { return text; };
+  if (scheduler != "slurm") {
+    take("account", "PBS_ACCOUNT", as_is);
+    return settings;
+  }
+  take("account", "SBATCH_ACCOUNT", as_is);
+  take("queue", "SBATCH_PARTITION", as_is);
+  take("time", "SBATCH_TIMELIMIT", slurm_time);
+  const std::string limit = lower(lookup(environment, "SBATCH_TIMELIMIT").value_or(""));
+  if (limit == "0" || limit == "-1" || limit == "infinite" || limit == "unlimited") settings.erase("time");
+  // sbatch itself reads these two, so long as the script asks for no memory.
+  for (const char* name : {"SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"}) {
+    take("node_memory", name, [](const std::string&) { return std::string("omit"); });
+  }
+  take("node_memory", "SBATCH_MEM_PER_NODE", [](const std::string& text) {
+    return text == "0" ? std::string("all") : parse_integer(text) ? text + "M" : text;
+  });
+  return settings;
+}
+
+void apply_setting(const workflow::Workflow& workflow, const std::string& key, const JobSetting& setting,
+                   JobShape& shape) {
+  constexpr int kMost = 100'000;
+  batch::JobRequest& request = shape.request;
+  if (key == "directives" || key == "omit_directives" || key == "prologue") {
+    apply_list(key, setting.values, request);
+    return;
+  }
+  const std::string& text = setting.values.front();
+  batch::check_one_line("the value", text);
+  if (key == "scheduler") set_scheduler(text, request);
+  if (key == "account") request.account = text;
+  if (key == "queue") request.queue = text;
+  if (key == "time") request.time = time_from(text);
+  if (key == "nodes") request.nodes = count_from(text, 1, kMost);
+  if (key == "node_cpus") request.node.cpus = count_from(text, 1, kMost);
+  if (key == "node_memory") set_memory(text, request);
+  if (key == "node_gpus") request.node.gpus = count_from(text, 0, 1000);
+  if (key == "gpu_type") request.gpu_type = type_from(text);
+  if (key == "launcher") shape.launcher = text;
+  if (key == "interface") shape.interface = text;
+  if (key == "log_dir") request.log_dir = log_dir_from(workflow, setting);
+  if (key == "scratch_dir") shape.scratch_dir = text;
+  if (key == "max_resubmits") shape.max_resubmits = count_from(text, 0, 1000);
+  if (key == "queue_ahead") shape.queue_ahead = count_from(text, 0, 1000);
+}
+
+}  // namespace packrun::submit

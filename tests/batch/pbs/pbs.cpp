@@ -1,0 +1,141 @@
+#include "batch/captures.h"
+#include "batch/pbs/pbs_output.h"
+#include "support/fake_commands.h"
+
+namespace packrun::batch {
+namespace {
+
+using namespace std::chrono_literals;
+
+pbs::QstatJob captured_job(const std::string& name, std::size_t index = 0) {
+  const auto jobs = pbs::parse_jobs(read_capture("pbs/" + name + ".txt"));
+  REQUIRE(jobs.size() > index);
+  return jobs[index];
+}
+
+std::string pbs_shares(const Environment& attributes) {
+  return shares_of(pbs::allocation_from("pbs", {}, {.job = pbs::QstatJob{"1.head", attributes}}, {}));
+}
+
+TEST_CASE("qstat's folded lines are joined, even inside a word") {
+  const pbs::QstatJob held = captured_job("qstat-f-held");
+  CHECK(held.id == "3.head");
+  CHECK(held.attribute("Submit_arguments") ==
+        "-N a-rather-long-job-name-for-the-table -W depend=afterany:1.head nap.pbs");
+  CHECK(held.attribute("Priority") == "0");
+}
+
+TEST_CASE("exec_vnode gives each host's share") {
+  CHECK(pbs_shares(captured_job("qstat-f-running").attributes) == "n1 2 1024M 0; n2 2 1024M 0");
+  CHECK(pbs_shares(captured_job("gpu-job").attributes) == "n2 1 10240M 1");
+  CHECK(pbs_shares({{"exec_host", "n1/1*3+n1/2*3"}, {"exec_vnode", "(n1:ncpus=3)+(n1:ncpus=3)"}}) ==
+        "n1 6 ? 0");
+  CHECK(pbs_shares({{"exec_host", "a/0*4"},
+                    {"exec_vnode", "(a[0]:ncpus=2:mem=1gb+a[1]:ncpus=2:mem=1gb:ngpus=1+a)"}}) ==
+        "a 4 2048M 1");
+}
+
+TEST_CASE("without qstat a line of the node file is a rank of NCPUS threads") {
+  CHECK(shares_of(pbs::allocation_from("pbs", {{"NCPUS", "4"}}, {.node_file = "n1\nn1\nn2.cluster\n"}, {})) ==
+        "n1 8 ? ?; n2.cluster 4 ? ?");
+}
+
+TEST_CASE("Torque gives a line for each core, memory for the whole job, and devices in PBS_GPUFILE") {
+  const pbs::JobSources sources{
+      .job = pbs::QstatJob{"1", {{"Resource_List.mem", "3gb"}, {"start_count", "2"}}},
+      .node_file = "n1\nn1\nn2\n",
+      .gpu_file = "n2-gpu1\nn2-gpu3\nn2-gpu1\n",
+      .age = 10s};
+  const Allocation allocation = pbs::allocation_from("torque", {{"PBS_WALLTIME", "600"}}, sources, {});
+  CHECK(shares_of(allocation) == "n1 2 2048M ?; n2 1 1024M 2");
+  CHECK(allocation.nodes.back().gpu_ids == std::vector<std::string>{"1", "3"});
+  CHECK(allocation.time_left == Duration{590s});
+  CHECK(allocation.restarts == 1);
+}
+
+TEST_CASE("a PBS job's time left goes by the clock, since resources_used lags") {
+  const WallTime start = std::chrono::sys_days{std::chrono::year{2026} / 12 / 25} + 6h + 13min + 12s;
+  const pbs::QstatJob job = captured_job("qstat-f-running-later");
+  CHECK(pbs::time_left(job, start + 18s) == Duration{282s});
+  CHECK(pbs::time_left(job, start + 1h) == Duration{});
+  CHECK(pbs::time_left({"1", {{"Walltime.Remaining", "42"}}}, start) == Duration{42s});
+  CHECK_FALSE(pbs::time_left(captured_job("qstat-f-held"), start));
+}
+
+TEST_CASE("PBS sizes are binary, and a bare number is bytes") {
+  CHECK(pbs::parse_memory("10GB") == gib(10));
+  CHECK(pbs::parse_memory("4096") == kib(4));
+  CHECK(pbs::parse_memory("1kw") == kib(8));
+  for (const char* bad : {"", "gb", "1.5gb", "0kb", "99999999999pb"}) CHECK_FALSE(pbs::parse_memory(bad));
+}
+
+TEST_CASE("PBS's states become the queue's") {
+  const QueueEntry queued = pbs::queue_entry(captured_job("qstat-f-queued"));
+  CHECK(queued.state == QueueState::queued);
+  CHECK(queued.reason.starts_with("Not Running: Insufficient amount of resource"));
+  CHECK_FALSE(queued.held);
+  CHECK(pbs::queue_entry(captured_job("qstat-f-held")).held);
+  CHECK(pbs::queue_entry(captured_job("qstat-f-array", 0)).state == QueueState::running);
+  CHECK(pbs::queue_entry(captured_job("qstat-f-array", 3)).state == QueueState::gone);
+}
+
+TEST_CASE("a job that qstat does not know is gone, and a server that is down says nothing") {
+  const FakeCommands commands;
+  const auto system = batch_system("pbs", commands.environment());
+  commands.define("qstat", "/bin/cat " + shell_quote(capture_path("pbs/qstat-f-running.txt")) +
+                               "; echo 'qstat: Unknown Job Id 0.head' >&2; exit 153");
+  const auto entries = system->list({"0.head", "1.head"}).value_or(std::vector<QueueEntry>{});
+  REQUIRE(entries.size() == 1);
+  CHECK(entries.front().id == "1.head");
+
+  commands.define("qstat", "echo 'qstat: 117.head Job has finished, use -x or -H' >&2; exit 35");
+  CHECK(system->is_over("117.head", 0));
+
+  commands.define("qstat", "echo 'qstat: cannot connect to server head (errno=15010)' >&2; exit 255");
+  CHECK_FALSE(system->list({"1.head"}));
+  CHECK_FALSE(system->is_over("1.head", 0));
+}
+
+TEST_CASE("the comment tells qdel from the walltime and from preemption") {
+  const FakeCommands commands;
+  const auto end_with = [&](const std::string& comment) {
+    commands.define(
+        "qstat", "echo 'Job Id: 1.head'; echo '    comment = Job run at Fri on (n1:ncpus=1)" + comment + "'");
+    return batch_system("pbs", commands.environment())->end_of("1.head");
+  };
+  CHECK(end_with(" and terminated by alice@head") == JobEnd::cancelled);
+  CHECK(end_with(" and terminated by Scheduler@head") == JobEnd::preempted);
+  CHECK(end_with(" and exceeded resource walltime") == JobEnd::other);
+}
+
+TEST_CASE("each dialect of PBS gets its own dependency") {
+  const FakeCommands commands;
+  commands.define("qsub", "echo 12.head");
+  CHECK(batch_system("pbs", commands.environment())->submit({.script = "/a", .after = "3.head"}).id ==
+        "12.head");
+  batch_system("pbs", commands.environment())
+      ->submit({.script = "/a", .after = "3.head", .drop_on_success = true});
+  batch_system("torque", commands.environment())->submit({.script = "/a", .after = "3[].head"});
+  CHECK(commands.calls() ==
+        "qsub -W depend=afterany:3.head /a\nqsub -W depend=afternotok:3.head /a\nqsub -W "
+        "depend=afteranyarray:3[].head /a\n");
+}
+
+TEST_CASE("the scheduler is told by its variables, else by its commands") {
+  const auto job = enclosing_job({{"PBS_JOBID", "4[1].head"}}).value_or(EnclosingJob{});
+  CHECK((job.scheduler == "pbs" && job.id == "4[].head" && job.in_array));
+  CHECK(installed_scheduler({{"PBS_JOBID", "4"}, {"PBS_NUM_PPN", "2"}}) == "torque");
+  CHECK(installed_scheduler({{"PBS_JOBID", "4"}, {"SLURM_JOB_ID", "4"}}) == "slurm");
+
+  const FakeCommands commands;
+  CHECK_FALSE(installed_scheduler(commands.environment()));
+  commands.define("qstat", "echo 'Version: 6.1.3' >&2");
+  CHECK(installed_scheduler(commands.environment()) == "torque");
+  commands.define("qstat", "echo 'pbs_version = 23.06.06'");
+  CHECK(installed_scheduler(commands.environment()) == "pbs");
+  commands.define("sbatch", "");
+  CHECK(installed_scheduler(commands.environment()) == "slurm");
+}
+
+}  // namespace
+}  // namespace packrun::batch
