@@ -6,7 +6,7 @@
 namespace packrun::store {
 
 const StepHistory* History::find_step(std::string_view name) const {
-  const auto found = std::ranges::find_if(steps, [&](const auto& step) { return step.name == name; });
+  const auto found = std::ranges::find(steps, name, &StepHistory::name);
   return found == steps.end() ? nullptr : &*found;
 }
 

@@ -9,6 +9,8 @@
 
 #include "packrun/base/environment.h"
 #include "packrun/batch/allocation.h"
+#include "packrun/batch/launch.h"
+#include "packrun/batch/script_dialect.h"
 
 namespace packrun::batch {
 
@@ -67,6 +69,12 @@ class BatchSystem {
   virtual JobEnd end_of(const std::string& job) const = 0;
   virtual std::optional<ResubmitRequest> resubmission(const std::string& job) const = 0;
 
+  virtual std::unique_ptr<ScriptDialect> dialect() const = 0;
+  /// Fills in the tools that belong to this batch system.
+  virtual void find_launch_tools(LaunchTools& tools) const = 0;
+  virtual std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
+                                               const LaunchOptions& options) const = 0;
+
   /// At least the jobs with these ids, or with no ids all of the user's. Nothing if there is no answer.
   virtual std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>& ids) const = 0;
   virtual SubmitAnswer submit(const SubmitRequest& request) const = 0;
@@ -85,6 +93,7 @@ struct EnclosingJob {
   std::string scheduler;
   std::string id;  ///< As it was submitted: for an element of an array, the array's.
   bool in_array = false;
+  std::string query_id;  ///< What to pass to BatchSystem::resubmission().
 };
 std::optional<EnclosingJob> enclosing_job(const Environment& environment);
 

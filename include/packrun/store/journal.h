@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,9 +18,8 @@ class JournalWriter {
  public:
   /// The file is made by the first flush.
   JournalWriter(Disk& disk, RunId run);
-  ~JournalWriter();
 
-  /// Only buffers.
+  /// Buffers the record until the next flush.
   void append(const Record& record);
   /// Writes and syncs what is buffered; any thread may call. Returns the file's length. Throws
   /// SaveError, and after that every time, since nothing may follow a torn write.
@@ -28,8 +29,19 @@ class JournalWriter {
   std::size_t buffered() const;
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  /// Runs `write` under `file_mutex_` unless the journal is closed, and remembers its failure.
+  std::uint64_t with_file(const std::function<void()>& write);
+  void write_batch(bool even_if_empty);
+
+  Disk& disk_;
+  RunId run_;
+  mutable std::mutex buffer_mutex_;
+  std::string buffer_;     // A sync mark and then frames. The flushing thread fills in their checksums.
+  std::mutex file_mutex_;  // Guards the members below.
+  std::unique_ptr<AppendFile> file_;
+  std::uint64_t length_ = 0;
+  std::optional<std::string> failure_;
+  bool closed_ = false;
 };
 
 /// The runs that have a journal.

@@ -1,15 +1,18 @@
+#include "batch/pbs/pbs.h"
+
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <cctype>
 
+#include "batch/commands.h"
+#include "batch/mpiexec.h"
 #include "batch/pbs/pbs_output.h"
-#include "batch/systems.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 
-namespace packrun::batch {
+namespace packrun::batch::pbs {
 namespace {
 
 /// Leaves out what only says that a job is gone.
@@ -19,21 +22,20 @@ std::string real_complaint(const CommandResult& result) {
 
 class Pbs final : public BatchSystem {
  public:
-  Pbs(std::string dialect, Environment environment)
-      : dialect_(std::move(dialect)), environment_(std::move(environment)) {}
+  Pbs(Flavor flavor, Environment environment) : flavor_(flavor), environment_(std::move(environment)) {}
 
   Allocation allocation() const override {
     const auto answer = qstat({"-f", variable("PBS_JOBID")});
     if (!answer.succeeded()) {
       log::warning("going by the PBS_ variables alone, since qstat failed: " + complaint(answer));
     }
-    pbs::JobSources sources{.job = first_job(answer),
-                            .node_file = read_file(variable("PBS_NODEFILE")).value_or(""),
-                            .gpu_file = read_file(variable("PBS_GPUFILE")).value_or("")};
+    JobSources sources{.job = first_job(answer),
+                       .node_file = read_file(variable("PBS_NODEFILE")).value_or(""),
+                       .gpu_file = read_file(variable("PBS_GPUFILE")).value_or("")};
     if (struct stat status{}; stat(variable("PBS_NODEFILE").c_str(), &status) == 0) {
       sources.age = wall_now() - WallTime{std::chrono::seconds{status.st_mtime}};
     }
-    return pbs::allocation_from(dialect_, environment_, sources, wall_now());
+    return allocation_from(flavor_, environment_, sources, wall_now());
   }
 
   std::optional<Duration> time_left(const std::string& id) const override {
@@ -45,17 +47,17 @@ class Pbs final : public BatchSystem {
     const auto answer = qstat({"-f", id});
     const auto job = first_job(answer);
     if (!job) return !answer.succeeded() && real_complaint(answer).empty();
-    const QueueState state = pbs::queue_entry(*job).state;
+    const QueueState state = queue_entry(*job).state;
     if (state == QueueState::gone || state == QueueState::queued) return true;
     // A run that could not reach qstat knows no restart count, so only a job's own later start relies on it.
     return id == variable("PBS_JOBID") &&
-           pbs::allocation_from(dialect_, environment_, {.job = job}, wall_now()).restarts > restarts;
+           allocation_from(flavor_, environment_, {.job = job}, wall_now()).restarts > restarts;
   }
 
   JobEnd end_of(const std::string& id) const override {
     auto job = first_job(qstat({"-f", id}));
     // In Torque -x means XML, and its finished jobs say nothing of who ended them.
-    if (!job && dialect_ == "pbs") job = first_job(qstat({"-x", "-f", id}));
+    if (!job && flavor_ == Flavor::pro) job = first_job(qstat({"-x", "-f", id}));
     const std::string comment = job ? job->attribute("comment") : "";
     if (mentions(comment, {"by Scheduler@", "preempt"})) return JobEnd::preempted;
     return mentions(comment, {"terminated by"}) ? JobEnd::cancelled : JobEnd::other;
@@ -66,7 +68,7 @@ class Pbs final : public BatchSystem {
     const auto job = own ? first_job(qstat({"-f", own->id})) : std::nullopt;
     if (!job) return std::nullopt;
     // The arguments are shown with only spaces between them, and the script comes last.
-    const std::string line = pbs::queue_entry(*job).command;
+    const std::string line = queue_entry(*job).command;
     const auto arguments = words(line);
     ResubmitRequest resubmission{.request = {.folder = variable("PBS_O_WORKDIR")}};
     auto& options = resubmission.request.options;
@@ -86,23 +88,19 @@ class Pbs final : public BatchSystem {
   }
 
   std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>& ids) const override {
-    std::vector<std::string> arguments{"-f"};
-    arguments.insert(arguments.end(), ids.begin(), ids.end());
-    const auto answer = qstat(arguments);
+    const auto answer = qstat(Words{"-f"} + ids);
     if (!real_complaint(answer).empty()) return std::nullopt;
     std::vector<QueueEntry> entries;
-    for (const auto& job : pbs::parse_jobs(answer.output)) {
-      if (auto entry = pbs::queue_entry(job); entry.state != QueueState::gone)
-        entries.push_back(std::move(entry));
+    for (const auto& job : parse_jobs(answer.output)) {
+      if (auto entry = queue_entry(job); entry.state != QueueState::gone) entries.push_back(std::move(entry));
     }
     return entries;
   }
 
   SubmitAnswer submit(const SubmitRequest& request) const override {
-    std::vector<std::string> command{"qsub"};
-    command.insert(command.end(), request.options.begin(), request.options.end());
+    Words command = Words{"qsub"} + request.options;
     if (!request.after.empty()) {
-      const bool arrays = dialect_ == "torque" && mentions(request.after, {"[]"});
+      const bool arrays = flavor_ == Flavor::torque && mentions(request.after, {"[]"});
       command.emplace_back("-W");
       command.push_back(fmt::format("depend={}{}:{}", request.drop_on_success ? "afternotok" : "afterany",
                                     arrays ? "array" : "", request.after));
@@ -118,13 +116,32 @@ class Pbs final : public BatchSystem {
   }
 
   std::string cancel(const std::vector<std::string>& ids) const override {
-    std::vector<std::string> command{"qdel"};
-    command.insert(command.end(), ids.begin(), ids.end());
-    return real_complaint(run_command(command, environment_, kChangeTimeout));
+    return real_complaint(run_command(Words{"qdel"} + ids, environment_, kChangeTimeout));
+  }
+
+  std::unique_ptr<ScriptDialect> dialect() const override { return make_dialect(flavor_); }
+
+  void find_launch_tools(LaunchTools& tools) const override {
+    tools.remote_shell =
+        find_program(flavor_ == Flavor::torque ? "pbsdsh" : "pbs_tmrsh", environment_).value_or("");
+  }
+
+  std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
+                                       const LaunchOptions& options) const override {
+    std::vector<LaunchLine> lines;
+    const auto add = [&](MpiexecRoute route) {
+      lines.push_back(mpiexec_line(route, allocation, tools, options.interface, environment_));
+    };
+    // pbs_tmrsh works whether or not MPI was built for PBS, so it comes first.
+    if (!tools.remote_shell.empty() && flavor_ == Flavor::pro) add(MpiexecRoute::remote_shell);
+    add(MpiexecRoute::scheduler);
+    if (!tools.remote_shell.empty() && flavor_ == Flavor::torque) add(MpiexecRoute::remote_shell);
+    add(MpiexecRoute::ssh);
+    return lines;
   }
 
  private:
-  std::string variable(std::string_view name) const { return lookup(environment_, name).value_or(""); }
+  std::string variable(std::string_view name) const { return value_of(environment_, name); }
 
   CommandResult qstat(std::vector<std::string> arguments) const {
     Environment environment = environment_;
@@ -133,19 +150,51 @@ class Pbs final : public BatchSystem {
     return run_command(arguments, environment, kQueryTimeout);
   }
 
-  static std::optional<pbs::QstatJob> first_job(const CommandResult& answer) {
-    auto jobs = pbs::parse_jobs(answer.output);
+  static std::optional<QstatJob> first_job(const CommandResult& answer) {
+    auto jobs = parse_jobs(answer.output);
     return jobs.empty() ? std::nullopt : std::optional(std::move(jobs.front()));
   }
 
-  std::string dialect_;
+  Flavor flavor_;
   Environment environment_;
 };
 
-}  // namespace
-
-std::unique_ptr<BatchSystem> make_pbs(const std::string& dialect, const Environment& environment) {
-  return std::make_unique<Pbs>(dialect, environment);
+std::unique_ptr<BatchSystem> make(const std::string& name, const Environment& environment) {
+  for (const Flavor flavor : {Flavor::pro, Flavor::torque}) {
+    if (name == name_of(flavor)) return std::make_unique<Pbs>(flavor, environment);
+  }
+  return nullptr;
 }
 
-}  // namespace packrun::batch
+std::optional<EnclosingJob> job_in(const Environment& environment) {
+  std::string id = value_of(environment, "PBS_JOBID");
+  if (id.empty()) return std::nullopt;
+  const auto open = id.find('[');
+  const auto close = id.find(']');
+  const bool in_array = open < close && close != std::string::npos;
+  if (in_array) id.erase(open + 1, close - open - 1);
+  const bool torque = environment.contains("PBS_VNODENUM") || environment.contains("PBS_NUM_PPN") ||
+                      mentions(value_of(environment, "PBS_VERSION"), {"TORQUE"});
+  return EnclosingJob{name_of(torque ? Flavor::torque : Flavor::pro), id, in_array, id};
+}
+
+std::optional<std::string> installed(const Environment& environment) {
+  const auto version = run_command({"qstat", "--version"}, environment, kQueryTimeout);
+  if (mentions(version.output, {"pbs_version"})) return name_of(Flavor::pro);
+  if (mentions(version.errors + version.output, {"Version:", "version:"})) return name_of(Flavor::torque);
+  return std::nullopt;
+}
+
+}  // namespace
+
+RegistryRow registry_row() {
+  return {.make = make,
+          .enclosing_job = job_in,
+          .installed = installed,
+          .job_variables = {"PBS_"},
+          .site_variables = {"PBS_CONF_FILE", "PBS_DEFAULT", "PBS_SERVER", "PBS_EXEC", "PBS_HOME"},
+          .node_variables = {"PBS_NODENUM", "PBS_VNODENUM", "PBS_TASKNUM", "PBS_MOMPORT", "PBS_JOBCOOKIE",
+                             "PBS_GPUFILE"}};
+}
+
+}  // namespace packrun::batch::pbs

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "batch/commands.h"
 #include "batch/host_list.h"
 #include "packrun/base/text.h"
 
@@ -176,12 +177,11 @@ QueueEntry queue_entry(const QstatJob& job) {
   return entry;
 }
 
-Allocation allocation_from(const std::string& scheduler, const Environment& environment,
-                           const JobSources& sources, WallTime now) {
-  const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
+Allocation allocation_from(Flavor flavor, const Environment& environment, const JobSources& sources,
+                           WallTime now) {
   const QstatJob job = sources.job.value_or(QstatJob{});
-  Allocation allocation{.scheduler = scheduler, .job = variable("PBS_JOBID")};
-  if (scheduler == "torque") {
+  Allocation allocation{.scheduler = name_of(flavor), .job = value_of(environment, "PBS_JOBID")};
+  if (flavor == Flavor::torque) {
     allocation.nodes = grants_from_node_file(sources.node_file, 1);
     if (allocation.nodes.empty()) allocation.nodes = grants_from_exec_host(job);
     share_out_memory(job, allocation.nodes);
@@ -189,21 +189,21 @@ Allocation allocation_from(const std::string& scheduler, const Environment& envi
     allocation.nodes = grants_from_chunks(job);
     if (allocation.nodes.empty()) {
       allocation.nodes =
-          grants_from_node_file(sources.node_file, parse_integer(variable("NCPUS")).value_or(0));
+          grants_from_node_file(sources.node_file, parse_integer(value_of(environment, "NCPUS")).value_or(0));
     }
   }
   add_devices(sources.gpu_file, allocation.nodes);
 
-  const auto starts = parse_integer(job.attribute(scheduler == "torque" ? "start_count" : "run_count"));
+  const auto starts = parse_integer(job.attribute(flavor == Flavor::torque ? "start_count" : "run_count"));
   allocation.restarts = static_cast<std::uint32_t>(std::max<std::int64_t>(starts.value_or(1) - 1, 0));
   allocation.time_limit = parse_time(job.attribute("Resource_List.walltime"));
   allocation.time_left = time_left(job, now);
-  if (const auto limit = parse_time(variable("PBS_WALLTIME")); limit && !allocation.time_left) {
+  if (const auto limit = parse_time(value_of(environment, "PBS_WALLTIME")); limit && !allocation.time_left) {
     allocation.time_limit = limit;
     allocation.time_left = std::max(*limit - sources.age, Duration{});
   }
   // The defaults of kill_delay.
-  allocation.kill_wait = seconds{scheduler == "torque" ? 2 : 10};
+  allocation.kill_wait = seconds{flavor == Flavor::torque ? 2 : 10};
   return allocation;
 }
 

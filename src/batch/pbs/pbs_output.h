@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "packrun/batch/batch_system.h"
+#include "batch/pbs/pbs.h"
 
 // Reads what the commands and files of PBS Pro, OpenPBS and Torque hold.
 namespace packrun::batch::pbs {
@@ -32,7 +32,7 @@ struct JobSources {
   std::string gpu_file;
   Duration age{};  ///< Of the node file, which is written as the job starts.
 };
-Allocation allocation_from(const std::string& scheduler, const Environment& environment,
-                           const JobSources& sources, WallTime now);
+Allocation allocation_from(Flavor flavor, const Environment& environment, const JobSources& sources,
+                           WallTime now);
 
 }  // namespace packrun::batch::pbs

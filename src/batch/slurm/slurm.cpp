@@ -1,14 +1,15 @@
+#include "batch/slurm/slurm.h"
+
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "batch/commands.h"
 #include "batch/slurm/slurm_output.h"
-#include "batch/systems.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/sbatch_variables.h"
 
-namespace packrun::batch {
+namespace packrun::batch::slurm {
 namespace {
 
 /// Slurm prints a script's path and its arguments with only spaces between them.
@@ -37,22 +38,22 @@ class Slurm final : public BatchSystem {
   }
 
   Allocation allocation() const override {
-    const auto job = show(lookup(environment_, "SLURM_JOB_ID").value_or(""));
+    const auto job = show(value_of(environment_, "SLURM_JOB_ID"));
     if (!job.succeeded()) {
       log::warning("going by the SLURM_ variables alone, since scontrol failed: " + complaint(job));
     }
     const auto config = job.succeeded() ? ask({"scontrol", "show", "config"}) : CommandResult{};
-    return slurm::allocation_from(environment_, job.output, config.output, wall_now());
+    return allocation_from(environment_, job.output, config.output, wall_now());
   }
 
   std::optional<Duration> time_left(const std::string& id) const override {
-    const auto job = slurm::parse_job(show(id).output, id);
+    const auto job = parse_job(show(id).output, id);
     return job ? slurm::time_left(*job, wall_now()) : std::nullopt;
   }
 
   bool is_over(const std::string& id, std::uint32_t restarts) const override {
     const auto answer = show(id);
-    const auto job = slurm::parse_job(answer.output, id);
+    const auto job = parse_job(answer.output, id);
     if (!job) return mentions(answer.errors + answer.output, {"Invalid job id"});
     const std::string state = job->field("JobState");
     if (state == "COMPLETING") return false;
@@ -62,7 +63,7 @@ class Slurm final : public BatchSystem {
   }
 
   JobEnd end_of(const std::string& id) const override {
-    if (const auto job = slurm::parse_job(show(id).output, id)) {
+    if (const auto job = parse_job(show(id).output, id)) {
       // After a grace time, preemption leaves the state CANCELLED.
       if (parse_integer(job->field("PreemptTime")).value_or(0) > 0) return JobEnd::preempted;
       if (job->field("JobState") != "COMPLETING") return end_in(job->field("JobState"));
@@ -73,12 +74,12 @@ class Slurm final : public BatchSystem {
   }
 
   std::optional<ResubmitRequest> resubmission(const std::string& id) const override {
-    const auto job = slurm::parse_job(show(id).output, id);
+    const auto job = parse_job(show(id).output, id);
     const auto script = ask({"scontrol", "write", "batch_script", id, "-"});
     if (!job || !script.output.starts_with("#!")) return std::nullopt;
     ResubmitRequest resubmission{.text = script.output,
                                  .request = {.folder = job->field("WorkDir"),
-                                             .options = slurm::options_like(*job),
+                                             .options = options_like(*job),
                                              .arguments = script_arguments(job->field("Command"))}};
     if (const auto elements = lookup(environment_, "SLURM_ARRAY_TASK_COUNT")) {
       const std::string throttle = job->field("ArrayTaskThrottle");
@@ -92,22 +93,20 @@ class Slurm final : public BatchSystem {
 
   std::optional<std::vector<QueueEntry>> list(const std::vector<std::string>&) const override {
     const auto answer = ask({"squeue", "--all", "--noheader", fmt::format("--user={}", getuid()),
-                             fmt::format("--format={}", slurm::kQueueFormat)});
-    return answer.succeeded() ? std::optional(slurm::parse_queue(answer.output)) : std::nullopt;
+                             fmt::format("--format={}", kQueueFormat)});
+    return answer.succeeded() ? std::optional(parse_queue(answer.output)) : std::nullopt;
   }
 
   SubmitAnswer submit(const SubmitRequest& request) const override {
     Environment environment = outside_the_job(environment_);
     for (const auto& name :
-         slurm::overriding_variables(read_file(request.script).value_or(""), environment)) {
+         dialect()->overriding_variables(read_file(request.script).value_or(""), environment)) {
       environment.erase(name);
     }
     environment.erase("SBATCH_WAIT");
-    std::vector<std::string> command{"sbatch", "--parsable"};
-    command.insert(command.end(), request.options.begin(), request.options.end());
+    Words command = Words{"sbatch", "--parsable"} + request.options;
     if (!request.after.empty()) command.push_back("--dependency=afterany:" + request.after);
-    command.push_back(request.script);
-    command.insert(command.end(), request.arguments.begin(), request.arguments.end());
+    command = command + Words{request.script} + request.arguments;
     const auto answer = run_command(command, environment, kChangeTimeout, request.folder);
     if (!answer.succeeded()) return {.message = complaint(answer)};
     // `ID` or `ID;CLUSTER`, perhaps among a site's notices.
@@ -119,10 +118,22 @@ class Slurm final : public BatchSystem {
   }
 
   std::string cancel(const std::vector<std::string>& ids) const override {
-    std::vector<std::string> command{"scancel"};
-    command.insert(command.end(), ids.begin(), ids.end());
-    return complaint(run_command(command, for_queries_, kChangeTimeout),
+    return complaint(run_command(Words{"scancel"} + ids, for_queries_, kChangeTimeout),
                      {"Invalid job id", "already complet"});
+  }
+
+  std::unique_ptr<ScriptDialect> dialect() const override { return make_dialect(); }
+
+  void find_launch_tools(LaunchTools& tools) const override {
+    // Before Slurm 22.05 each line starts with `srun: `, and goes to standard error.
+    const CommandResult result = run_command({"srun", "--mpi=list"}, environment_, std::chrono::seconds(30));
+    const std::string listing = result.output + result.errors;
+    for (const auto name : words(listing)) tools.srun_plugins.emplace_back(name);
+  }
+
+  std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchTools& tools,
+                                       const LaunchOptions& options) const override {
+    return slurm::launch_lines(allocation, tools, options, environment_);
   }
 
  private:
@@ -135,10 +146,30 @@ class Slurm final : public BatchSystem {
   Environment for_queries_;
 };
 
-}  // namespace
-
-std::unique_ptr<BatchSystem> make_slurm(const Environment& environment) {
-  return std::make_unique<Slurm>(environment);
+std::unique_ptr<BatchSystem> make(const std::string& name, const Environment& environment) {
+  return name == "slurm" ? std::make_unique<Slurm>(environment) : nullptr;
 }
 
-}  // namespace packrun::batch
+std::optional<EnclosingJob> job_in(const Environment& environment) {
+  const std::string id = value_of(environment, "SLURM_JOB_ID");
+  const std::string array = value_of(environment, "SLURM_ARRAY_JOB_ID");
+  if (id.empty()) return std::nullopt;
+  return EnclosingJob{"slurm", array.empty() ? id : array, !array.empty(), id};
+}
+
+std::optional<std::string> installed(const Environment& environment) {
+  return find_program("sbatch", environment) ? std::optional("slurm") : std::nullopt;
+}
+
+}  // namespace
+
+RegistryRow registry_row() {
+  return {.make = make,
+          .enclosing_job = job_in,
+          .installed = installed,
+          .job_variables = {"SLURM_", "SLURMD_", "SRUN_"},
+          .site_variables = {"SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS", "SLURM_MPI_TYPE"},
+          .node_variables = {"SLURM"}};
+}
+
+}  // namespace packrun::batch::slurm

@@ -6,6 +6,7 @@
 #include <array>
 #include <ctime>
 
+#include "batch/commands.h"
 #include "batch/host_list.h"
 #include "packrun/base/text.h"
 
@@ -18,7 +19,7 @@ using std::chrono::seconds;
 constexpr auto kNoLimit = std::chrono::days{364};
 
 std::int64_t number(const Environment& values, std::string_view name) {
-  return parse_integer(lookup(values, name).value_or("")).value_or(0);
+  return parse_integer(value_of(values, name)).value_or(0);
 }
 
 Environment fields_of(std::string_view line) {
@@ -55,12 +56,12 @@ void read_gpus(std::string_view gres, Grant& grant) {
 
 void add_grants(const Environment& fields, std::vector<Grant>& grants) {
   Grant grant{.source = "scontrol"};
-  const auto cpus = expand_ranges(lookup(fields, "CPU_IDs").value_or("")).size();
+  const auto cpus = expand_ranges(value_of(fields, "CPU_IDs")).size();
   if (cpus > 0) grant.cpus = static_cast<int>(cpus);
   // A site that does not track memory shows 0.
   if (const auto memory = number(fields, "Mem"); memory > 0) grant.memory = mib(memory);
-  read_gpus(lookup(fields, "GRES").value_or(lookup(fields, "GRES_IDX").value_or("")), grant);
-  for (auto& host : expand_hosts(lookup(fields, "Nodes").value_or(""))) {
+  read_gpus(lookup(fields, "GRES").value_or(value_of(fields, "GRES_IDX")), grant);
+  for (auto& host : expand_hosts(value_of(fields, "Nodes"))) {
     grant.node = std::move(host);
     grants.push_back(grant);
   }
@@ -81,18 +82,17 @@ std::optional<Duration> until(std::optional<WallTime> end, WallTime now) {
 }
 
 std::vector<Grant> grants_from_variables(const Environment& environment) {
-  const auto variable = [&](std::string_view name) { return lookup(environment, name).value_or(""); };
-  const auto hosts =
-      expand_hosts(lookup(environment, "SLURM_JOB_NODELIST").value_or(variable("SLURM_NODELIST")));
-  const auto cpus = expand_counts(variable("SLURM_JOB_CPUS_PER_NODE"));
+  const auto hosts = expand_hosts(
+      lookup(environment, "SLURM_JOB_NODELIST").value_or(value_of(environment, "SLURM_NODELIST")));
+  const auto cpus = expand_counts(value_of(environment, "SLURM_JOB_CPUS_PER_NODE"));
   std::vector<Grant> grants;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     Grant grant{.node = hosts[i], .source = "SLURM_JOB_CPUS_PER_NODE"};
     if (cpus.size() == hosts.size()) grant.cpus = cpus[i];
-    const std::string per_node = variable("SLURM_GPUS_PER_NODE");
+    const std::string per_node = value_of(environment, "SLURM_GPUS_PER_NODE");
     auto gpus = parse_integer(split(per_node, ':').back());
-    if (!gpus && hosts[i] == variable("SLURMD_NODENAME"))
-      gpus = parse_integer(variable("SLURM_GPUS_ON_NODE"));
+    if (!gpus && hosts[i] == value_of(environment, "SLURMD_NODENAME"))
+      gpus = parse_integer(value_of(environment, "SLURM_GPUS_ON_NODE"));
     if (gpus) grant.gpus = static_cast<int>(*gpus);
     // One of them may have leaked in from the job that submitted this one, so the least counts.
     const std::array<std::pair<const char*, int>, 3> rates{{{"SLURM_MEM_PER_NODE", 1},
@@ -116,7 +116,7 @@ void apply_config(std::string_view text, Allocation& allocation) {
     if (equals == std::string_view::npos) continue;
     config.emplace(trim(line.substr(0, equals)), lower(trim(line.substr(equals + 1))));
   }
-  const auto setting = [&](std::string_view name) { return lookup(config, name).value_or(""); };
+  const auto setting = [&](std::string_view name) { return value_of(config, name); };
   const auto says = [&](std::string_view name, std::string_view word) {
     const std::string value = setting(name);
     const auto entries = split(value, ',');
@@ -140,7 +140,7 @@ void apply_config(std::string_view text, Allocation& allocation) {
 }  // namespace
 
 std::string ScontrolJob::field(std::string_view name) const {
-  const std::string value = lookup(fields, name).value_or("");
+  const std::string value = value_of(fields, name);
   return value == "(null)" ? "" : value;
 }
 
@@ -185,7 +185,7 @@ std::optional<Duration> time_left(const ScontrolJob& job, WallTime now) {
 Allocation allocation_from(const Environment& environment, std::string_view job_text,
                            std::string_view config_text, WallTime now) {
   Allocation allocation{.scheduler = "slurm",
-                        .job = lookup(environment, "SLURM_JOB_ID").value_or(""),
+                        .job = value_of(environment, "SLURM_JOB_ID"),
                         .restarts = static_cast<std::uint32_t>(number(environment, "SLURM_RESTART_COUNT")),
                         .nodes = grants_from_variables(environment)};
   if (const auto job = parse_job(job_text, allocation.job)) {
@@ -201,8 +201,8 @@ Allocation allocation_from(const Environment& environment, std::string_view job_
     }
     if (!grants.empty()) allocation.nodes = std::move(grants);
   } else {
-    const auto start = parse_date(lookup(environment, "SLURM_JOB_START_TIME").value_or(""));
-    const auto end = parse_date(lookup(environment, "SLURM_JOB_END_TIME").value_or(""));
+    const auto start = parse_date(value_of(environment, "SLURM_JOB_START_TIME"));
+    const auto end = parse_date(value_of(environment, "SLURM_JOB_END_TIME"));
     if (start) allocation.time_limit = until(end, *start);
     if (!start || allocation.time_limit) allocation.time_left = until(end, now);
   }
@@ -248,7 +248,8 @@ std::vector<std::string> options_like(const ScontrolJob& job) {
   add("cpus-per-gpu", without_gpu("CpusPerTres"));
   if (job.field("OverSubscribe") == "NO") options.emplace_back("--exclusive");
   // A site that does not track memory may refuse any line about it.
-  const bool tracked = std::ranges::any_of(job.grants, [](const Grant& share) { return share.memory.has_value(); });
+  const bool tracked =
+      std::ranges::any_of(job.grants, [](const Grant& share) { return share.memory.has_value(); });
   if (tracked && job.field("MemPerTres").empty()) {
     add("mem-per-cpu", job.field("MinMemoryCPU"));
     add("mem", job.field("MinMemoryNode"));

@@ -31,7 +31,7 @@ std::string_view word_for(Enum value, const std::array<std::string_view, Count>&
   return index_of(value) < Count ? words[index_of(value)] : "unknown";
 }
 
-/// Every cell of a column is as wide as its longest, so remarks are cut. The summary has them whole.
+/// Every cell of a column is as wide as its longest, so reasons are cut. The summary has them whole.
 std::string_view truncated_text(const History& history, TextId id) {
   constexpr std::size_t kLongest = 256;
   const std::string_view text = history.text(id);
@@ -66,33 +66,31 @@ struct PlacedTask {
 /// The tasks of each step in turn.
 hdf5::Table<PlacedTask> task_table(const History& history) {
   hdf5::Table<PlacedTask> table;
-  const TaskRow& row = table.model().row;
   add_names(table, "tasks", history);
   table.text("tasks/state",
              [](const PlacedTask& t, std::string&) { return word_for(t.row.state, kStateWords); });
   table.text("tasks/reason",
              [&history](const PlacedTask& t, std::string&) { return truncated_text(history, t.row.reason); });
-  table.number("tasks/last_attempt", row.last);
+  table.number("tasks/last_attempt", &PlacedTask::row, &TaskRow::last);
 
-  table.number("resume/tasks/state", row.state);
-  table.number("resume/tasks/reason", row.reason);
-  table.number("resume/tasks/forced", row.forced);
-  table.number("resume/tasks/generation", row.generation);
-  table.number("resume/tasks/run", row.run);
-  table.number("resume/tasks/number", row.number);
-  table.number("resume/tasks/cause", row.cause);
+  table.number("resume/tasks/state", &PlacedTask::row, &TaskRow::state);
+  table.number("resume/tasks/reason", &PlacedTask::row, &TaskRow::reason);
+  table.number("resume/tasks/forced", &PlacedTask::row, &TaskRow::forced);
+  table.number("resume/tasks/generation", &PlacedTask::row, &TaskRow::generation);
+  table.number("resume/tasks/run", &PlacedTask::row, &TaskRow::run);
+  table.number("resume/tasks/number", &PlacedTask::row, &TaskRow::number);
+  table.number("resume/tasks/cause", &PlacedTask::row, &TaskRow::cause);
   return table;
 }
 
 hdf5::Table<AttemptRow> attempt_table(const History& history) {
   hdf5::Table<AttemptRow> table;
-  const AttemptRow& row = table.model();
   std::vector<std::string> run_names;
   run_names.reserve(history.runs.size());
   for (const RunHistory& run : history.runs) run_names.push_back(to_string(run.started.run));
 
   add_names(table, "attempts", history);
-  table.number("attempts/attempt", row.number);
+  table.number("attempts/attempt", &AttemptRow::number);
   table.text("attempts/run",
              [run_names](const AttemptRow& a, std::string&) -> std::string_view { return run_names[a.run]; });
   table.text("attempts/node", [&history](const AttemptRow& a, std::string&) -> std::string_view {
@@ -100,40 +98,43 @@ hdf5::Table<AttemptRow> attempt_table(const History& history) {
   });
   table.text("attempts/ending",
              [](const AttemptRow& a, std::string&) { return word_for(a.ending, kEndingWords); });
-  table.number("attempts/exit_code", row.exit_code);
+  table.number("attempts/exit_code", &AttemptRow::exit_code);
   table.text("attempts/reason",
              [&history](const AttemptRow& a, std::string&) { return truncated_text(history, a.reason); });
   table.text("attempts/cause",
              [&history](const AttemptRow& a, std::string&) { return truncated_text(history, a.cause); });
-  table.number("attempts/began_us", row.began);
-  table.number("attempts/seconds", row.elapsed);
-  table.number("attempts/cpus", row.cpus);
-  table.number("attempts/cpu_seconds", row.cpu_time);
-  table.number("attempts/memory_budget", row.budget);
-  table.number("attempts/peak_memory", row.peak);
+  table.number("attempts/began_us", &AttemptRow::began);
+  table.number("attempts/seconds", &AttemptRow::elapsed);
+  table.number("attempts/cpus", &AttemptRow::cpus);
+  table.number("attempts/cpu_seconds", &AttemptRow::cpu_time);
+  table.number("attempts/memory_budget", &AttemptRow::budget);
+  table.number("attempts/peak_memory", &AttemptRow::peak);
   table.text("attempts/gpus", [&history](const AttemptRow& a, std::string&) { return history.text(a.gpus); });
-  table.number("attempts/gpu_memory_budget", row.gpu_budget);
-  table.number("attempts/peak_gpu_memory", row.gpu_peak);
+  table.number("attempts/gpu_memory_budget", &AttemptRow::gpu_budget);
+  table.number("attempts/peak_gpu_memory", &AttemptRow::gpu_peak);
 
-  table.number("resume/attempts/step", row.step);
-  table.number("resume/attempts/task", row.task);
-  table.number("resume/attempts/previous", row.previous);
-  table.number("resume/attempts/run", row.run);
-  table.number("resume/attempts/node", row.node);
-  table.number("resume/attempts/generation", row.generation);
-  table.number("resume/attempts/ending", row.ending);
-  table.number("resume/attempts/gpus", row.gpus);
-  table.number("resume/attempts/reason", row.reason);
-  table.number("resume/attempts/cause", row.cause);
-  table.number("resume/attempts/log_kind", row.log_kind);
-  table.number("resume/attempts/log_path", row.log_path);
-  table.number("resume/attempts/log_offset", row.log_offset);
-  table.number("resume/attempts/log_length", row.log_length);
-  table.number("resume/attempts/variables_hash", row.fingerprint.variables);
-  table.number("resume/attempts/parents_hash", row.fingerprint.parents);
-  table.number("resume/attempts/input_size", row.fingerprint.inputs.size);
-  table.number("resume/attempts/input_times_hash", row.fingerprint.inputs.times);
-  table.number("resume/attempts/input_contents_hash", row.fingerprint.inputs.contents);
+  table.number("resume/attempts/step", &AttemptRow::step);
+  table.number("resume/attempts/task", &AttemptRow::task);
+  table.number("resume/attempts/previous", &AttemptRow::previous);
+  table.number("resume/attempts/run", &AttemptRow::run);
+  table.number("resume/attempts/node", &AttemptRow::node);
+  table.number("resume/attempts/generation", &AttemptRow::generation);
+  table.number("resume/attempts/ending", &AttemptRow::ending);
+  table.number("resume/attempts/gpus", &AttemptRow::gpus);
+  table.number("resume/attempts/reason", &AttemptRow::reason);
+  table.number("resume/attempts/cause", &AttemptRow::cause);
+  table.number("resume/attempts/log_kind", &AttemptRow::log_kind);
+  table.number("resume/attempts/log_path", &AttemptRow::log_path);
+  table.number("resume/attempts/log_offset", &AttemptRow::log_offset);
+  table.number("resume/attempts/log_length", &AttemptRow::log_length);
+  table.number("resume/attempts/variables_hash", &AttemptRow::fingerprint, &TaskFingerprint::variables);
+  table.number("resume/attempts/parents_hash", &AttemptRow::fingerprint, &TaskFingerprint::parents);
+  table.number("resume/attempts/input_size", &AttemptRow::fingerprint, &TaskFingerprint::inputs,
+               &InputFingerprint::size);
+  table.number("resume/attempts/input_times_hash", &AttemptRow::fingerprint, &TaskFingerprint::inputs,
+               &InputFingerprint::times);
+  table.number("resume/attempts/input_contents_hash", &AttemptRow::fingerprint, &TaskFingerprint::inputs,
+               &InputFingerprint::contents);
   return table;
 }
 
@@ -146,7 +147,7 @@ struct RunRow {
   std::uint64_t journal_read = 0;
 };
 
-/// Only for people: the summary has the runs whole.
+/// The `runs` table is only for people to read. packrun reads the runs from the summary.
 void write_runs(hid_t file, const History& history) {
   hdf5::Table<RunRow> table;
   table.text("runs/run", [](const RunRow& run, std::string& name) -> std::string_view {
@@ -159,11 +160,11 @@ void write_runs(hid_t file, const History& history) {
   });
   table.text("runs/version",
              [](const RunRow& run, std::string&) -> std::string_view { return run.started->version; });
-  table.number("runs/nodes", table.model().nodes);
-  table.number("runs/began_us", table.model().began);
-  table.number("runs/last_seen_us", table.model().last_seen);
-  table.number("runs/exit_status", table.model().exit_status);
-  table.number("runs/journal_read", table.model().journal_read);
+  table.number("runs/nodes", &RunRow::nodes);
+  table.number("runs/began_us", &RunRow::began);
+  table.number("runs/last_seen_us", &RunRow::last_seen);
+  table.number("runs/exit_status", &RunRow::exit_status);
+  table.number("runs/journal_read", &RunRow::journal_read);
   table.write(file, history.runs.size(), [&](std::size_t index) {
     const RunHistory& run = history.runs[index];
     const WallTime last_heartbeat = run.heartbeat ? run.heartbeat->at : run.started.at;

@@ -36,17 +36,21 @@ class Table {
   /// The text of a row's cell. It may be built in the string.
   using Text = std::function<std::string_view(const Row&, std::string&)>;
 
-  /// The row whose members are passed to number().
-  const Row& model() const { return model_; }
-
-  template <class T>
-  void number(std::string path, const T& member) {
+  /// A column for the field that `members` lead to: `&Row::part, &Part::field` is `row.part.field`.
+  template <class... Members>
+  void number(std::string path, Members... members) {
+    const auto field = [members...](auto& row) -> auto& { return (row.*....*members); };
+    using T = std::remove_cvref_t<decltype(field(std::declval<Row&>()))>;
     static_assert(std::is_trivially_copyable_v<T>);
-    const auto offset = reinterpret_cast<const char*>(&member) - reinterpret_cast<const char*>(&model_);
-    columns_.push_back(
-        {std::move(path), stored_type<T>(), static_cast<std::size_t>(offset), &gather<T>, &scatter<T>});
+    const auto gather = [field](const Row* rows, std::size_t count, char* cells) {
+      for (std::size_t i = 0; i < count; ++i) write_cell(field(rows[i]), cells + i * sizeof(T));
+    };
+    const auto scatter = [field](const char* cells, std::size_t count, Row* rows) {
+      for (std::size_t i = 0; i < count; ++i) read_cell(cells + i * sizeof(T), field(rows[i]));
+    };
+    columns_.push_back({std::move(path), stored_type<T>(), gather, scatter});
   }
-  /// For people; read() leaves it out.
+  /// A text column is for people to read; read() leaves it out.
   void text(const std::string& path, Text text) {
     columns_.push_back({.path = path, .text = std::move(text)});
   }
@@ -89,7 +93,7 @@ class Table {
     for (std::size_t first = 0; first < rows; first += kBlockRows) {
       block.resize(std::min(kBlockRows, rows - first));
       for (const auto& [column, reader] : readers) {
-        column->scatter(reader.read(first, buffer).data(), block.size(), column->offset, block.data());
+        column->scatter(reader.read(first, buffer).data(), block.size(), block.data());
       }
       take(block);
     }
@@ -99,42 +103,30 @@ class Table {
   struct Column {
     std::string path;
     hid_t type = -1;
-    std::size_t offset = 0;
-    void (*gather)(const Row* rows, std::size_t count, std::size_t offset, char* cells) = nullptr;
-    void (*scatter)(const char* cells, std::size_t count, std::size_t offset, Row* rows) = nullptr;
+    std::function<void(const Row* rows, std::size_t count, char* cells)> gather;
+    std::function<void(const char* cells, std::size_t count, Row* rows)> scatter;
     Text text;
   };
 
   template <class T>
-  static void gather(const Row* rows, std::size_t count, std::size_t offset, char* cells) {
-    for (std::size_t i = 0; i < count; ++i, cells += sizeof(T)) {
-      const T& member = *reinterpret_cast<const T*>(reinterpret_cast<const char*>(rows + i) + offset);
-      if constexpr (std::is_same_v<T, Duration>) {
-        const double seconds = to_seconds(member);
-        std::memcpy(cells, &seconds, sizeof seconds);
-      } else {
-        std::memcpy(cells, &member, sizeof member);
-      }
-    }
+  static void write_cell(const T& value, char* cell) {
+    std::memcpy(cell, &value, sizeof value);
   }
+  static void write_cell(Duration value, char* cell) { write_cell(to_seconds(value), cell); }
 
   template <class T>
-  static void scatter(const char* cells, std::size_t count, std::size_t offset, Row* rows) {
-    for (std::size_t i = 0; i < count; ++i, cells += sizeof(T)) {
-      T& member = *reinterpret_cast<T*>(reinterpret_cast<char*>(rows + i) + offset);
-      if constexpr (std::is_same_v<T, Duration>) {
-        double seconds = 0;
-        std::memcpy(&seconds, cells, sizeof seconds);
-        member = Duration{std::llround(seconds * 1e6)};
-      } else {
-        std::memcpy(static_cast<void*>(&member), cells, sizeof member);
-      }
-    }
+  static void read_cell(const char* cell, T& value) {
+    std::memcpy(static_cast<void*>(&value), cell, sizeof value);
+  }
+  static void read_cell(const char* cell, Duration& value) {
+    double seconds = 0;
+    read_cell(cell, seconds);
+    value = Duration{std::llround(seconds * 1e6)};
   }
 
   static void append(const Column& column, const std::vector<Row>& block, ColumnWriter& writer) {
     writer.append(block.size(), [&](std::size_t first, std::size_t count, char* cells) {
-      if (!column.text) return column.gather(&block[first], count, column.offset, cells);
+      if (!column.text) return column.gather(&block[first], count, cells);
       std::string scratch;
       for (std::size_t i = 0; i < count; ++i) {
         column.text(block[first + i], scratch).copy(cells + i * writer.width(), writer.width());
@@ -152,7 +144,6 @@ class Table {
     }
   }
 
-  Row model_{};
   std::vector<Column> columns_;
 };
 

@@ -28,87 +28,65 @@ void checksum_frames(std::string& batch, std::size_t start, RunId run, std::uint
 
 }  // namespace
 
-struct JournalWriter::Impl {
-  Impl(Disk& its_disk, RunId its_run) : disk(its_disk), run(its_run) {}
+JournalWriter::JournalWriter(Disk& disk, RunId run) : disk_(disk), run_(run), buffer_(kFrameHeadSize, '\0') {}
 
-  /// Writes what is buffered, after a sync mark. Needs `file_mutex`.
-  void write_batch(bool even_if_empty) {
-    std::string batch;
-    {
-      const std::scoped_lock lock(buffer_mutex);
-      if (file && buffer.size() == kFrameHeadSize && !even_if_empty) return;
-      batch = std::exchange(buffer, std::string(kFrameHeadSize, '\0'));
-    }
-    const bool first = !file;
-    if (first) {
-      file = disk.create(journal_path(run));
-      batch.insert(0, file_header(kJournalMagic, static_cast<std::uint64_t>(run)));
-    }
-    checksum_frames(batch, first ? kFileHeaderSize : 0, run, length);
-    file->append(batch);
-    file->sync();
-    if (first) disk.sync_folder(kJournalFolder);
-    length += batch.size();
+void JournalWriter::write_batch(bool even_if_empty) {
+  std::string batch;
+  {
+    const std::scoped_lock lock(buffer_mutex_);
+    if (file_ && buffer_.size() == kFrameHeadSize && !even_if_empty) return;
+    batch = std::exchange(buffer_, std::string(kFrameHeadSize, '\0'));
   }
-
-  /// Runs `write` unless the journal is closed, and remembers its failure.
-  template <class Write>
-  std::uint64_t guarded(const Write& write) {
-    const std::scoped_lock lock(file_mutex);
-    if (failure) throw SaveError(*failure);
-    try {
-      if (!closed) write();
-    } catch (const SaveError& error) {
-      failure = error.what();
-      throw;
-    }
-    return length;
+  const bool first = !file_;
+  if (first) {
+    file_ = disk_.create(journal_path(run_));
+    batch.insert(0, file_header(kJournalMagic, static_cast<std::uint64_t>(run_)));
   }
+  checksum_frames(batch, first ? kFileHeaderSize : 0, run_, length_);
+  file_->append(batch);
+  file_->sync();
+  if (first) disk_.sync_folder(kJournalFolder);
+  length_ += batch.size();
+}
 
-  Disk& disk;
-  RunId run;
-
-  std::mutex buffer_mutex;
-  /// A sync mark and then frames, all without their checksums, which are left to the flushing thread.
-  std::string buffer = std::string(kFrameHeadSize, '\0');
-
-  std::mutex file_mutex;
-  std::unique_ptr<AppendFile> file;
-  std::uint64_t length = 0;
-  std::optional<std::string> failure;
-  bool closed = false;
-};
-
-JournalWriter::JournalWriter(Disk& disk, RunId run) : impl_(std::make_unique<Impl>(disk, run)) {}
-JournalWriter::~JournalWriter() = default;
+std::uint64_t JournalWriter::with_file(const std::function<void()>& write) {
+  const std::scoped_lock lock(file_mutex_);
+  if (failure_) throw SaveError(*failure_);
+  try {
+    if (!closed_) write();
+  } catch (const SaveError& error) {
+    failure_ = error.what();
+    throw;
+  }
+  return length_;
+}
 
 void JournalWriter::append(const Record& record) {
-  const std::scoped_lock lock(impl_->buffer_mutex);
-  std::string& buffer = impl_->buffer;
-  const std::size_t start = buffer.size();
-  buffer.append(kFrameHeadSize, '\0');
-  Encoder{buffer}(record);
-  const std::size_t length = buffer.size() - start - kFrameHeadSize;
+  const std::scoped_lock lock(buffer_mutex_);
+  const std::size_t start = buffer_.size();
+  buffer_.append(kFrameHeadSize, '\0');
+  Encoder{buffer_}(record);
+  const std::size_t length = buffer_.size() - start - kFrameHeadSize;
   ensure(length <= std::numeric_limits<std::uint32_t>::max(), "a record is shorter than 4G");
-  put_number(buffer, start, static_cast<std::uint32_t>(length));
+  put_number(buffer_, start, static_cast<std::uint32_t>(length));
 }
 
 std::uint64_t JournalWriter::flush() {
-  return impl_->guarded([&] { impl_->write_batch(false); });
+  return with_file([&] { write_batch(false); });
 }
 
 void JournalWriter::close() {
-  impl_->guarded([&] {
-    impl_->write_batch(false);
-    impl_->write_batch(true);  // The last mark tells damage to the last batch from a torn tail.
-    impl_->file->close();
-    impl_->closed = true;
+  with_file([&] {
+    write_batch(false);
+    write_batch(true);  // The last mark tells damage to the last batch from a torn tail.
+    file_->close();
+    closed_ = true;
   });
 }
 
 std::size_t JournalWriter::buffered() const {
-  const std::scoped_lock lock(impl_->buffer_mutex);
-  return impl_->buffer.size() - kFrameHeadSize;
+  const std::scoped_lock lock(buffer_mutex_);
+  return buffer_.size() - kFrameHeadSize;
 }
 
 std::string journal_path(RunId run) { return fmt::format("{}/{}.journal", kJournalFolder, to_string(run)); }

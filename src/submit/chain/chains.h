@@ -17,6 +17,8 @@ struct Requester {
   WallTime now;
 };
 
+inline Requester current_requester() { return {own_process_id(), wall_now()}; }
+
 /// Reserves the first job record of a new chain.
 JobNumber start(Submission& submission, std::uint32_t shape, const Requester& requester);
 

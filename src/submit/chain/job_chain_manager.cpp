@@ -120,7 +120,7 @@ struct JobChainManager::Impl {
         offer(assignment, step, submission.shapes[shape].node);
     }
     guarded([&] {
-      act([&](Submission& now) { chains::add_successor(now, own_number, Submitter::requester()); });
+      act([&](Submission& now) { chains::add_successor(now, own_number, chains::current_requester()); });
     });
   }
 
@@ -227,7 +227,7 @@ struct JobChainManager::Impl {
     const bool may_submit = monotonic_now() >= next_try;
     act([&](Submission& submission) {
       if (!may_submit) return;
-      const chains::Requester requester = Submitter::requester();
+      const chains::Requester requester = chains::current_requester();
       chains::add_successor(submission, own_number, requester);
       scaling::start_idle_shapes(submission, backlog, requester);
       if (!in_array && submission.tickets[own_number].open())
@@ -243,8 +243,8 @@ struct JobChainManager::Impl {
     submitter->reconcile();
     if (outcome.end != batch::JobEnd::cancelled) {
       act([&](Submission& submission) {
-        chains::add_successor(submission, own_number, Submitter::requester());
-        scaling::start_idle_shapes(submission, backlog, Submitter::requester());
+        chains::add_successor(submission, own_number, chains::current_requester());
+        scaling::start_idle_shapes(submission, backlog, chains::current_requester());
       });
     }
     std::optional<std::string> cause;
@@ -269,7 +269,7 @@ struct JobChainManager::Impl {
     submit([&](Submission& submission) {
       successors = chains::successors(submission, own_number);
       chains::leave(submission, own_number, progress);
-      scaling::start_idle_shapes(submission, backlog, Submitter::requester());
+      scaling::start_idle_shapes(submission, backlog, chains::current_requester());
       needed = !chain_heads(submission).empty();
     });
     // If the scheduler refused, what was queued ahead is all that there is to go on with.

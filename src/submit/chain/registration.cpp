@@ -70,8 +70,8 @@ JobNumber add_chain(Submission& submission, const SubmittedShape& plan, const st
   } else {
     ++same->most;
   }
-  const JobNumber number =
-      chains::start(submission, static_cast<std::uint32_t>(same - shapes.begin()), Submitter::requester());
+  const JobNumber number = chains::start(submission, static_cast<std::uint32_t>(same - shapes.begin()),
+                                         chains::current_requester());
   submission.tickets[number].id = job;
   submission.tickets[number].stage = JobStage::started;
   return number;
@@ -111,8 +111,7 @@ std::optional<JobNumber> register_job(Submitter& submitter, const workflow::Work
                                       SubmittedShape plan, const Environment& environment) {
   const auto job = batch::enclosing_job(environment);
   if (!job) return std::nullopt;
-  const std::string own_id = lookup(environment, "SLURM_JOB_ID").value_or(job->id);
-  const auto resubmission = batch::batch_system(job->scheduler, environment)->resubmission(own_id);
+  const auto resubmission = batch::batch_system(job->scheduler, environment)->resubmission(job->query_id);
   if (!resubmission) return std::nullopt;
   plan.script = submitter.store(resubmission->text);
   plan.own_script = true;

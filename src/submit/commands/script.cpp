@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "packrun/base/text.h"
-#include "packrun/batch/sbatch_variables.h"
+#include "packrun/batch/script_dialect.h"
 #include "packrun/workflow/load.h"
 
 namespace packrun::submit {
@@ -39,7 +39,8 @@ std::vector<std::string> run_line(const workflow::Workflow& workflow, const JobS
 /// What `submit` would see to, and somebody who submits the script by hand must.
 Diagnostics cautions(const JobShape& shape, const std::string& script, const Environment& environment) {
   Diagnostics found;
-  for (const auto& name : batch::slurm::overriding_variables(script, environment)) {
+  for (const auto& name :
+       batch::script_dialect(shape.request.scheduler)->overriding_variables(script, environment)) {
     const auto is_source = [&](const SettingOrigin& origin) { return origin.source == "$" + name; };
     if (std::ranges::any_of(shape.origins, is_source)) continue;
     found.push_back({.problem = fmt::format("${} is set, and sbatch lets it beat the script", name),

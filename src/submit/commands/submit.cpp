@@ -18,8 +18,8 @@ bool has_nothing_to_do(const SubmitSession& session, std::ostream& out) {
 }
 
 void start_ahead(Submission& submission, std::uint32_t shape) {
-  chains::queue_ahead(submission, chains::start(submission, shape, Submitter::requester()),
-                      Submitter::requester());
+  chains::queue_ahead(submission, chains::start(submission, shape, chains::current_requester()),
+                      chains::current_requester());
 }
 
 void start_shapes_with_work(Submission& submission, const graph::Backlog& backlog) {
@@ -133,7 +133,7 @@ ExitStatus submit_workflow(const SubmitOptions& options, Streams streams) {
       }
     }
     for (const JobNumber head : chain_heads(submission))
-      chains::queue_ahead(submission, head, Submitter::requester());
+      chains::queue_ahead(submission, head, chains::current_requester());
     start_shapes_with_work(submission, session.backlog());
   });
   if (session.submission().tickets.empty()) {

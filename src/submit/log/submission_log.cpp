@@ -9,12 +9,11 @@
 
 #include "packrun/base/error.h"
 
-template <>
-struct nlohmann::adl_serializer<packrun::Duration> {
-  static void to_json(json& out, packrun::Duration value) { out = value.count(); }
-  static void from_json(const json& in, packrun::Duration& value) {
-    value = packrun::Duration{in.get<std::int64_t>()};
-  }
+template <class Unit>
+requires std::same_as<Unit, packrun::Duration> || std::same_as<Unit, packrun::Bytes>
+struct nlohmann::adl_serializer<Unit> {
+  static void to_json(json& out, Unit value) { out = value.count(); }
+  static void from_json(const json& in, Unit& value) { value = Unit{in.get<std::int64_t>()}; }
 };
 
 template <>
@@ -22,14 +21,6 @@ struct nlohmann::adl_serializer<packrun::WallTime> {
   static void to_json(json& out, packrun::WallTime value) { out = value.time_since_epoch(); }
   static void from_json(const json& in, packrun::WallTime& value) {
     value = packrun::WallTime{in.get<packrun::Duration>()};
-  }
-};
-
-template <>
-struct nlohmann::adl_serializer<packrun::Bytes> {
-  static void to_json(json& out, packrun::Bytes value) { out = value.count(); }
-  static void from_json(const json& in, packrun::Bytes& value) {
-    value = packrun::Bytes{in.get<std::int64_t>()};
   }
 };
 

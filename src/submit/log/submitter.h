@@ -54,8 +54,6 @@ class Submitter {
   /// The job script for a number.
   std::string script_for(JobNumber number) const;
 
-  static chains::Requester requester() { return {own_process_id(), wall_now()}; }
-
  private:
   batch::SubmitAnswer submit(const JobRecord& job, bool from_a_job);
   std::string script_path(JobNumber number) const;

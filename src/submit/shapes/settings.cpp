@@ -6,6 +6,7 @@
 
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
+#include "packrun/batch/batch_system.h"
 
 namespace packrun::submit {
 namespace {
@@ -19,7 +20,7 @@ int count_from(const std::string& text, int least, int most) {
 
 void set_scheduler(const std::string& text, batch::JobRequest& request) {
   const std::string name = lower(text);
-  if (name != "slurm" && name != "pbs" && name != "torque") {
+  if (!batch::batch_system(name, {})) {
     throw UserError(fmt::format("'{}' is not a scheduler that packrun knows", text),
                     R"(write "slurm", "pbs" (PBS Pro and OpenPBS) or "torque")");
   }
@@ -79,12 +80,6 @@ void apply_list(const std::string& key, const std::vector<std::string>& values, 
   }
 }
 
-/// Slurm reads `30` as minutes, and `10:30` as minutes and seconds.
-std::string slurm_time(const std::string& text) {
-  if (parse_integer(text)) return text + "m";
-  return split(text, ':').size() == 2 && text.find('-') == std::string::npos ? "0:" + text : text;
-}
-
 }  // namespace
 
 const std::vector<JobKey>& job_keys() {
@@ -108,32 +103,6 @@ const std::vector<JobKey>& job_keys() {
       {"max_resubmits", "N", "How many jobs may follow the first in a chain (default: 20)"},
       {"queue_ahead", "N", "How many of those to queue at once (default: 0 on Slurm, else 10)"}};
   return keys;
-}
-
-JobSettings scheduler_variables(const std::string& scheduler, const Environment& environment) {
-  JobSettings settings;
-  const auto take = [&](const char* key, const std::string& name, const auto& convert) {
-    const std::string value = lookup(environment, name).value_or("");
-    if (!value.empty()) settings[key] = {{convert(value)}, "$" + name};
-  };
-  const auto as_is = [](const std::string& text) { return text; };
-  if (scheduler != "slurm") {
-    take("account", "PBS_ACCOUNT", as_is);
-    return settings;
-  }
-  take("account", "SBATCH_ACCOUNT", as_is);
-  take("queue", "SBATCH_PARTITION", as_is);
-  take("time", "SBATCH_TIMELIMIT", slurm_time);
-  const std::string limit = lower(lookup(environment, "SBATCH_TIMELIMIT").value_or(""));
-  if (limit == "0" || limit == "-1" || limit == "infinite" || limit == "unlimited") settings.erase("time");
-  // sbatch itself reads these two, so long as the script asks for no memory.
-  for (const char* name : {"SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"}) {
-    take("node_memory", name, [](const std::string&) { return std::string("omit"); });
-  }
-  take("node_memory", "SBATCH_MEM_PER_NODE", [](const std::string& text) {
-    return text == "0" ? std::string("all") : parse_integer(text) ? text + "M" : text;
-  });
-  return settings;
 }
 
 void apply_setting(const workflow::Workflow& workflow, const std::string& key, const JobSetting& setting,

@@ -7,9 +7,6 @@
 // The text of single job settings.
 namespace packrun::submit {
 
-/// What variables such as SBATCH_ACCOUNT say.
-JobSettings scheduler_variables(const std::string& scheduler, const Environment& environment);
-
 /// Sets what the key stands for, and throws UserError for a bad value. Its severity is a warning
 /// where only the environment is at fault. `scheduler` must be set first.
 void apply_setting(const workflow::Workflow& workflow, const std::string& key, const JobSetting& setting,

@@ -5,12 +5,11 @@
 #include <algorithm>
 
 #include "packrun/base/text.h"
+#include "packrun/batch/script_dialect.h"
 #include "submit/shapes/settings.h"
 
 namespace packrun::submit {
 namespace {
-
-constexpr int kAheadOnPbs = 10;
 
 template <class Values, class Value>
 bool holds(const Values& values, const Value& value) {
@@ -47,7 +46,8 @@ JobSettings stated_settings(const workflow::Workflow& workflow, const std::strin
   add(workflow.job);
   if (!sources.scheduler.empty()) settings.insert({"scheduler", {{sources.scheduler}, "detected"}});
   if (settings.contains("scheduler")) {
-    add(scheduler_variables(lower(settings.at("scheduler").values.front()), sources.environment));
+    add(batch::script_dialect(lower(settings.at("scheduler").values.front()))
+            ->settings_in(sources.environment));
   }
   return settings;
 }
@@ -159,7 +159,8 @@ JobShape resolve(const workflow::Workflow& workflow, const StepDemands& demands,
         {key.name, printable(join(setting.values, "; ")),
          setting.line > 0 ? fmt::format("{}:{}", setting.file, setting.line) : setting.file});
   }
-  if (!stated.contains("queue_ahead") && shape.request.scheduler != "slurm") shape.queue_ahead = kAheadOnPbs;
+  if (!stated.contains("queue_ahead"))
+    shape.queue_ahead = batch::script_dialect(shape.request.scheduler)->syntax().default_queue_ahead;
   shape.queue_ahead = std::min(shape.queue_ahead, shape.max_resubmits);
   ShapeDefaults(demands, stated, shape).derive();
   return shape;

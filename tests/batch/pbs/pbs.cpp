@@ -14,7 +14,8 @@ pbs::QstatJob captured_job(const std::string& name, std::size_t index = 0) {
 }
 
 std::string pbs_shares(const Environment& attributes) {
-  return shares_of(pbs::allocation_from("pbs", {}, {.job = pbs::QstatJob{"1.head", attributes}}, {}));
+  return shares_of(
+      pbs::allocation_from(pbs::Flavor::pro, {}, {.job = pbs::QstatJob{"1.head", attributes}}, {}));
 }
 
 TEST_CASE("qstat's folded lines are joined, even inside a word") {
@@ -36,7 +37,8 @@ TEST_CASE("exec_vnode gives each host's share") {
 }
 
 TEST_CASE("without qstat a line of the node file is a rank of NCPUS threads") {
-  CHECK(shares_of(pbs::allocation_from("pbs", {{"NCPUS", "4"}}, {.node_file = "n1\nn1\nn2.cluster\n"}, {})) ==
+  CHECK(shares_of(pbs::allocation_from(pbs::Flavor::pro, {{"NCPUS", "4"}},
+                                       {.node_file = "n1\nn1\nn2.cluster\n"}, {})) ==
         "n1 8 ? ?; n2.cluster 4 ? ?");
 }
 
@@ -46,7 +48,8 @@ TEST_CASE("Torque gives a line for each core, memory for the whole job, and devi
       .node_file = "n1\nn1\nn2\n",
       .gpu_file = "n2-gpu1\nn2-gpu3\nn2-gpu1\n",
       .age = 10s};
-  const Allocation allocation = pbs::allocation_from("torque", {{"PBS_WALLTIME", "600"}}, sources, {});
+  const Allocation allocation =
+      pbs::allocation_from(pbs::Flavor::torque, {{"PBS_WALLTIME", "600"}}, sources, {});
   CHECK(shares_of(allocation) == "n1 2 2048M ?; n2 1 1024M 2");
   CHECK(allocation.nodes.back().gpu_ids == std::vector<std::string>{"1", "3"});
   CHECK(allocation.time_left == Duration{590s});

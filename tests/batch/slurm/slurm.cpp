@@ -2,7 +2,6 @@
 #include "batch/host_list.h"
 #include "batch/slurm/slurm_output.h"
 #include "packrun/base/subprocess.h"
-#include "packrun/batch/sbatch_variables.h"
 #include "support/fake_commands.h"
 
 namespace packrun::batch {
@@ -144,7 +143,7 @@ TEST_CASE("a nested submission loses the job's variables and keeps SLURM_CONF") 
 
 TEST_CASE("any memory variable would beat a memory line") {
   const Environment environment{{"SBATCH_MEM_PER_CPU", "1G"}, {"SBATCH_TIMELIMIT", "5"}, {"SBATCH_QOS", "q"}};
-  CHECK(slurm::overriding_variables("#SBATCH --mem=1G -t 5\n# --qos=x\n", environment) ==
+  CHECK(script_dialect("slurm")->overriding_variables("#SBATCH --mem=1G -t 5\n# --qos=x\n", environment) ==
         Texts{"SBATCH_MEM_PER_CPU", "SBATCH_TIMELIMIT"});
 }
 

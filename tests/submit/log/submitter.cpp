@@ -40,8 +40,8 @@ struct SubmitterFixture {
   Submitter::SubmitReport submit(int ahead = 0) {
     submitter.update([&](Submission& submission) {
       submission.shapes[0].queue_ahead = ahead;
-      chains::queue_ahead(submission, chains::start(submission, 0, Submitter::requester()),
-                          Submitter::requester());
+      chains::queue_ahead(submission, chains::start(submission, 0, chains::current_requester()),
+                          chains::current_requester());
     });
     return submitter.send(false);
   }
@@ -107,7 +107,8 @@ TEST_CASE("submitters that race never both take the same decision", "[threads]")
         for (std::size_t round = 0; round < kLimit / 2; ++round) {
           submitter.update([&](Submission& submission) {
             if (submission.tickets.size() >= kLimit) return;
-            submission.notes.push_back(std::to_string(chains::start(submission, 0, Submitter::requester())));
+            submission.notes.push_back(
+                std::to_string(chains::start(submission, 0, chains::current_requester())));
           });
         }
       });

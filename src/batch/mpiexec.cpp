@@ -1,0 +1,84 @@
+#include "batch/mpiexec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "batch/commands.h"
+#include "batch/registry.h"
+#include "batch/slurm/slurm.h"
+#include "packrun/base/text.h"
+
+namespace packrun::batch {
+namespace {
+
+/// The names of the job script's variables that are to reach every node: all but those that each node has of
+/// its own. By default Open MPI forwards none, and MPICH all.
+Words shared_variables(const Environment& environment) {
+  const Words per_node{"_",
+                       "HOST",
+                       "HOSTNAME",
+                       "NCPUS",
+                       "TMPDIR",
+                       "PWD",
+                       "GPU_DEVICE_ORDINAL",
+                       "PBS_JOBDIR",
+                       kRemoteShellVariable};
+  Words names;
+  for (const auto& [name, value] : environment) {
+    bool stays = std::ranges::count(per_node, name) > 0 || name.ends_with("_VISIBLE_DEVICES") ||
+                 name.starts_with("OMPI_") || mentions(name, {","});
+    for (const RegistryRow& row : registry()) stays |= starts_with_any(name, row.node_variables);
+    if (!stays) names.push_back(name);
+  }
+  return names;
+}
+
+Words open_mpi_flags(MpiexecRoute route, const std::string& hosts, const LaunchTools& tools,
+                     const Words& variables) {
+  Words flags{"--map-by", "ppr:1:node", "--bind-to", "none"};
+  if (route != MpiexecRoute::scheduler) flags = flags + Words{"--host", hosts};
+  if (route == MpiexecRoute::remote_shell) {
+    // Daemons that stay attached are in PBS's sight, and end with the job.
+    flags = flags + Words{"--mca", "plm_rsh_agent",           tools.packrun, "--mca", "plm_rsh_no_tree_spawn",
+                          "1",     "--leave-session-attached"};
+  }
+  for (const auto& name : variables) flags = flags + Words{"-x", name};
+  return flags;
+}
+
+Words mpich_flags(MpiexecRoute route, const std::string& hosts, const LaunchTools& tools,
+                  const Words& variables) {
+  Words flags{"-ppn", "1"};
+  if (route != MpiexecRoute::scheduler) flags = flags + Words{"-hosts", hosts};
+  if (route == MpiexecRoute::remote_shell)
+    flags = flags + Words{"-launcher", "rsh", "-launcher-exec", tools.packrun};
+  if (route == MpiexecRoute::ssh) flags = flags + Words{"-launcher", "ssh"};
+  return flags + Words{"-genvlist", join(variables, ",")};
+}
+
+}  // namespace
+
+LaunchLine mpiexec_line(MpiexecRoute route, const Allocation& allocation, const LaunchTools& tools,
+                        const std::string& interface, const Environment& environment) {
+  Words hosts;
+  for (const auto& grant : allocation.nodes) hosts.push_back(grant.node);
+  const bool open_mpi = tools.family == MpiFamily::open_mpi;
+  LaunchLine line{.words = Words{tools.mpiexec, "-n", std::to_string(hosts.size())} +
+                           (open_mpi ? open_mpi_flags : mpich_flags)(route, join(hosts, ","), tools,
+                                                                     shared_variables(environment)),
+                  .environment = slurm::without_task_shape(environment),
+                  .summary = tools.mpiexec};
+  if (!interface.empty()) {
+    line.words = line.words +
+                 (open_mpi ? Words{"--mca", "oob_tcp_if_include", interface} : Words{"-iface", interface});
+  }
+  if (route == MpiexecRoute::remote_shell) {
+    line.environment[kRemoteShellVariable] = tools.remote_shell;
+    line.summary += " over " + tools.remote_shell;
+  }
+  if (route == MpiexecRoute::ssh) line.summary += " over ssh";
+  return line;
+}
+
+}  // namespace packrun::batch

@@ -1,0 +1,154 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "batch/commands.h"
+#include "batch/directive_text.h"
+#include "batch/slurm/slurm.h"
+#include "packrun/base/text.h"
+
+namespace packrun::batch::slurm {
+namespace {
+
+/// The long name of the option in a word such as `--mem=4G` or `-Aproject`. Empty if it is no option.
+std::string option_name(std::string_view word) {
+  if (word.starts_with("--")) return std::string(split(word.substr(2), '=').front());
+  static const Variables long_names{
+      {"-A", "account"}, {"-a", "array"},     {"-C", "constraint"}, {"-c", "cpus-per-task"}, {"-e", "error"},
+      {"-G", "gpus"},    {"-J", "job-name"},  {"-k", "no-kill"},    {"-N", "nodes"},         {"-n", "ntasks"},
+      {"-o", "output"},  {"-p", "partition"}, {"-q", "qos"},        {"-t", "time"}};
+  return lookup(long_names, word.substr(0, 2)).value_or("");
+}
+
+std::vector<std::string> variables_for(const std::string& option) {
+  if (option == "mem" || option.starts_with("mem-per-")) {
+    return {"SBATCH_MEM_PER_NODE", "SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"};
+  }
+  if (option == "gres" || option.starts_with("gpus")) {
+    return {"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK"};
+  }
+  if (option == "time") return {"SBATCH_TIMELIMIT"};
+  if (option == "array") return {"SBATCH_ARRAY_INX"};
+  std::string name = "SBATCH_" + option;
+  for (char& c : name) c = c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return {name};
+}
+
+std::string slurm_key(std::string_view option) {
+  const std::string name = option_name(option);
+  if (name == "mem" || name.starts_with("mem-per-")) return "mem";
+  if (name == "gpus" || name.starts_with("gpus-per-")) return "gres";
+  if (name == "ntasks") return "ntasks-per-node";
+  return name == "cpus-per-gpu" ? "cpus-per-task" : name;
+}
+
+std::string slurm_output_pattern(const std::string& folder) {
+  // One backslash anywhere makes Slurm drop it and expand nothing.
+  if (mentions(folder, {"\\"})) {
+    throw UserError(fmt::format("Slurm cannot write to '{}', since it has a backslash", folder),
+                    "choose another `log_dir`");
+  }
+  std::string pattern;
+  for (const char c : folder) pattern += c == '%' ? "%%" : std::string(1, c);
+  return pattern + "/%x-%j.out";
+}
+
+/// Slurm reads `30` as minutes, and `10:30` as minutes and seconds.
+std::string slurm_time(const std::string& text) {
+  if (parse_integer(text)) return text + "m";
+  return split(text, ':').size() == 2 && text.find('-') == std::string::npos ? "0:" + text : text;
+}
+
+class SbatchDialect final : public ScriptDialect {
+ public:
+  ScriptSyntax syntax() const override {
+    return {.prefix = "#SBATCH",
+            .example_directive = "--qos=long",
+            .has_long_options = true,
+            .memory_directive = "--mem",
+            .time_directive = "--time",
+            .time_unit = std::chrono::minutes{1}};
+  }
+
+  Words directives(const JobRequest& job, const std::string& name) const override {
+    Words lines{"--job-name=" + name};
+    if (!job.account.empty()) lines.push_back("--account=" + directive_word(job.account));
+    if (!job.queue.empty()) lines.push_back("--partition=" + directive_word(job.queue));
+    if (job.time) lines.push_back("--time=" + clock_text(std::chrono::ceil<std::chrono::minutes>(*job.time)));
+    lines.push_back(fmt::format("--nodes={}", job.nodes));
+    lines.emplace_back("--ntasks-per-node=1");
+    lines.push_back(fmt::format("--cpus-per-task={}", job.node.cpus));
+    if (job.memory == MemoryAsk::size) lines.push_back("--mem=" + size_text(job.node.memory, "M", "G"));
+    if (job.memory == MemoryAsk::all) lines.emplace_back("--mem=0");
+    if (job.node.gpus > 0) {
+      const std::string type = job.gpu_type.empty() ? "" : job.gpu_type + ":";
+      lines.push_back("--gres=" + directive_word(fmt::format("gpu:{}{}", type, job.node.gpus)));
+    }
+    if (job.nodes > 1) lines.emplace_back("--no-kill");
+    if (!job.log_dir.empty())
+      lines.push_back("--output=" + directive_word(slurm_output_pattern(job.log_dir)));
+    lines.emplace_back("--open-mode=append");
+    return lines;
+  }
+
+  Words keys(std::string_view directive) const override {
+    Words found;
+    for (const auto text : words(directive)) {
+      if (text.starts_with('#')) break;
+      if (std::string key = slurm_key(text); !key.empty()) found.push_back(std::move(key));
+    }
+    return found;
+  }
+
+  /// Slurm adds up `--gres` of other kinds only within one option, so ours joins the user's.
+  bool merge(const std::string& ours, std::string& theirs) const override {
+    const auto at = theirs.find("--gres=");
+    if (!ours.starts_with("--gres=") || at == std::string::npos || mentions(theirs, {"gpu"})) return false;
+    theirs.replace(at, std::string_view("--gres=").size(), ours + ",");
+    return true;
+  }
+
+  JobSettings settings_in(const Environment& environment) const override {
+    JobSettings settings;
+    const auto take = [&](const char* key, const std::string& name, const auto& convert) {
+      const std::string value = value_of(environment, name);
+      if (!value.empty()) settings[key] = {{convert(value)}, "$" + name};
+    };
+    take("account", "SBATCH_ACCOUNT", std::identity{});
+    take("queue", "SBATCH_PARTITION", std::identity{});
+    take("time", "SBATCH_TIMELIMIT", slurm_time);
+    const std::string limit = lower(value_of(environment, "SBATCH_TIMELIMIT"));
+    if (limit == "0" || limit == "-1" || limit == "infinite" || limit == "unlimited") settings.erase("time");
+    // sbatch itself reads these two, so long as the script asks for no memory.
+    for (const char* name : {"SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"}) {
+      take("node_memory", name, [](const std::string&) { return std::string("omit"); });
+    }
+    take("node_memory", "SBATCH_MEM_PER_NODE", [](const std::string& text) {
+      return text == "0" ? std::string("all") : parse_integer(text) ? text + "M" : text;
+    });
+    return settings;
+  }
+
+  std::vector<std::string> overriding_variables(std::string_view script,
+                                                const Environment& environment) const override {
+    std::vector<std::string> names;
+    for (const auto line : split(script, '\n')) {
+      if (!line.starts_with("#SBATCH")) continue;
+      for (const auto word : words(line)) {
+        for (auto& name : variables_for(option_name(word))) {
+          if (!environment.contains(name) || std::count(names.begin(), names.end(), name) > 0) continue;
+          names.push_back(std::move(name));
+        }
+      }
+    }
+    return names;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ScriptDialect> make_dialect() { return std::make_unique<SbatchDialect>(); }
+
+}  // namespace packrun::batch::slurm
