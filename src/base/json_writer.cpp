@@ -8,6 +8,28 @@
 #include "packrun/base/text.h"
 
 namespace packrun {
+namespace {
+
+/// Appends `text` with JSON's escapes. With `for_html`, `<` is escaped too.
+void append_escaped(std::string& json, std::string_view text, bool for_html) {
+  while (!text.empty()) {
+    const Utf8Character character = take_character(text);
+    if (!character.code || character.is_control() || (for_html && character.code == U'<')) {
+      json += fmt::format("\\u{:04x}", static_cast<std::uint32_t>(character.code.value_or(U'\uFFFD')));
+    } else {
+      if (character.code == U'"' || character.code == U'\\') json += '\\';
+      json += character.bytes;
+    }
+  }
+}
+
+}  // namespace
+
+std::string json_quote(std::string_view text) {
+  std::string json = "\"";
+  append_escaped(json, text, false);
+  return json + '"';
+}
 
 JsonWriter& JsonWriter::raw(std::string_view json) {
   if (std::exchange(needs_comma_, true)) text_ += ',';
@@ -37,18 +59,22 @@ JsonWriter& JsonWriter::value(std::string_view text) {
   const auto plain = [](unsigned char c) {
     return c >= ' ' && c < 0x7F && c != '"' && c != '\\' && c != '<';
   };
+  raw("\"");
   if (std::all_of(text.begin(), text.end(), plain)) {
-    raw("\"").text_.append(text) += '"';
-    return *this;
+    text_ += text;
+  } else {
+    append_escaped(text_, text, true);
   }
-  raw("");
-  for (const char c : json_quote(text))
-    text_ += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  text_ += '"';
   return *this;
 }
 
 JsonWriter& JsonWriter::value(double number) {
   return std::isfinite(number) ? raw(fmt::format("{}", number)) : null();
+}
+
+JsonWriter& JsonWriter::fixed(double number, int decimals) {
+  return std::isfinite(number) ? raw(fmt::format("{:.{}f}", number, decimals)) : null();
 }
 
 JsonWriter& JsonWriter::rounded(double number, int decimals) {

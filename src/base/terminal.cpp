@@ -1,10 +1,13 @@
 #include "packrun/base/terminal.h"
 
+#include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <clocale>
+#include <cwchar>
 #include <utility>
 
 #include "packrun/base/ids.h"
@@ -13,19 +16,30 @@
 namespace packrun {
 namespace {
 
-bool continues_character(char c) { return (static_cast<unsigned char>(c) & 0xC0U) == 0x80; }
-
-/// By a character's first byte. From U+3000 on most are wide, and too generous a guess only leaves a gap.
-std::size_t columns_of(char c) {
-  return continues_character(c) ? 0 : static_cast<unsigned char>(c) >= 0xE3 ? 2 : 1;
+/// A locale in which wcwidth knows all of Unicode, whatever the user's is. Null if there is none.
+locale_t unicode_locale() {
+  locale_t locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  return locale != nullptr ? locale : newlocale(LC_CTYPE_MASK, "en_US.UTF-8", nullptr);  // For RHEL 7.
 }
 
-/// The length in bytes of the longest start of `text` that fits.
-std::size_t fitting(std::string_view text, std::size_t columns) {
+/// A character that the C library does not know takes one column.
+std::size_t columns_of(const Utf8Character& character) {
+  if (!character.code || *character.code < 0x80) return 1;
+  static locale_t unicode = unicode_locale();
+  locale_t previous = uselocale(unicode);
+  const int columns = wcwidth(static_cast<wchar_t>(*character.code));
+  uselocale(previous);
+  return columns < 0 ? 1 : static_cast<std::size_t>(columns);
+}
+
+/// The length of the longest prefix of `text` that fits in `columns`.
+std::size_t bytes_that_fit(std::string_view text, std::size_t columns) {
   std::size_t length = 0;
-  for (std::size_t used = 0; length < text.size(); ++length) {
-    used += columns_of(text[length]);
+  for (std::size_t used = 0; !text.empty();) {
+    const Utf8Character character = take_character(text);
+    used += columns_of(character);
     if (used > columns) break;
+    length += character.bytes.size();
   }
   return length;
 }
@@ -54,12 +68,12 @@ Terminal detect_terminal(int fd, const Environment& environment) {
 
 std::size_t display_width(std::string_view text) {
   std::size_t width = 0;
-  for (const char c : text) width += columns_of(c);
+  while (!text.empty()) width += columns_of(take_character(text));
   return width;
 }
 
 StyledLine& StyledLine::add(std::string_view text, Style style) {
-  if (!text.empty()) spans_.push_back({printable(text), style});
+  if (!text.empty()) segments_.push_back({printable(text), style});
   return *this;
 }
 
@@ -69,7 +83,7 @@ StyledLine& StyledLine::pad_to(std::size_t column) {
 
 std::size_t StyledLine::width() const {
   std::size_t width = 0;
-  for (const auto& span : spans_) width += display_width(span.text);
+  for (const auto& segment : segments_) width += display_width(segment.text);
   return width;
 }
 
@@ -77,41 +91,35 @@ StyledLine& StyledLine::clip(std::size_t columns) {
   if (width() <= columns) return *this;
   const std::string mark(std::min<std::size_t>(columns, 3), '.');
   std::size_t room = columns - mark.size();
-  for (auto& span : spans_) {
-    const std::size_t wanted = display_width(span.text);
-    span.text.resize(fitting(span.text, room));
+  for (auto& segment : segments_) {
+    const std::size_t wanted = display_width(segment.text);
+    segment.text.resize(bytes_that_fit(segment.text, room));
     room -= std::min(room, wanted);
   }
-  std::erase_if(spans_, [](const Segment& span) { return span.text.empty(); });
+  std::erase_if(segments_, [](const Segment& segment) { return segment.text.empty(); });
   return add(mark, Style::faint);
 }
 
 std::string StyledLine::render(bool colour) const {
   constexpr std::array<std::string_view, 7> codes{"", "1", "2", "32", "31", "36", "33"};
   std::string text;
-  for (const auto& span : spans_) {
-    if (colour && span.style != Style::plain) {
-      text.append("\x1b[")
-          .append(codes[index_of(span.style)])
-          .append("m")
-          .append(span.text)
-          .append("\x1b[0m");
-    } else {
-      text += span.text;
-    }
+  for (const auto& segment : segments_) {
+    const bool styled = colour && segment.style != Style::plain;
+    text += styled ? fmt::format("\x1b[{}m{}\x1b[0m", codes[index_of(segment.style)], segment.text)
+                   : segment.text;
   }
   text.erase(text.find_last_not_of(' ') + 1);
   return text;
 }
 
 void wrap(StyledLines& lines, StyledLine first, std::string_view text, std::size_t columns, Style style) {
-  constexpr std::size_t kLeastRoom = 10;
+  constexpr std::size_t kMinColumns = 10;
   const std::size_t indent = first.width();
-  const std::size_t room = std::max(columns, indent + kLeastRoom) - indent;
+  const std::size_t room = std::max(columns, indent + kMinColumns) - indent;
   const std::string shown = printable(text);
   std::string_view rest = shown;
   do {
-    std::size_t length = fitting(rest, room);
+    std::size_t length = bytes_that_fit(rest, room);
     const auto space = rest.rfind(' ', length);
     if (length < rest.size())
       length = space != std::string_view::npos && space > 0 ? space : rest.find(' ', length);

@@ -6,38 +6,30 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <locale>
 
 namespace packrun {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n\f\v";
 
-/// The length of the UTF-8 character that starts `text`, or 0 if it is malformed.
-std::size_t character_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
-  const unsigned first = byte(0);
-  if (first < 0x80) return 1;
-  if (first < 0xC2 || first > 0xF4) return 0;
-  const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
-  // The second byte's range excludes overlong forms, surrogates and values past U+10FFFF.
-  const unsigned low = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
-  const unsigned high = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < low || byte(1) > high) return 0;
-  for (std::size_t i = 2; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-  }
-  return length;
+/// Decodes a character that is not ASCII. The classic locale's UTF-8 facet is used because, unlike
+/// mbrtowc, it needs no locale to be installed.
+Utf8Character decode_multibyte(std::string_view text) {
+  const auto& decoder =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* begin = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* end = begin;
+  std::mbstate_t state{};
+  char32_t code = 0;
+  char32_t* written = nullptr;
+  decoder.in(state, begin, begin + text.size(), end, &code, &code + 1, written);
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;  // Older versions of libstdc++ accept these.
+  if (end == begin || surrogate) return {text.substr(0, 1), std::nullopt};
+  return {text.substr(0, static_cast<std::size_t>(end - begin)), code};
 }
 
-/// The code of the control character that starts `text`, C1 included.
-std::optional<unsigned> control_code(std::string_view character) {
-  const auto first = static_cast<unsigned char>(character.front());
-  const auto last = static_cast<unsigned char>(character.back());
-  if (first < 0x20 || first == 0x7F || (first == 0xC2 && last < 0xA0)) return last;
-  return std::nullopt;
-}
-
-/// Insertions, deletions, substitutions and swaps of neighbours.
+/// The number of insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::vector<std::size_t>> d(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
   for (std::size_t i = 0; i <= a.size(); ++i) {
@@ -104,6 +96,14 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return value;
 }
 
+Utf8Character take_character(std::string_view& text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  const Utf8Character character =
+      first < 0x80 ? Utf8Character{{text.data(), 1}, first} : decode_multibyte(text);
+  text.remove_prefix(character.bytes.size());
+  return character;
+}
+
 std::string count_of(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -120,36 +120,18 @@ std::string shell_quote(std::string_view text) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string shown;
   while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    const auto character = text.substr(0, std::max<std::size_t>(length, 1));
-    if (length == 0 || control_code(character)) {
-      for (const char c : character) shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+    const Utf8Character character = take_character(text);
+    if (character.code && !character.is_control()) {
+      shown += character.bytes;
     } else {
-      shown += character;
+      for (const char c : character.bytes) shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
     }
-    text.remove_prefix(character.size());
   }
   return shown;
-}
-
-std::string json_quote(std::string_view text) {
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    const auto character = text.substr(0, std::max<std::size_t>(length, 1));
-    if (length == 0) {
-      quoted += "\\ufffd";
-    } else if (const auto code = control_code(character)) {
-      quoted += fmt::format("\\u{:04x}", *code);
-    } else {
-      if (character == "\"" || character == "\\") quoted += '\\';
-      quoted += character;
-    }
-    text.remove_prefix(character.size());
-  }
-  return quoted + '"';
 }
 
 bool wildcard_match(std::string_view pattern, std::string_view text) {
@@ -159,12 +141,12 @@ bool wildcard_match(std::string_view pattern, std::string_view text) {
 std::optional<std::string> closest(std::string_view word, const std::vector<std::string>& candidates) {
   constexpr std::size_t kLongestWord = 200;
   if (word.size() > kLongestWord) return std::nullopt;
-  const std::string folded = lower(word);
+  const std::string lowered = lower(word);
   std::optional<std::string> best;
   std::size_t limit = std::clamp<std::size_t>(word.size() / 3, 1, 3) + 1;
   for (const auto& candidate : candidates) {
     if (candidate.size() >= word.size() + limit) continue;
-    if (const auto distance = edit_distance(folded, lower(candidate)); distance < limit) {
+    if (const auto distance = edit_distance(lowered, lower(candidate)); distance < limit) {
       limit = distance;
       best = candidate;
     }

@@ -5,18 +5,20 @@
 #include <algorithm>
 #include <array>
 
+#include "packrun/base/json_writer.h"
+#include "packrun/base/rounding.h"
 #include "packrun/base/text.h"
 
 namespace packrun::simulate {
 namespace {
 
-struct LimitWords {
+struct BottleneckText {
   std::string_view key;
   std::string_view sentence;
 };
 
-LimitWords words_for(Bottleneck limit) {
-  constexpr std::array<LimitWords, 6> kWords{{
+BottleneckText text_of(Bottleneck limit) {
+  constexpr std::array<BottleneckText, 6> kWords{{
       {"cpus", "CPUs: ready tasks mostly wait for a free CPU"},
       {"memory", "memory: ready tasks mostly wait for memory, while CPUs are free"},
       {"gpus", "GPUs: ready tasks mostly wait for a free GPU"},
@@ -27,7 +29,7 @@ LimitWords words_for(Bottleneck limit) {
   return kWords[index_of(limit)];
 }
 
-std::string_view word_for(Source source) {
+std::string_view name_of(Source source) {
   constexpr std::array<std::string_view, 3> kWords{"recorded", "declared", "assumed"};
   return kWords[index_of(source)];
 }
@@ -42,10 +44,10 @@ std::string finish_text(const Prediction& prediction) {
                      count_of(prediction.outcome.jobs, "job"));
 }
 
-/// In whole megabytes where three digits would lose some.
+/// A size for a command line: in whole megabytes if to_string() would round it.
 std::string exact_size(Bytes size) {
   return parse_size(to_string(size)) == size ? to_string(size)
-                                             : fmt::format("{}M", (size.count() - 1) / mib(1).count() + 1);
+                                             : fmt::format("{}M", divide_up(size.count(), mib(1).count()));
 }
 
 std::string flags_for(const Shape& shape) {
@@ -67,35 +69,40 @@ std::string step_table(const std::vector<StepStats>& steps) {
   for (const StepStats& step : steps) {
     const bool unknown = step.memory_source == Source::assumed;
     text += row(step.name, std::to_string(step.tasks),
-                fmt::format("{} {}", to_string(step.mean_time), word_for(step.time_source)),
+                fmt::format("{} {}", to_string(step.mean_time), name_of(step.time_source)),
                 unknown ? "unknown"
-                        : fmt::format("{} {}", to_string(step.largest_peak), word_for(step.memory_source)));
+                        : fmt::format("{} {}", to_string(step.largest_peak), name_of(step.memory_source)));
   }
   return text;
 }
 
-std::string json_list(const std::vector<std::string>& texts) {
-  std::vector<std::string> quoted;
-  quoted.reserve(texts.size());
-  for (const std::string& text : texts) quoted.push_back(json_quote(text));
-  return "[" + join(quoted, ", ") + "]";
+constexpr int kSecondsDecimals = 3;
+
+void write_fractions(JsonWriter& json, std::string_view name, const ResourceSeconds& fractions) {
+  constexpr int kDecimals = 4;
+  json.key(name).begin_object().key("cpus").fixed(fractions.cpus, kDecimals);
+  json.key("memory")
+      .fixed(fractions.bytes, kDecimals)
+      .key("gpus")
+      .fixed(fractions.gpus, kDecimals)
+      .end_object();
 }
 
-std::string json_fields(const Prediction& prediction) {
+/// Writes the prediction's fields into an open object.
+void write_prediction(JsonWriter& json, const Prediction& prediction) {
   const Shape& shape = prediction.shape;
   const SimResult& outcome = prediction.outcome;
-  const auto shares = [](const ResourceSeconds& work) {
-    return fmt::format(R"({{"cpus": {:.4f}, "memory": {:.4f}, "gpus": {:.4f}}})", work.cpus, work.bytes,
-                       work.gpus);
-  };
-  return fmt::format(
-      R"("makespan_seconds": {:.3f}, "jobs": {}, "tasks": {}, "unfinished": {}, "memory_stops": {}, )"
-      R"("interrupted": {}, "limit": "{}", "reserved": {}, "used": {}, "shape": {{"nodes": {}, "node_cpus": {}, )"
-      R"("node_memory": {}, "node_gpus": {}, "time_seconds": {}}})",
-      to_seconds(outcome.length), outcome.jobs, outcome.done + prediction.unfinished, prediction.unfinished,
-      outcome.memory_stops, outcome.interrupted, words_for(prediction.limit).key, shares(prediction.reserved),
-      shares(prediction.used), shape.nodes, shape.node.cpus, shape.node.memory.count(), shape.node.gpus,
-      shape.time ? fmt::format("{:.3f}", to_seconds(*shape.time)) : "null");
+  json.key("makespan_seconds")
+      .fixed(to_seconds(outcome.length), kSecondsDecimals)
+      .field("jobs", outcome.jobs);
+  json.field("tasks", outcome.done + prediction.unfinished).field("unfinished", prediction.unfinished);
+  json.field("memory_stops", outcome.memory_stops).field("interrupted", outcome.interrupted);
+  json.field("limit", text_of(prediction.limit).key);
+  write_fractions(json, "reserved", prediction.reserved);
+  write_fractions(json, "used", prediction.used);
+  json.key("shape").begin_object().field("nodes", shape.nodes).field("node_cpus", shape.node.cpus);
+  json.field("node_memory", shape.node.memory).field("node_gpus", shape.node.gpus).key("time_seconds");
+  (shape.time ? json.fixed(to_seconds(*shape.time), kSecondsDecimals) : json.null()).end_object();
 }
 
 }  // namespace
@@ -132,7 +139,7 @@ std::string plan_text(const Plan& plan) {
       line("Stops",
            fmt::format("{} for memory, {} at a time limit", outcome.memory_stops, outcome.interrupted));
     }
-    line("Limit", words_for(prediction.limit).sentence);
+    line("Limit", text_of(prediction.limit).sentence);
   }
   if (plan.advice) {
     text += "\n";
@@ -145,21 +152,23 @@ std::string plan_text(const Plan& plan) {
 }
 
 std::string plan_json(const Plan& plan) {
-  std::vector<std::string> steps;
-  steps.reserve(plan.steps.size());
-  for (const StepStats& step : plan.steps) {
-    steps.push_back(fmt::format(
-        R"({{"step": {}, "tasks": {}, "mean_seconds": {:.3f}, "time_source": "{}", "peak_memory": {}, "memory_source": "{}"}})",
-        json_quote(step.name), step.tasks, to_seconds(step.mean_time), word_for(step.time_source),
-        step.largest_peak.count(), word_for(step.memory_source)));
-  }
-  const auto object = [](const Prediction& prediction) { return "{" + json_fields(prediction) + "}"; };
-  return fmt::format(R"({{{}, "problems": {}, "steps": [{}], "recommended": {}, "faster": {}, "notes": {}}})"
-                     "\n",
-                     json_fields(plan.prediction), json_list(plan.prediction.problems), join(steps, ", "),
-                     plan.advice ? object(plan.advice->lean) : "null",
-                     plan.advice && plan.advice->faster ? object(*plan.advice->faster) : "null",
-                     json_list(plan.notes));
+  JsonWriter json;
+  const auto write_alternative = [&](std::string_view name, const std::optional<Prediction>& prediction) {
+    json.key(name);
+    if (prediction) write_prediction(json.begin_object(), *prediction);
+    prediction ? json.end_object() : json.null();
+  };
+  write_prediction(json.begin_object(), plan.prediction);
+  json.field("problems", plan.prediction.problems);
+  json.objects("steps", plan.steps, [&](const StepStats& step) {
+    json.field("step", step.name).field("tasks", step.tasks);
+    json.key("mean_seconds").fixed(to_seconds(step.mean_time), kSecondsDecimals);
+    json.field("time_source", name_of(step.time_source)).field("peak_memory", step.largest_peak);
+    json.field("memory_source", name_of(step.memory_source));
+  });
+  write_alternative("recommended", plan.advice ? std::optional(plan.advice->lean) : std::nullopt);
+  write_alternative("faster", plan.advice ? plan.advice->faster : std::nullopt);
+  return json.field("notes", plan.notes).end_object().take() + '\n';
 }
 
 }  // namespace packrun::simulate

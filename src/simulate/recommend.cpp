@@ -1,9 +1,12 @@
+// Finds the job to recommend in `packrun plan`, by simulating smaller and larger ones.
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <utility>
 
+#include "packrun/base/rounding.h"
 #include "packrun/simulate/plan.h"
 
 namespace packrun::simulate {
@@ -12,76 +15,79 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A smaller job is worth a finish that is this much later.
-constexpr double kNearly = 1.1;
+constexpr double kAcceptedSlowdown = 1.1;
 /// A doubled job is worth naming if it takes at most this part of the time.
 constexpr double kMuchFaster = 0.75;
 /// How many tasks may be simulated in the search along one dimension.
-constexpr std::int64_t kEffort = 50'000;
+constexpr std::int64_t kMaxSimulatedTasks = 50'000;
 
-/// Sizes that people ask for: multiples of 256M, and from 2G on four for each doubling.
-Bytes memory_at(int rung) {
-  if (rung <= 8) return mib(256) * rung;
-  return gib(2) * (std::int64_t{1} << ((rung - 8) / 4)) / 4 * (4 + (rung - 8) % 4);
+/// Node memory is searched in grades, the sizes that people ask for:
+/// multiples of 256M, and from 2G on four for each doubling.
+Bytes memory_of_grade(int grade) {
+  if (grade <= 8) return mib(256) * grade;
+  return gib(2) * (std::int64_t{1} << ((grade - 8) / 4)) / 4 * (4 + (grade - 8) % 4);
 }
 
-int rung_for(Bytes memory) {
-  int rung = 1;
-  while (memory_at(rung) < memory) ++rung;
-  return rung;
+int grade_for(Bytes memory) {
+  int grade = 1;
+  while (memory_of_grade(grade) < memory) ++grade;
+  return grade;
 }
 
-/// The least rung that leaves this much for tasks.
-int rung_to_hold(Bytes task) {
-  int rung = rung_for(task);
-  while (memory_at(rung) - protocol::memory_reserve(memory_at(rung)) < task) ++rung;
-  return rung;
+/// The lowest grade that leaves `task` for tasks, after packrun's own reserve.
+int grade_to_hold(Bytes task) {
+  int grade = grade_for(task);
+  while (memory_of_grade(grade) - protocol::memory_reserve(memory_of_grade(grade)) < task) ++grade;
+  return grade;
 }
 
-/// Room for a bad day, and for packrun's own margin.
-Duration limit_for(Duration length) {
+/// A time limit that allows for a slow run, and for packrun's stop before the job's end.
+Duration time_limit_for(Duration length) {
   const Duration padded = from_seconds(to_seconds(length) * 1.2) + 2min;
   const Duration unit = padded > 6h ? Duration{1h} : padded > 1h ? Duration{15min} : Duration{5min};
-  return unit * ((padded + unit - Duration{1}) / unit);
+  return round_up(padded, unit);
 }
 
-class Search {
+/// Shrinks a job one dimension at a time, by bisection, while it finishes nearly as soon.
+class ShapeSearch {
  public:
-  Search(Prediction start, const Predictor& predictor)
+  ShapeSearch(Prediction start, const Predictor& predictor)
       : best_(std::move(start)),
-        latest_(from_seconds(to_seconds(best_.outcome.length) * kNearly)),
-        tries_(std::clamp<std::int64_t>(kEffort / (best_.outcome.done + 1), 1, 8)),
+        max_makespan_(from_seconds(to_seconds(best_.outcome.length) * kAcceptedSlowdown)),
+        tries_(std::clamp<std::int64_t>(kMaxSimulatedTasks / (best_.outcome.done + 1), 1, 8)),
         predictor_(&predictor) {}
 
   const Prediction& best() const { return best_; }
 
-  /// Lowers one figure of the shape from `now` towards `least`, first trying `guess`.
+  /// Lowers one figure of the shape from `current` towards `least`, first trying `guess`.
   template <class Set>
-  void shrink(int now, int least, double guess, Set set) {
-    least = std::min(least, now);
+  void shrink(int current, int least, double guess, Set set) {
+    least = std::min(least, current);
     int next = std::max(least, static_cast<int>(std::ceil(guess)));
-    for (std::int64_t tries = tries_; tries > 0 && least < now; --tries) {
-      next = std::min(next, now - 1);
+    for (std::int64_t tries = tries_; tries > 0 && least < current; --tries) {
+      next = std::min(next, current - 1);
       Shape shape = best_.shape;
       set(shape, next);
-      if (Prediction tried = (*predictor_)(shape); tried.unfinished == 0 && tried.outcome.length <= latest_) {
+      if (Prediction tried = (*predictor_)(shape);
+          tried.unfinished == 0 && tried.outcome.length <= max_makespan_) {
         best_ = std::move(tried);
-        now = next;
+        current = next;
       } else {
         least = next + 1;
       }
-      next = (least + now) / 2;
+      next = (least + current) / 2;
     }
   }
 
  private:
   Prediction best_;
-  Duration latest_;
+  Duration max_makespan_;
   std::int64_t tries_;
   const Predictor* predictor_;
 };
 
-Prediction leanest(const Prediction& start, const Resources& largest_task, const Predictor& predictor) {
-  Search search(start, predictor);
+Prediction smallest_job(const Prediction& start, const Resources& largest_task, const Predictor& predictor) {
+  ShapeSearch search(start, predictor);
   const Prediction& best = search.best();
   const Shape& shape = best.shape;
   search.shrink(shape.nodes, 1,
@@ -91,17 +97,18 @@ Prediction leanest(const Prediction& start, const Resources& largest_task, const
                 [](Shape& tried, int gpus) { tried.node.gpus = gpus; });
   search.shrink(shape.node.cpus, largest_task.cpus, shape.node.cpus * best.reserved.cpus,
                 [](Shape& tried, int cpus) { tried.node.cpus = cpus; });
-  search.shrink(rung_for(shape.node.memory), rung_to_hold(largest_task.memory),
-                rung_to_hold(shape.node.memory.scaled(best.reserved.bytes)),
-                [](Shape& tried, int rung) { tried.node.memory = memory_at(rung); });
+  search.shrink(grade_for(shape.node.memory), grade_to_hold(largest_task.memory),
+                grade_to_hold(shape.node.memory.scaled(best.reserved.bytes)),
+                [](Shape& tried, int grade) { tried.node.memory = memory_of_grade(grade); });
   return best;
 }
 
-/// A limit that the user chose is kept where the work needs more, since sites cap it.
+/// Adds a time limit. A shorter one that the user chose is kept if a chain of jobs can finish, since
+/// clusters cap the limit.
 Prediction with_time_limit(const Prediction& unlimited, std::optional<Duration> chosen,
                            const Predictor& predictor) {
   Shape shape = unlimited.shape;
-  const Duration enough = limit_for(unlimited.outcome.length);
+  const Duration enough = time_limit_for(unlimited.outcome.length);
   if (chosen && *chosen < enough) {
     shape.time = chosen;
     if (Prediction chain = predictor(shape); chain.unfinished == 0) return chain;
@@ -110,6 +117,7 @@ Prediction with_time_limit(const Prediction& unlimited, std::optional<Duration> 
   return predictor(shape);
 }
 
+/// The job with twice the resource that is its bottleneck. Nothing if no resource is.
 std::optional<Shape> doubled(const Prediction& prediction) {
   Shape shape = prediction.shape;
   if (prediction.limit == Bottleneck::memory) {
@@ -131,13 +139,13 @@ std::optional<Recommendation> recommend(const Prediction& given, const Resources
   shape.node.cpus = std::max(shape.node.cpus, largest_task.cpus);
   shape.node.gpus = std::max(shape.node.gpus, largest_task.gpus);
   if (node_of({}, shape.node).memory < largest_task.memory) {
-    shape.node.memory = memory_at(rung_to_hold(largest_task.memory));
+    shape.node.memory = memory_of_grade(grade_to_hold(largest_task.memory));
   }
   const Prediction start = shape == given.shape ? given : predictor(shape);
   if (start.unfinished > 0) return std::nullopt;
 
   Recommendation advice{
-      with_time_limit(leanest(start, largest_task, predictor), given.shape.time, predictor)};
+      with_time_limit(smallest_job(start, largest_task, predictor), given.shape.time, predictor)};
   if (const auto larger = doubled(start)) {
     const Prediction tried = predictor(*larger);
     if (to_seconds(tried.outcome.length) <= to_seconds(start.outcome.length) * kMuchFaster) {

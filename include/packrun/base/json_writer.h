@@ -1,7 +1,7 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +12,7 @@
 
 namespace packrun {
 
-/// Writes JSON as it goes, since a tree of a million tasks would take seconds and gigabytes.
+/// Writes JSON as a stream, since a tree of a million tasks would take seconds and gigabytes.
 /// Sizes are written in bytes, durations in seconds, and times in seconds since 1970. The result never
 /// holds `<`, so it can stand inside a page.
 class JsonWriter {
@@ -21,6 +21,7 @@ class JsonWriter {
   JsonWriter& end_object() { return close('}'); }
   JsonWriter& begin_array() { return open('['); }
   JsonWriter& end_array() { return close(']'); }
+  /// `name` is written as it is, so it must need no escapes.
   JsonWriter& key(std::string_view name);
 
   JsonWriter& null() { return raw("null"); }
@@ -56,12 +57,33 @@ class JsonWriter {
     return key(name).value(content);
   }
 
+  /// A field that is an array. `write(element)` writes one value for each element.
+  template <class Range, class Write>
+  JsonWriter& array(std::string_view name, const Range& elements, Write write) {
+    key(name).begin_array();
+    for (const auto& element : elements) write(element);
+    return end_array();
+  }
+
+  /// A field that is an array of objects. `write(element)` writes the fields of each.
+  template <class Range, class Write>
+  JsonWriter& objects(std::string_view name, const Range& elements, Write write) {
+    return array(name, elements, [&](const auto& element) {
+      begin_object();
+      write(element);
+      end_object();
+    });
+  }
+
+  /// With at most this many decimals: `1.5`.
   JsonWriter& rounded(double number, int decimals);
   JsonWriter& rounded(const std::vector<double>& numbers, int decimals);
-  /// A value that another writer wrote.
+  /// With exactly this many decimals: `1.500`.
+  JsonWriter& fixed(double number, int decimals);
+  /// A value that is JSON already.
   JsonWriter& raw(std::string_view json);
 
-  /// Hands over what was written since the last call.
+  /// Returns what was written since the last call.
   std::string take() { return std::exchange(text_, {}); }
   std::size_t size() const { return text_.size(); }
 

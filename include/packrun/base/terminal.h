@@ -7,9 +7,10 @@
 
 #include "packrun/base/environment.h"
 
+// Styled text for a terminal: its capabilities, colours, column widths and line wrapping.
 namespace packrun {
 
-/// What the output can show.
+/// What the terminal or file that takes the output can show.
 struct Terminal {
   bool interactive = false;
   bool colour = false;
@@ -22,7 +23,7 @@ Terminal detect_terminal(int fd, const Environment& environment);
 
 enum class Style { plain, bold, faint, good, bad, busy, warning };
 
-/// A line of styled text. Whatever is added stays text: control characters are spelt out.
+/// A line of styled text. Control characters in the text are escaped, as by printable().
 class StyledLine {
  public:
   StyledLine() = default;
@@ -32,9 +33,9 @@ class StyledLine {
   /// Adds spaces up to a column.
   StyledLine& pad_to(std::size_t column);
   std::size_t width() const;
-  /// Cuts it to a width, and marks the cut.
+  /// Truncates the line to a width, and marks the cut with dots.
   StyledLine& clip(std::size_t columns);
-  /// Without trailing spaces or a newline.
+  /// The line as text, without trailing spaces or a newline.
   std::string render(bool colour) const;
 
  private:
@@ -42,7 +43,7 @@ class StyledLine {
     std::string text;
     Style style;
   };
-  std::vector<Segment> spans_;
+  std::vector<Segment> segments_;
 };
 
 using StyledLines = std::vector<StyledLine>;

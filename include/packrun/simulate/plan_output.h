@@ -6,9 +6,10 @@
 
 #include "packrun/simulate/recorded_workload.h"
 
+// What `packrun plan` prints, as text or JSON.
 namespace packrun::simulate {
 
-/// All that `plan` has to say.
+/// The prediction for one job, the figures that it rests on, and what to ask for instead.
 struct Plan {
   Prediction prediction;
   std::string shape_source;  ///< Where the job's figures came from.
