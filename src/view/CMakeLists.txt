@@ -1,14 +1,13 @@
-packrun_part(view USES store submit LIBRARIES httplib::httplib nlohmann_json::nlohmann_json)
+packrun_part(view USES store submit LIBRARIES httplib::httplib)
 
 # The page's scripts share one scope, in this order.
 set(page_scripts format dom canvas time_charts node_charts step_charts summary table task_panel main)
-list(TRANSFORM page_scripts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/page/\\0.js")
+list(TRANSFORM page_scripts REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/web/page/\\0.js")
 add_custom_command(
   OUTPUT page.cpp
-  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/page "-DSCRIPTS=${page_scripts}"
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
-  DEPENDS page/embed.cmake page/page.html page/page.css ${page_scripts}
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/web/page "-DSCRIPTS=${page_scripts}"
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/web/page/embed.cmake
+  DEPENDS web/page/embed.cmake web/page/page.html web/page/page.css ${page_scripts}
   VERBATIM)
 target_sources(packrun_view PRIVATE page.cpp)
 set_source_files_properties(page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_include_directories(packrun_view PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -30,12 +30,12 @@ struct OpenLog {
     do {
       count = pread(file.get(), text.data(), text.size(), static_cast<off_t>(begin + offset));
     } while (count < 0 && errno == EINTR);
-    if (count < 0) refuse();
+    if (count < 0) throw_unreadable();
     text.resize(static_cast<std::size_t>(count));
     return text;
   }
 
-  [[noreturn]] void refuse() const {
+  [[noreturn]] void throw_unreadable() const {
     const std::string cause = describe_errno(errno);
     throw UserError(fmt::format("cannot read the log {}: {}", printable(path), cause));
   }
@@ -43,22 +43,22 @@ struct OpenLog {
 
 std::optional<OpenLog> open_log(const Snapshot& snapshot, const TaskView& task) {
   if (task.last == nullptr || task.last->log_kind == protocol::LogLocation::Kind::silent) return std::nullopt;
-  const store::AttemptRow& attempt = *task.last;
+  const AttemptRow& attempt = *task.last;
   const std::string path = attempt.log_kind == protocol::LogLocation::Kind::standard
                                ? protocol::log_path(task.step->name, task.item)
                                : std::string(snapshot.history.text(attempt.log_path));
   OpenLog log{.path = resolve_path(snapshot.state_folder, path)};
-  // A step's `log` may name a pipe or a device, which must not hold us up.
+  // A step's `log` may name a pipe or a device, which must not block the viewer.
   log.file = Fd(open(log.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   if (!log.file && (errno == ENOENT || errno == ESTALE)) return std::nullopt;
   struct stat status {};
-  if (!log.file || fstat(log.file.get(), &status) != 0) log.refuse();
+  if (!log.file || fstat(log.file.get(), &status) != 0) log.throw_unreadable();
   if (!S_ISREG(status.st_mode)) return std::nullopt;
   log.size = static_cast<std::uint64_t>(status.st_size);
   if (attempt.log_kind == protocol::LogLocation::Kind::packed) {
     log.begin = std::min(attempt.log_offset, log.size);
     log.size -= log.begin;
-    if (attempt.ending != protocol::Ending::none) log.size = std::min(log.size, attempt.log_length);
+    if (attempt.ending != Ending::none) log.size = std::min(log.size, attempt.log_length);
   }
   return log;
 }

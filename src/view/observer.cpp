@@ -10,9 +10,9 @@
 namespace packrun::view {
 namespace {
 
-constexpr Duration kBetweenQueries = std::chrono::seconds(30);
-/// A run that ends goes on to cancel its successor, or to let it start.
-constexpr Duration kAfterAnEnd = std::chrono::seconds(5);
+constexpr Duration kQueryInterval = std::chrono::seconds(30);
+/// The queue changes soon after a run ends, as its successor job starts or is cancelled.
+constexpr Duration kQueryIntervalAfterEnd = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -33,9 +33,9 @@ Snapshot Observer::snapshot() {
   runs_over_ = runs_over;
   if (due || one_ended) {
     if (list_queue_) queue_ = submit::submitted_jobs(state_folder_, current_environment());
-    next_query_ = monotonic_now() + (one_ended ? kAfterAnEnd : kBetweenQueries);
+    next_query_ = monotonic_now() + (one_ended ? kQueryIntervalAfterEnd : kQueryInterval);
   }
-  submit::SubmittedJobs queue = jobs_to_come(live);
+  submit::SubmittedJobs queue = queued_jobs(live);
   return {*history_, state_folder_, arguments_, now, std::move(live), std::move(queue)};
 }
 
@@ -65,7 +65,7 @@ std::vector<bool> Observer::live_runs(WallTime now) {
   return live;
 }
 
-submit::SubmittedJobs Observer::jobs_to_come(const std::vector<bool>& live) const {
+submit::SubmittedJobs Observer::queued_jobs(const std::vector<bool>& live) const {
   submit::SubmittedJobs queue = queue_;
   std::erase_if(queue.jobs, [&](const submit::SubmittedJob& job) {
     for (std::size_t run = 0; run < live.size(); ++run) {

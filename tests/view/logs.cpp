@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "story.h"
 #include "support/catch.h"
+#include "view/history_builder.h"
 
 using namespace packrun;
 using namespace packrun::view;
@@ -11,8 +11,8 @@ using namespace packrun::view::testing;
 
 namespace {
 
-std::string read_more(LogReader& reader, Story& story) {
-  const Snapshot snapshot = story.look();
+std::string read_more(LogReader& reader, HistoryBuilder& builder) {
+  const Snapshot snapshot = builder.snapshot();
   std::string text;
   const bool found =
       reader.read_more(snapshot, find_task(snapshot, "work"), [&](std::string_view piece) { text += piece; });
@@ -26,48 +26,48 @@ record::AttemptStart launch_with(protocol::LogLocation log) {
 }  // namespace
 
 TEST_CASE("a reader passes on what is new, and starts again with a new attempt's log") {
-  Story story({{.name = "work"}});
-  story.start();
-  story.mark("work", {""});
+  HistoryBuilder builder({{.name = "work"}});
+  builder.start();
+  builder.mark("work", {""});
   LogReader reader;
-  CHECK(read_more(reader, story) == "(no log)");
+  CHECK(read_more(reader, builder) == "(no log)");
 
-  story.attempt({.step = "work", .ending = protocol::Ending::none, .log = "one\n"});
-  CHECK(read_more(reader, story) == "one\n");
-  story.folder().write("logs/work.log", "one\ntwo\n");
-  CHECK(read_more(reader, story) == "two\n");
-  CHECK(read_more(reader, story).empty());
+  builder.attempt({.step = "work", .ending = protocol::Ending::none, .log = "one\n"});
+  CHECK(read_more(reader, builder) == "one\n");
+  builder.folder().write("logs/work.log", "one\ntwo\n");
+  CHECK(read_more(reader, builder) == "two\n");
+  CHECK(read_more(reader, builder).empty());
 
-  story.attempt({.step = "work", .ending = protocol::Ending::none, .log = "another and longer\n"});
-  CHECK(read_more(reader, story) == "another and longer\n");
+  builder.attempt({.step = "work", .ending = protocol::Ending::none, .log = "another and longer\n"});
+  CHECK(read_more(reader, builder) == "another and longer\n");
 }
 
 TEST_CASE("a packed log is only its own part of the file") {
-  Story story({{.name = "work"}});
-  story.start();
-  story.folder().write("pack", "before|mine|after");
-  story.write(record::Ended{.start = launch_with({protocol::LogLocation::Kind::packed, "pack", 7, 4}),
-                            .ending = protocol::Ending::done,
-                            .state = store::TaskState::done});
+  HistoryBuilder builder({{.name = "work"}});
+  builder.start();
+  builder.folder().write("pack", "before|mine|after");
+  builder.write(record::Ended{.start = launch_with({protocol::LogLocation::Kind::packed, "pack", 7, 4}),
+                              .ending = protocol::Ending::done,
+                              .state = store::TaskState::done});
   LogReader reader;
-  CHECK(read_more(reader, story) == "mine");
+  CHECK(read_more(reader, builder) == "mine");
 }
 
 TEST_CASE("a log that is a pipe or has gone holds nobody up") {
-  Story story({{.name = "work"}});
-  story.start();
-  story.write(record::Began{launch_with({protocol::LogLocation::Kind::file, "pipe"})});
+  HistoryBuilder builder({{.name = "work"}});
+  builder.start();
+  builder.write(record::Began{launch_with({protocol::LogLocation::Kind::file, "pipe"})});
   LogReader reader;
-  CHECK(read_more(reader, story) == "(no log)");
-  REQUIRE(mkfifo((story.folder() / "pipe").c_str(), 0600) == 0);
-  CHECK(read_more(reader, story) == "(no log)");
+  CHECK(read_more(reader, builder) == "(no log)");
+  REQUIRE(mkfifo((builder.folder() / "pipe").c_str(), 0600) == 0);
+  CHECK(read_more(reader, builder) == "(no log)");
 }
 
 TEST_CASE("the end of a long log starts at a whole line") {
-  Story story({{.name = "work"}});
-  story.start();
-  story.attempt({.step = "work", .log = "first line\nsecond line\nthird\n"});
-  const Snapshot snapshot = story.look();
+  HistoryBuilder builder({{.name = "work"}});
+  builder.start();
+  builder.attempt({.step = "work", .log = "first line\nsecond line\nthird\n"});
+  const Snapshot snapshot = builder.snapshot();
   const LogTail tail = log_tail(snapshot, find_task(snapshot, "work"), 10);
   CHECK(tail.text == "third\n");
   CHECK(tail.cut);

@@ -5,9 +5,10 @@
 
 #include "packrun/store/history.h"
 
+// The lines that end a run: its failures, and what to ask for next time.
 namespace packrun::view {
 
-/// The few lines that end a run: what was asked for against what was used, and what to ask for next time.
+/// What was asked for against what was used, and what to ask for next time.
 /// Safe for a terminal. Empty when there is nothing worth saying.
 std::vector<std::string> advice_lines(const store::History& history);
 

@@ -9,7 +9,8 @@
 
 namespace packrun::view {
 
-/// Serves the live page and tasks' logs on loopback, to whoever knows its random token.
+/// The HTTP server of `packrun dashboard`.
+/// It serves the live page and tasks' logs on loopback, to whoever knows its random token.
 class Dashboard {
  public:
   /// Listens at once. Port 0 takes a free one. Throws UserError.

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "packrun/view/output.h"
 #include "packrun/view/snapshot.h"
 
+// Reading a task's log, and making it safe to show.
 namespace packrun::view {
 
 /// Reads the output of a task's latest attempt, wherever it is kept, as it grows.
@@ -27,7 +27,7 @@ class LogReader {
 /// newline, drops colour codes, and spells out any other control character.
 class LogCleaner {
  public:
-  /// Holds back a character or a colour code that the piece cuts short.
+  /// A character or colour code that the piece cuts short is kept for the next call.
   std::string clean(std::string_view piece);
   std::string finish();
 
@@ -36,11 +36,11 @@ class LogCleaner {
 };
 
 struct LogTail {
-  std::string text;  ///< Cleaned.
-  bool cut = false;  ///< More came before it.
+  std::string text;  ///< As LogCleaner leaves it.
+  bool cut = false;  ///< True if the log has earlier text.
 };
 
-/// Empty if there is no log to read.
+/// At most the last `bytes` of the task's log. Empty if there is no log.
 LogTail log_tail(const Snapshot& snapshot, const TaskView& task, std::size_t bytes);
 /// The last lines that are not blank, cleaned.
 std::vector<std::string> last_lines(const Snapshot& snapshot, const TaskView& task, std::size_t count);

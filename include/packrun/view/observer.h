@@ -11,21 +11,21 @@
 
 namespace packrun::view {
 
-/// Follows a state folder from outside. Writes nothing, takes no lock, and asks the batch system twice a
-/// minute, and when a run has ended.
+/// Takes snapshots of a state folder from outside its runs. It writes nothing, takes no lock, and queries
+/// the batch system only twice a minute, and when a run has ended.
 class Observer {
  public:
   /// `arguments` is as in Snapshot. Only with `list_queue` are queued jobs looked up.
   Observer(std::string state_folder, std::string arguments, bool list_queue);
 
-  /// Reads what is new. Makes earlier snapshots invalid.
+  /// Replays the new journal records, which invalidates earlier snapshots.
   Snapshot snapshot();
 
  private:
   void read_state();
   bool is_live(const store::RunHistory& run, WallTime now);
   std::vector<bool> live_runs(WallTime now);
-  submit::SubmittedJobs jobs_to_come(const std::vector<bool>& live) const;
+  submit::SubmittedJobs queued_jobs(const std::vector<bool>& live) const;
 
   std::string state_folder_;
   std::string arguments_;

@@ -5,6 +5,7 @@
 
 #include "packrun/view/snapshot.h"
 
+// The web page of `packrun report` and `packrun dashboard`, and its data.
 namespace packrun::view {
 
 /// All that the page draws, as JSON. Its size has a bound that does not depend on the number of tasks.
@@ -17,9 +18,12 @@ struct TableQuery {
   std::string step;
 };
 
-/// The page's table for just some tasks, by which the dashboard finds those that the bound left out.
+/// The page's table, as JSON: how many tasks match, and a row for each up to a size limit. Past the
+/// limit, failed, running, largest, longest and retried tasks come first.
 std::string table_data(const Snapshot& snapshot, const TableQuery& query);
 
+/// web/page/page.html with its styles and scripts, and a place for the data. The build generates this.
+std::string_view page_template();
 /// One HTML file that needs nothing else. A `live` page goes on asking the dashboard for new data.
 std::string report_page(std::string_view data, bool live);
 

@@ -1,17 +1,26 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "packrun/graph/backlog.h"
 #include "packrun/store/history.h"
 #include "packrun/submit/submitted_jobs.h"
 
+// A read-only picture of a state folder at one moment, and the queries that all views share.
 namespace packrun::view {
 
-/// What every view is drawn from: the history, and what the history cannot know.
+using protocol::Ending;
+using store::AttemptRow;
+using store::TaskState;
+
+/// Receives a long result piece by piece.
+using Output = std::function<void(std::string_view)>;
+
+/// The recorded history, with what it cannot know: the time, which runs are alive, and the queued jobs.
 struct Snapshot {
   const store::History& history;
   std::string state_folder;
@@ -21,7 +30,7 @@ struct Snapshot {
   submit::SubmittedJobs queue;  ///< Only jobs in which a run has yet to start.
 
   bool any_live() const;
-  /// A run is live, or one is to come.
+  /// True if a run is live, or a job is queued.
   bool is_active() const { return any_live() || !queue.jobs.empty(); }
   /// `packrun VERB spine.toml REST`
   std::string command(std::string_view verb, std::string_view rest = {}) const;
@@ -31,24 +40,11 @@ struct Snapshot {
 struct TaskView {
   const store::StepHistory* step = nullptr;
   std::string_view item;
-  store::TaskState state = store::TaskState::pending;  ///< Never `running` if its run is dead.
-  const store::AttemptRow* last = nullptr;
+  TaskState state = TaskState::pending;  ///< Never `running` if its run is dead.
+  const AttemptRow* last = nullptr;
   std::string_view reason;  ///< Empty while it runs and once it is done.
 
   std::string name() const;
-};
-
-struct Counts {
-  std::int64_t done = 0;
-  std::int64_t failed = 0;
-  std::int64_t running = 0;
-  std::int64_t pending = 0;
-  std::int64_t blocked = 0;
-
-  void add(store::TaskState state);
-  Counts& operator+=(const Counts& other);
-  std::int64_t total() const { return done + failed + running + pending + blocked; }
-  bool operator==(const Counts&) const = default;
 };
 
 /// A step of the workflow as it was last run.
@@ -59,21 +55,19 @@ struct StepView {
 
 /// The run whose steps are the workflow's. Null if nothing has run.
 const store::RunHistory* defining_run(const store::History& history);
-/// In the workflow's order, with the readings of item sets.
+/// The steps in the workflow's order, with the expansions of deferred sets.
 std::vector<StepView> steps_of(const store::History& history);
 TaskView task_at(const Snapshot& snapshot, const store::StepHistory& step, std::uint32_t index);
 /// Throws a UserError that suggests a name.
 TaskView find_task(const Snapshot& snapshot, std::string_view name);
 
-/// Visits the tasks that count: not dropped ones, and the reading of a set only if it failed.
+/// Visits the tasks that count: not dropped ones, and an expansion only if it failed.
 template <class Visit>
 void for_each_task(const Snapshot& snapshot, const StepView& step, Visit&& visit) {
   if (step.history == nullptr) return;
   for (std::uint32_t index = 0; index < step.history->tasks.size(); ++index) {
-    const store::TaskState state = step.history->tasks[index].state;
-    if (state == store::TaskState::dropped ||
-        (step.record->is_expansion && state != store::TaskState::failed))
-      continue;
+    const TaskState state = step.history->tasks[index].state;
+    if (state == TaskState::dropped || (step.record->is_expansion && state != TaskState::failed)) continue;
     visit(task_at(snapshot, *step.history, index));
   }
 }
@@ -83,20 +77,24 @@ void for_each_task(const Snapshot& snapshot, Visit&& visit) {
   for (const StepView& step : steps_of(snapshot.history)) for_each_task(snapshot, step, visit);
 }
 
-/// Oldest first.
-std::vector<const store::AttemptRow*> attempts_of(const store::History& history, const TaskView& task);
+/// The task's attempts, oldest first.
+std::vector<const AttemptRow*> attempts_of(const store::History& history, const TaskView& task);
 /// Empty if the record of the node was lost.
-std::string_view node_name(const store::History& history, const store::AttemptRow& attempt);
+std::string_view node_name(const store::History& history, const AttemptRow& attempt);
 /// An attempt with no end on record is `lost` if its run is dead, and `none` while it runs.
-protocol::Ending ending_of(const Snapshot& snapshot, const store::AttemptRow& attempt);
-/// So far, if it has not ended. For a lost one, until its run's last sign of life.
-Duration elapsed_of(const Snapshot& snapshot, const store::AttemptRow& attempt);
-/// When the run ended, or else its last sign of life.
+Ending ending_of(const Snapshot& snapshot, const AttemptRow& attempt);
+/// The attempt's run time so far. A lost attempt counts until its run's last heartbeat.
+Duration elapsed_of(const Snapshot& snapshot, const AttemptRow& attempt);
+/// When the run ended, or else its last heartbeat.
 WallTime last_seen(const store::RunHistory& run);
+/// False while the attempt runs, and if it was lost: its usage is recorded only at its end.
+inline bool has_ended(const AttemptRow& attempt) {
+  return attempt.ending != Ending::none && attempt.ending != Ending::lost;
+}
 
 /// The words that JSON uses: `done`, `timed_out`, `gpu`.
-std::string_view name_of(store::TaskState state);
-std::string_view name_of(protocol::Ending ending);
+std::string_view name_of(TaskState state);
+std::string_view name_of(Ending ending);
 std::string_view name_of(graph::PendingReason wait);
 
 }  // namespace packrun::view

@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-#include "packrun/view/output.h"
 #include "packrun/view/snapshot.h"
 
+// What `packrun tasks` prints.
 namespace packrun::view {
 
 enum class TableFormat { text, json, csv };

@@ -5,6 +5,7 @@
 #include "packrun/base/terminal.h"
 #include "packrun/view/snapshot.h"
 
+// What `packrun why` prints.
 namespace packrun::view {
 
 /// What the task waits for, why it failed or ran again, and each of its attempts.

@@ -1,0 +1,196 @@
+#include "view/analysis/workflow_status.h"
+
+#include <algorithm>
+#include <array>
+
+#include "packrun/base/text.h"
+#include "view/analysis/usage.h"
+
+namespace packrun::view {
+namespace {
+
+/// A duration from the run's last heartbeat, less the time that has passed since.
+std::optional<Duration> counted_down(std::optional<Duration> duration, Duration since) {
+  if (!duration) return std::nullopt;
+  return std::max(*duration - std::max(since, Duration{}), Duration{});
+}
+
+void count_task(graph::TaskCounts& counts, TaskState state) {
+  if (state == TaskState::done) ++counts.done;
+  if (state == TaskState::failed) ++counts.failed;
+  if (state == TaskState::running) ++counts.running;
+  if (state == TaskState::pending) ++counts.pending;
+  if (state == TaskState::blocked) ++counts.blocked;
+}
+
+JobSummary status_of_run(const Snapshot& snapshot, const store::RunHistory& run, bool live) {
+  JobSummary job{.job = run.started.owner.job, .shape = shape_of(run), .run = &run};
+  job.elapsed = std::max((live ? snapshot.now : last_seen(run)) - run.started.at, Duration{});
+  if (live) {
+    job.phase = run.planned ? WorkflowPhase::running : WorkflowPhase::starting;
+    if (run.heartbeat)
+      job.time_left = counted_down(run.heartbeat->time_left, snapshot.now - run.heartbeat->at);
+    const Duration silence = snapshot.now - last_seen(run);
+    if (run.planned && silence > run.started.lease) job.reason = "silent for " + to_string(silence);
+  } else if (run.ended) {
+    const ExitStatus status = run.ended->status;
+    job.phase = status == ExitStatus::ok       ? WorkflowPhase::done
+                : status == ExitStatus::failed ? WorkflowPhase::failed
+                                               : WorkflowPhase::stopped;
+    job.reason = run.ended->reason;
+  } else {
+    job.phase = WorkflowPhase::stopped;
+    job.reason = "it died: killed, or its node was lost";
+  }
+  return job;
+}
+
+void add_nodes(std::vector<NodeSummary>& nodes, const store::RunHistory& run) {
+  const std::size_t first = nodes.size();
+  for (const auto& info : run.nodes) nodes.push_back({.info = &info, .job = run.started.owner.job});
+  if (run.heartbeat) {
+    for (const auto& load : run.heartbeat->loads) {
+      if (load.node < run.nodes.size()) nodes[first + load.node].load = load;
+    }
+  }
+  for (const auto& left : run.nodes_left) {
+    if (left.node < run.nodes.size()) nodes[first + left.node].left = left.reason;
+  }
+}
+
+std::string why_queued(const submit::SubmittedJob& job) {
+  if (job.state == batch::QueueState::unknown) return "or gone: the scheduler does not answer";
+  if (job.state == batch::QueueState::running) return "";
+  return job.successor ? "to carry on after the job before it" : job.reason;
+}
+
+void add_jobs(WorkflowStatus& status, const Snapshot& snapshot) {
+  const auto& runs = snapshot.history.runs;
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    const store::RunHistory& run = runs[index];
+    status.jobs.push_back(status_of_run(snapshot, run, snapshot.live[index]));
+    if (!snapshot.live[index]) continue;
+    add_nodes(status.nodes, run);
+    if (run.heartbeat)
+      status.eta = std::max(status.eta, counted_down(run.heartbeat->eta, snapshot.now - run.heartbeat->at));
+  }
+  const auto order = [](const JobSummary& job) {
+    return std::pair(job.run->started.generation, job.run->started.at);
+  };
+  std::stable_sort(status.jobs.begin(), status.jobs.end(),
+                   [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  for (const submit::SubmittedJob& job : snapshot.queue.jobs) {
+    status.jobs.push_back(
+        {.job = job.id,
+         .shape = shape_name(job.shape),
+         .phase = job.state == batch::QueueState::running ? WorkflowPhase::starting : WorkflowPhase::queued,
+         .reason = why_queued(job)});
+  }
+}
+
+WorkflowPhase phase_of(const WorkflowStatus& status) {
+  for (const WorkflowPhase phase : {WorkflowPhase::running, WorkflowPhase::starting, WorkflowPhase::queued}) {
+    const auto has_it = [&](const JobSummary& job) { return job.phase == phase; };
+    if (std::any_of(status.jobs.begin(), status.jobs.end(), has_it)) return phase;
+  }
+  if (status.jobs.empty()) return WorkflowPhase::not_started;
+  // A run that died while it listed the tasks, or before it expanded a set, has work that no count shows.
+  const graph::TaskCounts& counts = status.counts;
+  const bool unlisted = std::any_of(status.steps.begin(), status.steps.end(),
+                                    [](const StepSummary& step) { return step.counts.total() == 0; });
+  if (counts.pending > 0 || (unlisted && status.jobs.back().phase == WorkflowPhase::stopped))
+    return WorkflowPhase::stopped;
+  return counts.failed + counts.blocked > 0 ? WorkflowPhase::failed : WorkflowPhase::done;
+}
+
+/// The run's `--set` flags. Without them, resuming would redo the done tasks with other values.
+std::string set_flags(const store::RunHistory& run) {
+  std::vector<std::string> flags;
+  for (const auto& [name, value] : run.started.overrides) {
+    flags.push_back("--set " + shell_quote(std::string(name).append("=").append(value)));
+  }
+  return join(flags, " ");
+}
+
+std::vector<SuggestedCommand> suggest(const Snapshot& snapshot, const WorkflowStatus& status) {
+  std::vector<SuggestedCommand> next;
+  if (!status.failures.empty()) {
+    const std::string task = shell_quote(status.failures.front().examples.front().name());
+    next.push_back({snapshot.command("why", task), "see why it failed"});
+  }
+  const store::RunHistory* last = defining_run(snapshot.history);
+  const bool submitted = last != nullptr && !last->started.submission.empty();
+  const bool own_script = last != nullptr && !submitted && !last->started.owner.job.empty();
+  const std::string again =
+      snapshot.command(submitted ? "submit" : "run", last != nullptr ? set_flags(*last) : "");
+  const std::string where = own_script ? ", in a new job" : "";
+  if (status.phase == WorkflowPhase::not_started) {
+    next.push_back({again, "start"});
+  } else if (status.phase == WorkflowPhase::stopped) {
+    next.push_back({again, "resume" + where});
+  } else if (status.phase == WorkflowPhase::failed) {
+    next.push_back({again, "retry the failed tasks" + where});
+  } else if (status.phase == WorkflowPhase::done) {
+    next.push_back({snapshot.command("report"), "see what to ask for next time"});
+  } else {
+    next.push_back({snapshot.command("status", "--watch"), "follow it"});
+  }
+  return next;
+}
+
+}  // namespace
+
+std::string_view name_of(WorkflowPhase phase) {
+  constexpr std::array<std::string_view, 7> names{"not started", "queued", "starting", "running",
+                                                  "stopped",     "failed", "done"};
+  return names[index_of(phase)];
+}
+
+std::string_view describe(graph::PendingReason wait) {
+  constexpr std::array<std::string_view, 8> phrases{"its turn",
+                                                    "CPUs",
+                                                    "memory",
+                                                    "a GPU",
+                                                    "a counter",
+                                                    "its stagger",
+                                                    "a job with more time left",
+                                                    "a job of another shape"};
+  return phrases[index_of(wait) < phrases.size() ? index_of(wait) : 0];
+}
+
+std::optional<record::PendingStep> pending_reason_of(const Snapshot& snapshot, std::string_view step) {
+  std::optional<record::PendingStep> found;
+  for (std::size_t index = 0; index < snapshot.live.size(); ++index) {
+    const store::RunHistory& run = snapshot.history.runs[index];
+    if (!snapshot.live[index] || !run.heartbeat) continue;
+    for (const auto& wait : run.heartbeat->pending) {
+      const auto& steps = run.started.steps;
+      if (wait.reason == graph::PendingReason::none || wait.step >= steps.size() ||
+          steps[wait.step].name != step)
+        continue;
+      // The job that can run the step knows better than one that leaves it to others.
+      if (!found || wait.reason < found->reason) found = wait;
+    }
+  }
+  return found;
+}
+
+WorkflowStatus status_of(const Snapshot& snapshot) {
+  WorkflowStatus status;
+  if (const store::RunHistory* run = defining_run(snapshot.history)) status.name = run->started.workflow_name;
+  for (const StepView& step : steps_of(snapshot.history)) {
+    StepSummary entry{.name = step.record->name};
+    for_each_task(snapshot, step, [&](const TaskView& task) { count_task(entry.counts, task.state); });
+    if (step.record->is_expansion && entry.counts.total() == 0) continue;
+    if (entry.counts.pending > 0) entry.wait = pending_reason_of(snapshot, entry.name);
+    status.counts += entry.counts;
+    status.steps.push_back(std::move(entry));
+  }
+  add_jobs(status, snapshot);
+  status.phase = phase_of(status);
+  if (status.counts.failed > 0) status.failures = group_failures(snapshot);
+  status.next = suggest(snapshot, status);
+  return status;
+}
+
+}  // namespace packrun::view

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/view/snapshot.h"
+#include "view/analysis/failure_groups.h"
+
+// The status of a workflow, its steps, jobs and nodes, from which `status` and the page are drawn.
+namespace packrun::view {
+
+/// How far the whole workflow, or one run, has come.
+enum class WorkflowPhase { not_started, queued, starting, running, stopped, failed, done };
+std::string_view name_of(WorkflowPhase phase);
+
+struct StepSummary {
+  std::string name;
+  graph::TaskCounts counts;
+  std::optional<record::PendingStep> wait;
+};
+
+/// A run, or a job in which none has started yet.
+struct JobSummary {
+  std::string job;  ///< Empty for a run outside any job.
+  std::string shape;
+  WorkflowPhase phase = WorkflowPhase::queued;
+  std::string reason;  ///< Why it waits or stopped.
+  const store::RunHistory* run = nullptr;
+  Duration elapsed{};
+  std::optional<Duration> time_left;
+
+  bool is_over() const { return phase >= WorkflowPhase::stopped; }
+};
+
+/// A node of a live run.
+struct NodeSummary {
+  const protocol::NodeInfo* info = nullptr;
+  std::string job;
+  record::NodeLoad load;
+  std::optional<std::string> left;  ///< Why the node was lost or drained.
+};
+
+struct SuggestedCommand {
+  std::string command;
+  std::string purpose;
+};
+
+/// What `status` says, in any form.
+struct WorkflowStatus {
+  std::string name;
+  WorkflowPhase phase = WorkflowPhase::not_started;
+  graph::TaskCounts counts;
+  std::optional<Duration> eta;
+  std::vector<StepSummary> steps;
+  std::vector<JobSummary> jobs;  ///< Oldest first.
+  std::vector<NodeSummary> nodes;
+  std::vector<FailureGroup> failures;
+  std::vector<SuggestedCommand> next;
+};
+
+WorkflowStatus status_of(const Snapshot& snapshot);
+/// Why the step's ready tasks are pending, by the latest heartbeats of the live runs.
+std::optional<record::PendingStep> pending_reason_of(const Snapshot& snapshot, std::string_view step);
+/// The words that follow "waits for": `memory`, `a GPU`.
+std::string_view describe(graph::PendingReason wait);
+
+}  // namespace packrun::view

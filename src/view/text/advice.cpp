@@ -1,0 +1,67 @@
+#include "packrun/view/advice.h"
+
+#include <algorithm>
+
+#include "packrun/base/text.h"
+#include "view/analysis/efficiency.h"
+#include "view/analysis/failure_groups.h"
+
+namespace packrun::view {
+namespace {
+
+/// False for a run that did nothing, and for a short run outside a job that had enough memory.
+bool worth_advice(const WorkflowUsage& usage, const store::RunHistory* latest) {
+  const auto run = std::find_if(usage.runs.begin(), usage.runs.end(),
+                                [&](const RunUsage& each) { return each.history == latest; });
+  if (run == usage.runs.end() || run->attempts == 0) return false;
+  return !latest->started.owner.job.empty() || run->elapsed() >= std::chrono::minutes(1) ||
+         std::any_of(usage.steps.begin(), usage.steps.end(),
+                     [](const StepUsage& step) { return step.memory_stops > 0; });
+}
+
+}  // namespace
+
+std::vector<std::string> advice_lines(const store::History& history) {
+  constexpr std::size_t kMaxNotes = 5;
+  constexpr std::size_t kMaxTables = 4;
+  const Snapshot snapshot{.history = history, .live = std::vector<bool>(history.runs.size(), false)};
+  const WorkflowUsage usage = usage_of(snapshot);
+  if (!worth_advice(usage, history.latest_run())) return {};
+  const EfficiencyReport report = assess_efficiency(usage, history);
+
+  std::vector<std::string> lines;
+  for (const auto& note : report.notes) {
+    if (note.notable && lines.size() < kMaxNotes) lines.push_back(printable(note.text) + ".");
+  }
+  if (lines.empty()) return lines;
+  lines.emplace_back("For next time (`packrun report` has more):");
+  // A new job size holds only with the steps' new budgets, so those are printed with it.
+  const bool new_job = report.settings.front().notable;
+  std::size_t tables = 0;
+  for (const bool notable : {true, false}) {
+    for (const auto& settings : report.settings) {
+      if (settings.notable != notable || (!notable && !new_job) || ++tables > kMaxTables) continue;
+      lines.push_back(printable("  " + settings.table + " " + join(settings.lines, ", ")));
+    }
+  }
+  return lines;
+}
+
+std::vector<std::string> failure_lines(const store::History& history, const std::string& state_folder) {
+  constexpr std::size_t kMaxGroups = 3;
+  constexpr std::size_t kLogLines = 5;
+  auto groups = group_failures({.history = history,
+                                .state_folder = state_folder,
+                                .live = std::vector<bool>(history.runs.size(), false)});
+  groups.resize(std::min(groups.size(), kMaxGroups));
+  std::vector<std::string> lines;
+  for (const FailureGroup& group : groups) {
+    lines.push_back("Failed: " + printable(group.title()));
+    for (std::size_t n = std::min(group.log.size(), kLogLines); n > 0; --n) {
+      lines.push_back("  | " + group.log[group.log.size() - n]);
+    }
+  }
+  return lines;
+}
+
+}  // namespace packrun::view

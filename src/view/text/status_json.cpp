@@ -1,0 +1,75 @@
+// Writes `status --json`, which is also the status in the page's data.
+
+#include "packrun/base/json_writer.h"
+#include "packrun/view/status.h"
+#include "view/analysis/workflow_status.h"
+
+namespace packrun::view {
+namespace {
+
+std::optional<std::string_view> job_or_null(std::string_view id) {
+  return id.empty() ? std::nullopt : std::optional(id);
+}
+
+void write_counts(JsonWriter& json, const graph::TaskCounts& counts) {
+  json.key("counts").begin_object().field("done", counts.done).field("failed", counts.failed);
+  json.field("running", counts.running).field("pending", counts.pending).field("blocked", counts.blocked);
+  json.end_object().field("total", counts.total());
+}
+
+void write_step(JsonWriter& json, const StepSummary& step) {
+  write_counts(json.field("step", step.name), step.counts);
+  json.field("waits_for", step.wait ? std::optional(name_of(step.wait->reason)) : std::nullopt);
+  json.field("waiting", step.wait ? std::optional("waits for " + std::string(describe(step.wait->reason)))
+                                  : std::nullopt);
+}
+
+void write_job(JsonWriter& json, const JobSummary& job) {
+  json.field("job", job_or_null(job.job)).field("shape", job.shape);
+  json.field("state", name_of(job.phase)).field("reason", job.reason);
+  json.field("started", job.run != nullptr ? std::optional(job.run->started.at) : std::nullopt);
+  json.field("seconds", job.elapsed).field("seconds_left", job.time_left).key("nodes").begin_array();
+  if (job.run != nullptr) {
+    for (const auto& node : job.run->nodes) json.value(node.name);
+  }
+  json.end_array();
+}
+
+void write_node(JsonWriter& json, const NodeSummary& node) {
+  const Resources& reserved = node.load.reserved;
+  json.field("node", node.info->name).field("job", job_or_null(node.job));
+  json.field("cpus", node.info->cpus).field("cpus_reserved", reserved.cpus);
+  json.field("cpus_used", node.load.busy_cpus);
+  json.field("memory", node.info->memory_limit).field("memory_reserved", reserved.memory);
+  json.field("memory_used", node.load.used);
+  json.field("gpus", node.info->devices.size()).field("gpus_reserved", reserved.gpus);
+  json.field("left", node.left);
+}
+
+void write_failure(JsonWriter& json, const FailureGroup& group) {
+  const TaskView& first = group.examples.front();
+  json.field("step", first.step->name).field("reason", first.reason).field("count", group.count);
+  json.array("tasks", group.examples, [&](const TaskView& task) { json.value(task.name()); });
+  json.field("log", group.log);
+}
+
+}  // namespace
+
+std::string status_json(const Snapshot& snapshot, std::size_t max_failure_groups) {
+  WorkflowStatus status = status_of(snapshot);
+  if (status.failures.size() > max_failure_groups) status.failures.resize(max_failure_groups);
+  JsonWriter json;
+  json.begin_object().field("name", status.name).field("state", name_of(status.phase));
+  write_counts(json, status.counts);
+  json.field("eta_seconds", status.eta);
+  json.objects("steps", status.steps, [&](const auto& step) { write_step(json, step); });
+  json.objects("jobs", status.jobs, [&](const auto& job) { write_job(json, job); });
+  json.objects("nodes", status.nodes, [&](const auto& node) { write_node(json, node); });
+  json.objects("failures", status.failures, [&](const auto& group) { write_failure(json, group); });
+  json.array("next", status.next, [&](const auto& next) { json.value(next.command); });
+  json.field("notes", snapshot.queue.notes);
+  json.array("damage", snapshot.history.damage, [&](const auto& damage) { json.value(to_string(damage)); });
+  return json.end_object().take() + '\n';
+}
+
+}  // namespace packrun::view

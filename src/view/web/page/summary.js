@@ -1,0 +1,102 @@
+// The parts of the page that are words: headline, advice, progress, jobs and failures.
+
+function headline({ status, now }) {
+  const { counts, total } = status;
+  document.title = printable(`${status.name || "packrun"}: ${status.state}, ${counts.done}/${total}`);
+  return [
+    el("h1", status.name || "packrun"), pill(status.state),
+    total > 0 && el("span", `${numberText(counts.done)} of ${countText(total, "task")} done`),
+    counts.failed > 0 && el("a.tinted", { href: "#failures", dataset: { state: "failed" } }, `${numberText(counts.failed)} failed`),
+    status.eta_seconds !== null && el("b", `ETA ${durationText(Math.ceil(status.eta_seconds))}`),
+    el("span.when.muted.small", `packrun ${LIVE ? "dashboard" : "report"} · ${dateText(now)}`),
+  ];
+}
+
+function notices({ status }) {
+  return [...status.notes, ...status.damage].map((text) => el("p.notice", text));
+}
+
+function efficiencyTile({ topic, text, share, notable }) {
+  return el(notable ? "div.tile.notable" : "div.tile",
+    el("span.muted.small", topic), el("strong", percentText(share)),
+    el("div.meter", el("span", { style: { width: `${100 * share}%` } })), el("p.small", `${text}.`));
+}
+
+function settingsBox(settings) {
+  const tables = el("div.tables", settings.map(({ table, lines }) => el("pre", el("b", table), `\n${lines.join("\n")}\n`)));
+  // Only some pages may write to the clipboard, so otherwise the lines are selected for the user to copy.
+  const onclick = async ({ target }) => {
+    try {
+      await navigator.clipboard.writeText([...tables.children].map((table) => table.textContent).join("\n"));
+      fill(target, "Copied");
+    } catch {
+      getSelection().selectAllChildren(tables);
+    }
+  };
+  return el("div.paste",
+    el("div.heading", el("span.muted.small", "For the workflow file"), el("button.link", { onclick }, "Copy")),
+    el("div.scrolls", tables));
+}
+
+function adviceSection({ advice }) {
+  if (advice.settings.length === 0) return [];
+  const onJobs = advice.findings.filter((note) => note.share !== null);
+  const onSteps = advice.findings.filter((note) => note.share === null);
+  const basis = advice.jobs.length > 0 && el("span.muted.small", `From job ${advice.jobs.join(" and ")}`);
+  return el("div.advice",
+    el("div", heading("What to ask for next time", basis), el("div.tiles", onJobs.map(efficiencyTile)),
+      onSteps.length > 0 && el("ul.findings", onSteps.map(({ topic, text }) =>
+        el("li", el("b", topic), `${text.slice(topic.length)}.`)))),
+    settingsBox(advice.settings));
+}
+
+function progressRow({ step, counts, total, waiting }) {
+  const notes = ["failed", "running", "blocked"].filter((state) => counts[state] > 0)
+    .map((state) => el("span.tinted", { dataset: { state } }, `${numberText(counts[state])} ${state}`));
+  if (waiting) notes.push(waiting);
+  return [
+    el("span.name", { title: printable(step) }, step),
+    el("div.meter", STATES.filter((state) => counts[state] > 0)
+      .map((state) => el("span", { dataset: { state }, style: { flex: `${counts[state]} 0 0` } }))),
+    el("span.count", numberText(counts.done), el("span.muted", ` / ${numberText(total)}`)),
+    el("span.notes.muted.small", notes.map((note, index) => [index > 0 && ", ", note])),
+  ];
+}
+
+function progressSection({ status }) {
+  return status.steps.length > 0 && [heading("Progress"), el("div.progress", status.steps.map(progressRow))];
+}
+
+function jobRow(job) {
+  const notes = [
+    job.started !== null && `${durationText(job.seconds)} on ${countText(job.nodes.length, "node")}`,
+    job.seconds_left !== null && `${durationText(job.seconds_left)} left`, job.reason,
+  ];
+  return el("div.job", el("span", jobText(job)), pill(job.state),
+    el("span.muted.small", { title: job.started === null ? "" : dateText(job.started) }, notes.filter(Boolean).join("; ")));
+}
+
+function jobsSection({ status }) {
+  const next = status.next.filter((command) => !/^packrun (report|status) /.test(command));
+  return [
+    heading("Jobs"), expandableList("jobs", [...status.jobs].reverse(), 5, "job", jobRow),
+    next.map((command) => el("p.next", el("span.muted.small", "Next: "), el("code", command))),
+  ];
+}
+
+function failureGroup({ step, reason, count, tasks, log }) {
+  return el("div.failure",
+    el("h3", el("span.tinted", { dataset: { state: "failed" } }, `${numberText(count)} × `), `${step}: ${reason}`),
+    el("div.examples", tasks.map(taskLink),
+      count > tasks.length && el("span.muted.small", `and ${numberText(count - tasks.length)} more`)),
+    log.length > 0 && el("pre.log", log.join("\n")));
+}
+
+function failuresSection({ status }) {
+  const ungrouped = status.failures.reduce((left, group) => left - group.count, status.counts.failed);
+  return status.failures.length > 0 && [
+    heading("Failures", el("span.muted.small", "By cause, with the end of the first task's log")),
+    expandableList("failures", status.failures, 6, "cause", failureGroup),
+    ungrouped > 0 && el("p.muted.more", `${countText(ungrouped, "task")} failed for other causes.`),
+  ];
+}

@@ -1,0 +1,90 @@
+#include "view/web/router.h"
+
+#include <utility>
+
+#include "packrun/base/json_writer.h"
+#include "packrun/base/text.h"
+#include "packrun/view/logs.h"
+#include "packrun/view/report.h"
+#include "packrun/view/why.h"
+
+namespace packrun::view {
+namespace {
+
+/// Compares in constant time, so that timing reveals nothing of the secret.
+bool equals_secret(std::string_view guess, std::string_view secret) {
+  if (guess.size() != secret.size()) return false;
+  unsigned difference = 0;
+  for (std::size_t i = 0; i < secret.size(); ++i)
+    difference |= static_cast<unsigned char>(guess[i] ^ secret[i]);
+  return difference == 0;
+}
+
+HttpReply json_reply(std::string body) { return {.body = std::move(body), .type = "application/json"}; }
+
+std::string log_json(const Snapshot& snapshot, const TaskView& task) {
+  constexpr std::size_t kShownBytes = 256 * 1024;
+  const LogTail tail = log_tail(snapshot, task, kShownBytes);
+  return JsonWriter().begin_object().field("text", tail.text).field("cut", tail.cut).end_object().take();
+}
+
+}  // namespace
+
+DashboardRouter::DashboardRouter(Observer observer, std::string token)
+    : observer_(std::move(observer)), token_(std::move(token)) {}
+
+HttpReply DashboardRouter::answer(const HttpRequest& request) {
+  const auto rest = after_token(request.path);
+  if (!rest) return {403, "Open the whole link that `packrun dashboard` printed.\n"};
+  if (request.method != "GET" && request.method != "HEAD") return {405, "The dashboard is read-only.\n"};
+  // The page's own addresses are relative, so it must stand in the token's folder.
+  if (rest->empty()) return {.status = 302, .location = token_ + "/"};
+  try {
+    const std::scoped_lock lock(mutex_);
+    return resource(rest->substr(1), request);
+  } catch (const std::exception& error) {
+    return {500, std::string(error.what()) + "\n"};
+  }
+}
+
+std::optional<std::string_view> DashboardRouter::after_token(std::string_view path) const {
+  for (const std::string_view part : split(path, '/')) {
+    if (equals_secret(part, token_))
+      return path.substr(static_cast<std::size_t>(part.data() - path.data()) + part.size());
+  }
+  return std::nullopt;
+}
+
+HttpReply DashboardRouter::resource(std::string_view name, const HttpRequest& request) {
+  const auto parameter = [&](const std::string& key) {
+    const auto found = request.parameters.find(key);
+    return found == request.parameters.end() ? std::string() : found->second;
+  };
+  if (name.empty()) return {.body = report_page(data(), true), .type = "text/html; charset=utf-8"};
+  if (name == "data") return json_reply(data());
+  if (name == "tasks") {
+    return json_reply(
+        table_data(observer_.snapshot(), {parameter("text"), parameter("state"), parameter("step")}));
+  }
+  if (name != "why" && name != "log") return {404, "There is no such page.\n"};
+  const Snapshot snapshot = observer_.snapshot();
+  try {
+    const TaskView task = find_task(snapshot, parameter("task"));
+    return json_reply(name == "why" ? why_json(snapshot, task) : log_json(snapshot, task));
+  } catch (const UserError& error) {
+    return {404, std::string(error.what()) + "\n"};
+  }
+}
+
+// The login node is shared, so however many pages are open, the data is made only a fraction of the time.
+const std::string& DashboardRouter::data() {
+  constexpr int kIdlePerBusy = 9;
+  const Instant began = monotonic_now();
+  if (data_.empty() || began >= data_expires_) {
+    data_ = report_data(observer_.snapshot());
+    data_expires_ = monotonic_now() + kIdlePerBusy * (monotonic_now() - began);
+  }
+  return data_;
+}
+
+}  // namespace packrun::view
