@@ -22,7 +22,7 @@ enum class QueueState : std::uint8_t {
   unknown,  ///< The scheduler did not answer.
 };
 
-/// What ended a job, as far as its chain cares.
+/// What ended a job. Only cancellation and preemption matter to its chain.
 enum class JobEnd : std::uint8_t { other, cancelled, preempted };
 
 /// A job that the scheduler still has. An array is one job.
@@ -31,7 +31,7 @@ struct QueueEntry {
   QueueState state = QueueState::queued;
   std::string reason;   ///< Why it is queued, in the scheduler's words.
   std::string command;  ///< Holds the path of the script that was submitted.
-  bool held = false;    ///< By PBS, for the sake of a dependency.
+  bool held = false;    ///< PBS holds it because of a dependency.
 };
 
 struct SubmitRequest {

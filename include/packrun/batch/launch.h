@@ -23,7 +23,7 @@ struct Launcher {
 /// Nothing in a batch script, in an interactive shell, or in a task of another packrun.
 std::optional<Launcher> detect_launcher(const Environment& environment);
 
-/// What there is to launch with.
+/// The programs and plugins that are available for starting ranks.
 struct LaunchTools {
   MpiFamily family = MpiFamily::open_mpi;
   std::string mpiexec;

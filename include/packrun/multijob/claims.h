@@ -38,7 +38,7 @@ struct TaskNames {
   PACKRUN_FIELDS(step, items)
 };
 
-/// What a run says of itself when it enters.
+/// A run that takes part in claims, as it describes itself in `create` or `join`.
 struct Member {
   RunId run{};
   store::RunOwner owner;
@@ -51,7 +51,7 @@ struct Member {
 /// One entry of the log. The order of its fields is the file format.
 struct Claim {
   enum class Kind : std::uint8_t {
-    stay = 0,     ///< Its author is still there. Also stands for an entry that is damaged.
+    stay = 0,     ///< The author is alive. Also stands for an entry that is damaged.
     create = 1,   ///< There were no members. `member` enters, and holds everything.
     join = 2,     ///< `member` enters, and holds nothing.
     share = 3,    ///< Its author held everything, and now only `tasks` and `counters`.
@@ -118,7 +118,8 @@ class ClaimTable {
   struct MemberState {
     Member member;
     std::vector<std::int32_t> counters;
-    std::map<std::string, std::vector<std::uint32_t>> taken;  // Some it may have let go since.
+    std::map<std::string, std::vector<std::uint32_t>>
+        taken;  // Item numbers by step, including some released since.
   };
   struct StepHolders {
     StringPool items;

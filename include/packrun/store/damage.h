@@ -6,7 +6,7 @@
 
 namespace packrun::store {
 
-/// Adds a warning, unless the same is there already.
+/// Adds a warning about a damaged state file, unless `damage` already has it.
 void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix);
 
 /// Logs the warnings that this process has not logged yet: a run and its compactions come upon the same ones.

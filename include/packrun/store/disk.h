@@ -43,7 +43,7 @@ class Disk {
   virtual std::string full_path(const std::string& path) const = 0;
 };
 
-/// Touches nothing until it is asked to.
+/// The Disk of a real folder. The folder is made only by the first write.
 std::unique_ptr<Disk> real_disk(const std::string& folder);
 
 }  // namespace packrun::store

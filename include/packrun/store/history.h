@@ -50,15 +50,15 @@ struct AttemptRow {
 };
 
 struct TaskRow {
-  Generation generation = 0;   ///< Of the record that set `state`.
+  Generation generation = 0;   ///< The generation of the record that set `state`.
   std::uint32_t last = kNone;  ///< Its latest attempt, in History::attempts.
   TextId reason{};             ///< Why it is failed, blocked or pending again.
   /// `running` only says that its last attempt has no end on record; its run may have died.
   TaskState state = TaskState::pending;
   bool forced = false;
-  std::uint32_t run = 0;        ///< Whose record set `state`.
+  std::uint32_t run = 0;        ///< The run whose record set `state`.
   std::uint32_t number = 0;     ///< The highest attempt number that this run gave it in `generation`.
-  std::uint32_t cause = kNone;  ///< Its latest, in History::causes.
+  std::uint32_t cause = kNone;  ///< Its latest cause, in History::causes.
 };
 
 /// A reason for which a task was marked pending. Kept since the attempt that it caused may be in a journal
@@ -74,9 +74,9 @@ struct CauseRow {
 };
 
 struct KeptRow {
-  std::uint32_t run = 0;  ///< Whose definition it counts as having had.
+  std::uint32_t run = 0;  ///< The run whose definition the task counts as having had.
   Generation generation = 0;
-  std::uint32_t number = 0;  ///< Void once the task has a later attempt.
+  std::uint32_t number = 0;  ///< The kept attempt. A later attempt voids this row.
   TaskFingerprint fingerprint;
 
   PACKRUN_FIELDS(run, generation, number, fingerprint)
@@ -86,7 +86,7 @@ struct StepHistory {
   std::string name;
   StringPool items;                       ///< In the order first seen.
   std::vector<TaskRow> tasks;             ///< By the item's number.
-  std::map<std::uint32_t, KeptRow> kept;  ///< Likewise.
+  std::map<std::uint32_t, KeptRow> kept;  ///< By the item's number, for tasks that `--keep` accepted.
 };
 
 struct NodeSample {
@@ -121,7 +121,7 @@ struct History {
   std::vector<CauseRow> causes;
   std::set<RunId>
       dead_without_journal;  ///< Runs that were found dead, whose journals have not shown here yet.
-  /// By set and parent.
+  /// The expansions of deferred sets, by set and parent.
   std::map<std::pair<std::string, std::string>, record::ItemsRead> items_read;
   StringPool texts;
   Generation generation = 0;  ///< The highest seen.

@@ -27,7 +27,7 @@ enum class TaskState : std::uint8_t {
   dropped = 5,  ///< No longer in the workflow. Counted nowhere, but its attempts are kept.
 };
 
-/// Who runs a run.
+/// The process and batch job that a run belongs to.
 struct RunOwner {
   ProcessId process;
   std::string scheduler;  ///< `slurm`, `pbs` or `torque`; empty outside a job.

@@ -9,9 +9,9 @@
 
 namespace packrun::submit {
 
-/// What some of a step's tasks say that they need.
+/// The declared resources of some of a step's tasks, which a job must be large enough for.
 struct TaskDemand {
-  std::string task;     ///< One of them.
+  std::string task;     ///< The name of one such task.
   Resources resources;  ///< With no memory where the budget is learned.
   Bytes hint;           ///< Where a learned budget starts.
   Duration time{};      ///< Zero if unknown, or if the task can be carried on in another job.

@@ -13,7 +13,8 @@
 
 namespace packrun::submit {
 
-/// How a `packrun run` came to be. `submit` and `scale` write the flags for these into their scripts.
+/// Which job of which submission a `packrun run` is. `submit` and `scale` write the flags for these into
+/// their scripts.
 struct JobRole {
   std::string shape;       ///< `--job NAME`
   std::string submission;  ///< `--submission ID`

@@ -43,13 +43,13 @@ struct JobShape {
   std::vector<SettingOrigin> origins;
 };
 
-/// What there is beside the workflow.
+/// The sources of job settings other than the workflow file.
 struct ShapeSources {
   JobSettings flags;
   JobSettings site;
   std::string flags_for;  ///< The one shape that the flags are for, or empty for all.
   Environment environment;
-  std::string scheduler;  ///< The one that is installed, if any.
+  std::string scheduler;  ///< The installed scheduler, if any.
 };
 
 /// The names of the shapes that have steps, the default first.

@@ -10,7 +10,7 @@
 // What `script`, `submit`, `scale` and `cancel` do, on the login node. Each throws UserError for bad input.
 namespace packrun::submit {
 
-/// What the user typed.
+/// The command line and environment of these commands.
 struct SubmitOptions {
   std::string file;
   std::string state_folder;

@@ -30,7 +30,7 @@ struct JobSources {
   std::optional<QstatJob> job;
   std::string node_file;
   std::string gpu_file;
-  Duration age{};  ///< Of the node file, which is written as the job starts.
+  Duration age{};  ///< The age of the node file, which is written as the job starts.
 };
 Allocation allocation_from(Flavor flavor, const Environment& environment, const JobSources& sources,
                            WallTime now);

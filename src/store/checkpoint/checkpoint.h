@@ -15,7 +15,7 @@ enum class CheckpointState { missing, intact, damaged };
 /// only a warning. Throws UserError if the format is newer.
 CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& attempts);
 
-/// Only its runs, which is quick. Nothing unless it is there and intact.
+/// Reads only the checkpoint's runs, which is quick. Nothing if it is missing or damaged.
 std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk);
 
 /// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws

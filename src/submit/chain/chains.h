@@ -11,7 +11,7 @@
 // The rules by which one job follows another. They only edit a Submission; the Submitter acts on it.
 namespace packrun::submit::chains {
 
-/// Who reserves a job record, and when.
+/// The process that reserves a job record, and the time.
 struct Requester {
   ProcessId process;
   WallTime now;
@@ -39,22 +39,22 @@ std::vector<JobNumber> successors(const Submission& submission, JobNumber number
 std::set<std::string> jobs_with_progress(const store::History& history);
 WorkDone progress_of(const JobRecord& job, const std::set<std::string>& jobs_with_progress);
 
-/// How a job fared.
+/// Whether a job made progress, and what ended it.
 struct JobOutcome {
   WorkDone progress = WorkDone::unknown;
   batch::JobEnd end = batch::JobEnd::other;
 };
 
-/// A job has started.
+/// What a job reports about itself as it starts.
 struct JobStart {
   JobNumber number = 0;
   std::string id;   ///< As it was submitted.
-  std::string run;  ///< Its own, which differs in an array.
+  std::string run;  ///< The job's own id, which differs from `id` in an array.
   WallTime now;
   JobOutcome predecessor;
 };
 
-/// Returns why the job must do nothing, if so.
+/// Records the job's start. Returns a reason if the job must exit without working.
 std::optional<std::string> admit(Submission& submission, const JobStart& started);
 
 /// Whether the job would be the second in a row with no progress, if it made none.
@@ -67,7 +67,7 @@ std::optional<std::string> stop_early(Submission& submission, JobNumber number, 
 /// The job gives its nodes back, since others have the rest. Its chain ends.
 void leave(Submission& submission, JobNumber number, WorkDone progress);
 
-/// No job is to work any more.
+/// Ends the submission, and withdraws all its jobs.
 void close(Submission& submission, const std::string& reason);
 
 }  // namespace packrun::submit::chains

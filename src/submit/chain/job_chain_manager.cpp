@@ -23,7 +23,7 @@ void offer(JobAssignment& assignment, std::size_t step, const Resources& node) {
     assignment.scope.elsewhere[step].push_back(usable_resources(node));
 }
 
-/// A run has no use for most of what can be wrong with them.
+/// A run needs little of the job shapes, so an error in them is only a warning.
 std::vector<JobShape> shapes_if_sound(const workflow::Workflow& workflow) {
   try {
     return job_shapes(workflow, demands_of(workflow), {});
@@ -49,11 +49,11 @@ struct JobChainManager::Impl {
   Environment environment;
 
   std::mutex mutex;
-  std::optional<Submitter> submitter;  // Only while this job has a job record.
+  std::optional<Submitter> submitter;  // Set only while this job belongs to a submission.
   JobNumber own_number = 0;
   bool in_array = false;
   Instant began;
-  Instant next_try;  // After a refusal by the scheduler.
+  Instant next_try;  // The earliest time to submit again after a refusal.
   Duration retry = kFirstRetry;
   bool may_cancel = true;
   bool has_complained = false;

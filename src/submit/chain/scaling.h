@@ -44,8 +44,8 @@ void start_idle_shapes(Submission& submission, const graph::Backlog& backlog,
 struct ShapeWorkload {
   const workflow::Workflow& workflow;
   const graph::Backlog& backlog;
-  std::vector<Resources> nodes;  ///< Its own, with the memory that tasks can have.
-  Duration age{};                ///< How long it has been working.
+  std::vector<Resources> nodes;  ///< The job's nodes, with the memory that tasks can have.
+  Duration age{};                ///< How long the job has been working.
 };
 
 /// How many jobs the work that can start would keep busy, within the shape's bounds.

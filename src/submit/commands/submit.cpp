@@ -91,7 +91,7 @@ JobBounds job_bounds(const ScaleTarget& target, const SubmittedShape& shape, con
     out << fmt::format("Target{}: {}\n", label, count_of(jobs, "job"));
     return {jobs, jobs};
   }
-  // Somebody must be running to do the adapting.
+  // A running job does the adapting, so there must be at least one.
   const JobBounds bounds{std::max(shown(scaling::jobs_to_reach(target.least, shape, "--min-")), 1),
                          shown(scaling::jobs_within(target.most, shape))};
   if (bounds.least > bounds.most) {

@@ -14,14 +14,14 @@
 namespace packrun::submit {
 namespace {
 
-std::string ids_of(const Submission& submission, const std::vector<JobNumber>& tickets) {
+std::string ids_of(const Submission& submission, const std::vector<JobNumber>& numbers) {
   constexpr std::size_t kShown = 12;
   std::vector<std::string> ids;
-  for (const JobNumber job_record : tickets) {
-    if (ids.size() < kShown) ids.push_back(submission.tickets[job_record].id);
+  for (const JobNumber number : numbers) {
+    if (ids.size() < kShown) ids.push_back(submission.tickets[number].id);
   }
-  return fmt::format("job{} {}{}", tickets.size() == 1 ? "" : "s", join(ids, ", "),
-                     tickets.size() > kShown ? fmt::format(" and {} more", tickets.size() - kShown) : "");
+  return fmt::format("job{} {}{}", numbers.size() == 1 ? "" : "s", join(ids, ", "),
+                     numbers.size() > kShown ? fmt::format(" and {} more", numbers.size() - kShown) : "");
 }
 
 std::string size_of(const SubmittedShape& shape) {

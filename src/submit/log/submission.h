@@ -17,18 +17,19 @@ namespace packrun::submit {
 struct SubmittedShape {
   std::string name;
   std::string script;  ///< The name of a stored text.
-  /// The user's own, from `--resubmit`. Any other gains `--submission` at its end.
+  /// The script is the user's own, from `--resubmit`. Any other gains `--submission` at its end.
   bool own_script = false;
   std::string folder;
   std::vector<std::string> options;
   std::vector<std::string> arguments;
-  std::vector<std::uint32_t> steps;  ///< Of the workflow as it was submitted.
+  std::vector<std::uint32_t> steps;  ///< Indexes into the workflow as it was submitted.
   int nodes = 1;
   Resources node;         ///< With no memory where the scheduler decides it.
   Duration time_limit{};  ///< Zero where the scheduler decides it.
   int max_resubmits = 0;
   int queue_ahead = 0;
-  // Chains at once. A chain that is given up lowers `most`, so that nothing starts it again.
+  // Bounds on the number of chains at once. A chain that is given up lowers `most`, so that nothing starts it
+  // again.
   int least = 1;
   int most = 1;
 
@@ -40,7 +41,7 @@ using JobNumber = std::uint32_t;
 enum class JobStage : std::uint8_t { reserved, queued, started, gone };
 enum class WorkDone : std::uint8_t { unknown, some, none };
 
-/// The right to submit one job. It is written down first, so that no job is ever submitted twice.
+/// One job of a submission. It is logged before it is submitted, so that no job is ever submitted twice.
 struct JobRecord {
   JobNumber number = 0;
   std::uint32_t shape = 0;
@@ -59,7 +60,7 @@ struct JobRecord {
   std::string why_last;  ///< Why it stopped early with no job to follow.
   ProcessId submitter;
   WallTime reserved_at;
-  Duration waited{};  ///< From then until it began.
+  Duration waited{};  ///< From `reserved_at` until the job began.
 
   bool operator==(const JobRecord&) const = default;
   bool first() const { return after == number; }
@@ -83,7 +84,7 @@ struct Submission {
 /// The job that each live chain has running or next in the queue, oldest chain first.
 std::vector<JobNumber> chain_heads(const Submission& submission);
 
-/// Says so, if `max_resubmits` allows no job after this one.
+/// A message, if `max_resubmits` allows no job after this one.
 std::optional<std::string> last_allowed(const Submission& submission, const JobRecord& job);
 
 /// Withdraws the rest of the job record's chain for good, and notes why.

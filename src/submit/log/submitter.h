@@ -25,24 +25,24 @@ class Submitter {
   std::string store(const std::string& text);
   static std::string name_of(const std::string& text);
 
-  /// Turns to a new submission, after this one. False if somebody else has just begun one, which is then
-  /// the one that it turns to.
+  /// Starts the next submission, and switches to it. False if another process has just started that one;
+  /// this object then switches to the other's.
   bool open(Submission fresh);
 
   /// Applies `change` to the submission as it is now, and again for as long as others get in first.
   void update(const std::function<void(Submission&)>& change);
 
-  /// Asks the queue. False if there is no answer.
+  /// Updates the job records from the queue. False if the scheduler does not answer.
   bool reconcile();
 
   struct Refusal {
     JobNumber number = 0;
     std::string message;  ///< The scheduler's own words.
-    std::string script;   ///< Its path.
+    std::string script;   ///< The path of the refused script.
   };
   struct SubmitReport {
     std::vector<JobNumber> accepted;
-    std::optional<Refusal> refusal;  ///< The first.
+    std::optional<Refusal> refusal;  ///< The first job that the scheduler refused.
   };
   /// Submits the job records that this process has reserved: every chain's first before any successor. It
   /// stops at a refusal and withdraws the rest.

@@ -43,7 +43,7 @@ Duration time_from(const std::string& text) {
   return time;
 }
 
-/// These would start another resource in a request.
+/// Refuses punctuation that would start another resource in a directive.
 std::string type_from(const std::string& text) {
   if (text.find_first_of(":,+=") == std::string::npos) return text;
   throw UserError(fmt::format("'{}' is more than a type", text),

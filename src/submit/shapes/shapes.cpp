@@ -33,7 +33,7 @@ std::vector<StepId> unnamed_steps(const workflow::Workflow& workflow) {
   return steps;
 }
 
-/// The first to give a key wins.
+/// Merges the sources of settings, in order of precedence.
 JobSettings stated_settings(const workflow::Workflow& workflow, const std::string& name,
                             const ShapeSources& sources) {
   JobSettings settings;
@@ -186,7 +186,7 @@ std::vector<JobShape> resolve_all(const workflow::Workflow& workflow, const Step
   return shapes;
 }
 
-/// Empty if the task fits.
+/// Why the task cannot run in a job of this shape. Nothing if it fits.
 std::optional<Diagnostic> why_too_large(const TaskDemand& task, const JobShape& shape) {
   const Resources room = usable_resources(shape.request.node);
   const std::string job = shape.name == kDefaultShape ? "the job" : fmt::format("the job '{}'", shape.name);
