@@ -13,7 +13,6 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
-#include "packrun/base/owned.h"
 #include "packrun/base/text.h"
 
 namespace packrun {
@@ -21,29 +20,25 @@ namespace {
 
 /// Collects one of the child's output streams.
 struct Capture {
-  Fd reader;
-  Fd writer;
+  PipeEnds pipe = open_pipe(&PipeEnds::read);
   std::string text;
-
-  bool open() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
-    reader = Fd(ends[0]);
-    writer = Fd(ends[1]);
-    return fcntl(reader.get(), F_SETFL, O_NONBLOCK) == 0;
-  }
 
   /// Takes what has arrived, up to a pipe's largest capacity.
   void drain() {
     std::array<char, 16384> buffer;
-    for (int reads = 0; reader && reads < 64; ++reads) {
-      const ssize_t count = read(reader.get(), buffer.data(), buffer.size());
+    for (int reads = 0; pipe.read && reads < 64; ++reads) {
+      const ssize_t count = read(pipe.read.get(), buffer.data(), buffer.size());
       if (count < 0) return;
-      if (count == 0) reader = Fd();
+      if (count == 0) pipe.read = Fd();
       text.append(buffer.data(), static_cast<std::size_t>(count));
     }
   }
 };
+
+bool is_executable_file(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+}
 
 std::vector<char*> pointers(std::vector<std::string>& texts) {
   std::vector<char*> list;
@@ -90,16 +85,31 @@ int spawn(pid_t& pid, std::vector<std::string> command, const Environment& envir
 
 }  // namespace
 
+PipeEnds open_pipe(Fd PipeEnds::*nonblocking) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+  PipeEnds pipe{Fd(ends[0]), Fd(ends[1])};
+  if (nonblocking != nullptr) fcntl((pipe.*nonblocking).get(), F_SETFL, O_NONBLOCK);
+  return pipe;
+}
+
 std::optional<std::string> find_program(const std::string& name, const Environment& environment) {
-  const auto runnable = [](const std::string& file) {
-    struct stat status {};
-    return stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(file.c_str(), X_OK) == 0;
-  };
-  if (name.find('/') != std::string::npos) return runnable(name) ? std::optional(name) : std::nullopt;
+  if (name.find('/') != std::string::npos)
+    return is_executable_file(name) ? std::optional(name) : std::nullopt;
   const std::string path = lookup(environment, "PATH").value_or("/usr/bin:/bin");
   for (const auto folder : split(path, ':')) {
     std::string file = resolve_path(folder.empty() ? "." : folder, name);
-    if (runnable(file)) return file;
+    if (is_executable_file(file)) return file;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> find_program_in_absolute_path(const std::string& name,
+                                                         std::string_view search_path) {
+  if (name.find('/') != std::string::npos) return name;
+  for (const auto folder : split(search_path, ':')) {
+    if (!folder.starts_with('/')) break;
+    if (std::string file = resolve_path(folder, name); is_executable_file(file)) return file;
   }
   return std::nullopt;
 }
@@ -118,20 +128,21 @@ CommandResult run_command(const std::vector<std::string>& command, const Environ
   Capture output;
   Capture errors;
   pid_t pid = 0;
-  const int error = output.open() && errors.open()
-                        ? spawn(pid, std::move(line), environment, output.writer.get(), errors.writer.get())
-                        : errno;
+  const int error =
+      output.pipe.read && errors.pipe.read
+          ? spawn(pid, std::move(line), environment, output.pipe.write.get(), errors.pipe.write.get())
+          : errno;
   if (error != 0) return {.errors = fmt::format("cannot start {}: {}", name, describe_errno(error))};
-  output.writer = Fd();
-  errors.writer = Fd();
+  output.pipe.write = Fd();
+  errors.pipe.write = Fd();
 
   // The child's exit ends the wait, not the end of its output: qsub leaves a daemon behind.
   const Instant deadline = monotonic_now() + timeout;
   int status = 0;
   pid_t ended = 0;
   while (ended == 0 && monotonic_now() < deadline) {
-    std::array<pollfd, 2> streams{{{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}}};
-    poll(streams.data(), streams.size(), output.reader || errors.reader ? 50 : 1);
+    std::array<pollfd, 2> streams{{{output.pipe.read.get(), POLLIN, 0}, {errors.pipe.read.get(), POLLIN, 0}}};
+    poll(streams.data(), streams.size(), output.pipe.read || errors.pipe.read ? 50 : 1);
     ended = waitpid(pid, &status, WNOHANG);
     output.drain();
     errors.drain();

@@ -2,12 +2,24 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "packrun/base/environment.h"
+#include "packrun/base/owned.h"
 #include "packrun/base/units.h"
 
+// Finding programs, making pipes, and running a short helper command.
 namespace packrun {
+
+struct PipeEnds {
+  Fd read;
+  Fd write;
+};
+
+/// Makes a pipe whose ends close on exec. `nonblocking` names the end, if any, that must never block. On
+/// failure both ends are closed and errno says why.
+PipeEnds open_pipe(Fd PipeEnds::*nonblocking = nullptr);
 
 struct CommandResult {
   /// Nothing if it could not start, was killed or ran out of time; `errors` then says which.
@@ -20,6 +32,10 @@ struct CommandResult {
 
 /// The first executable file of this name on the environment's PATH.
 std::optional<std::string> find_program(const std::string& name, const Environment& environment);
+/// As find_program, for a command whose working folder may differ from ours: the search ends at the first
+/// relative entry of `search_path`, and a name with a slash is returned unchecked.
+std::optional<std::string> find_program_in_absolute_path(const std::string& name,
+                                                         std::string_view search_path);
 
 /// Runs a program with no shell and no input, in `folder` if given. It does not fork, so any thread of an
 /// MPI process may call it.
