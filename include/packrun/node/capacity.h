@@ -13,7 +13,7 @@ namespace packrun::node {
 
 class Nvml;
 
-/// `--node-cpus`, `--node-memory` and `--node-gpus`: stated in place of what is detected.
+/// The values of `--node-cpus`, `--node-memory` and `--node-gpus`, which override what is detected.
 struct StatedCapacity {
   std::optional<int> cpus;
   std::optional<Bytes> memory;
@@ -25,7 +25,7 @@ struct StatedCapacity {
 /// What one rank sees of its node. A launcher may give each of a node's ranks a part.
 struct RankView {
   std::string host;
-  std::vector<int> cpus;  ///< Its affinity mask, before any binding by mpirun.
+  std::vector<int> cpus;  ///< The rank's affinity mask, before any binding by mpirun.
   std::optional<std::string> visible_devices;
 
   PACKRUN_FIELDS(host, cpus, visible_devices)
@@ -33,21 +33,24 @@ struct RankView {
 
 RankView own_rank_view(const Environment& environment);
 
+/// The inputs of detect_capacity().
 struct CapacityQuery {
-  std::optional<Grant> grant;  ///< Nothing outside a job.
+  std::optional<Grant> grant;  ///< Absent outside a batch job.
   StatedCapacity stated;
-  std::vector<RankView> ranks;  ///< All of this node's, the working one first.
+  std::vector<RankView> ranks;  ///< All ranks of this node, the agent's rank first.
   std::string root = "/";       ///< Where `proc` and `sys` are; tests point it at a tree of their own.
   std::string nvml = "libnvidia-ml.so.1";
   Environment environment = current_environment();
 };
 
+/// A hardware thread, with the core and the NUMA node that it belongs to.
 struct CpuLocation {
   int id = 0;
   int core = 0;
   int numa = 0;
 };
 
+/// The CPUs, memory and GPUs that a run may use on this node.
 struct Capacity {
   protocol::NodeInfo info;
   std::vector<int> cpu_ids;  ///< Where tasks may run.
@@ -55,13 +58,13 @@ struct Capacity {
   /// The memory limit covers all the job's processes on this node, and not just packrun's.
   bool limit_is_the_jobs = false;
   std::string root = "/";
-  /// For pinning tasks. Empty unless the job has `cpu_ids` to itself.
-  std::vector<CpuLocation> places;
-  std::vector<std::vector<int>> near_device;  ///< The CPUs near each device, where known.
-  std::shared_ptr<Nvml> nvml;                 ///< Null without devices or a driver.
+  /// The topology of `cpu_ids`, for pinning tasks. Empty unless the job has those CPUs to itself.
+  std::vector<CpuLocation> cpu_locations;
+  std::vector<std::vector<int>> cpus_near_device;  ///< The CPUs near each device, where known.
+  std::shared_ptr<Nvml> nvml;                      ///< Null without devices or a driver.
 };
 
-/// This node's true share: the least of the grant, the cgroup limits and the machine.
+/// Finds the run's share of this node: the least of the grant, the cgroup limits and the machine.
 Capacity detect_capacity(const CapacityQuery& query);
 
 }  // namespace packrun::node

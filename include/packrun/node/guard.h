@@ -8,10 +8,11 @@
 // The memory guard's policy. It has no clock and reads no process, so real and simulated nodes share it.
 namespace packrun::node::guard {
 
-/// The guard stops tasks once the node's use passes this. It lies within the reserve.
+/// The guard kills tasks once the node's use passes this threshold, which lies within the memory reserve.
 Bytes kill_threshold(Bytes limit);
 
-/// How long `cpus` processors surely need to allocate `headroom`.
+/// The shortest time in which `cpus` processors can allocate `headroom`, and so the longest safe interval
+/// between samples.
 Duration sampling_interval(Bytes headroom, int cpus);
 
 /// A slot that has processes: a running attempt, or a persistent command between two tasks.
@@ -19,17 +20,18 @@ struct SlotMemory {
   SlotId slot{};
   Bytes budget;
   Bytes used;
-  Duration work{};       ///< What a stop would lose: the attempt's age times its CPUs.
-  bool leaving = false;  ///< Killed but not yet reaped. `used` is what it held when it was killed.
+  Duration work{};     ///< What a kill would lose: the attempt's age times its CPUs.
+  bool dying = false;  ///< Killed but not yet reaped. `used` is what it held when it was killed.
 };
 
 /// A node's memory at one moment.
 struct MemorySnapshot {
   Bytes limit;
-  Bytes unowned;  ///< Belongs to no slot: packrun itself, files in /dev/shm.
+  Bytes unowned;  ///< Memory of no slot: packrun itself, files in /dev/shm.
   std::vector<SlotMemory> slots;
 };
 
+/// A slot whose processes the guard must kill.
 struct Victim {
   SlotId slot{};
   protocol::Ending ending = protocol::Ending::memory_stop;  ///< Or crowded_out.
@@ -38,18 +40,18 @@ struct Victim {
   bool operator==(const Victim&) const = default;
 };
 
-/// report::Usage::used.
+/// All memory in use, for report::Usage::used.
 Bytes used(const MemorySnapshot& node);
 
-/// report::Usage::excess.
+/// The use beyond the budgets and the reserve, for report::Usage::excess.
 Bytes excess(const MemorySnapshot& node);
 
-/// Whether an attempt with this budget may begin in `slot`, whose own holder, if any, it replaces.
-/// A node that holds nothing else always has room, so that no attempt waits for ever.
+/// Whether an attempt with this budget may begin in `slot`, whose present use it replaces. A node with no
+/// other slot always has room, so that no attempt waits for ever.
 bool has_room(const MemorySnapshot& node, SlotId slot, Bytes budget);
 
-/// Whom to kill so that use falls to the level once they, and those already leaving, are reaped.
-/// Over-budget holders go first, then the others; within each kind, those that lose the least work.
+/// The slots to kill so that use falls to the kill threshold once they, and those already dying, are reaped.
+/// Slots over budget go first. Within each group, those that lose the least work go first.
 std::vector<Victim> choose_victims(const MemorySnapshot& node);
 
 }  // namespace packrun::node::guard

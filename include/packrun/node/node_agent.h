@@ -8,8 +8,8 @@
 
 namespace packrun::node {
 
-/// A small process from which keepers are forked. Make it first of all: before MPI_Init, before any
-/// thread, and before the workflow is loaded. It ends with its owner.
+/// Owns the fork server, a small process from which keepers are forked. Create it before MPI_Init, before any
+/// thread and before the workflow is loaded, so that keepers inherit none of them.
 class ForkServer {
  public:
   ForkServer();
@@ -22,16 +22,16 @@ class ForkServer {
   std::unique_ptr<Impl> impl_;
 };
 
-/// Runs a master's orders on this machine, under the memory guard. One thread drives it. It never waits
-/// on the shared file system, so that the guard keeps its pace.
+/// Carries out the master's orders on this node, under the memory guard. One thread of the rank drives it. It
+/// leaves all use of the shared file system to keepers, so that a slow one cannot delay the guard.
 class NodeAgent {
  public:
-  NodeAgent(ForkServer& keepers, Capacity capacity);
+  NodeAgent(ForkServer& fork_server, Capacity capacity);
   /// Kills whatever still runs.
   ~NodeAgent();
 
   void handle(protocol::Order order);
-  /// The rank got a stop signal.
+  /// Tells the agent that the rank has received a stop signal.
   void signalled(int signal);
 
   /// Does the node's work until there is something to report, `wake_fd` is readable, or `longest` has

@@ -14,7 +14,7 @@ Bytes unowned_excess(const MemorySnapshot& node) {
   return std::max(Bytes{}, node.unowned - protocol::memory_reserve(node.limit));
 }
 
-bool over_budget(const SlotMemory& holder) { return holder.used > holder.budget; }
+bool over_budget(const SlotMemory& entry) { return entry.used > entry.budget; }
 
 }  // namespace
 
@@ -28,22 +28,22 @@ Duration sampling_interval(Bytes headroom, int cpus) {
 
 Bytes used(const MemorySnapshot& node) {
   Bytes total = node.unowned;
-  for (const SlotMemory& holder : node.slots) total += holder.used;
+  for (const SlotMemory& entry : node.slots) total += entry.used;
   return total;
 }
 
 Bytes excess(const MemorySnapshot& node) {
   Bytes total = unowned_excess(node);
-  for (const SlotMemory& holder : node.slots) total += std::max(Bytes{}, holder.used - holder.budget);
+  for (const SlotMemory& entry : node.slots) total += std::max(Bytes{}, entry.used - entry.budget);
   return total;
 }
 
 bool has_room(const MemorySnapshot& node, SlotId slot, Bytes budget) {
   Bytes counted = unowned_excess(node) + budget;
   bool empty = true;
-  for (const SlotMemory& holder : node.slots) {
-    if (holder.slot == slot) continue;
-    counted += std::max(holder.budget, holder.used);
+  for (const SlotMemory& entry : node.slots) {
+    if (entry.slot == slot) continue;
+    counted += std::max(entry.budget, entry.used);
     empty = false;
   }
   return empty || counted <= node.limit - protocol::memory_reserve(node.limit);
@@ -51,14 +51,14 @@ bool has_room(const MemorySnapshot& node, SlotId slot, Bytes budget) {
 
 std::vector<Victim> choose_victims(const MemorySnapshot& node) {
   Bytes to_free = node.unowned - kill_threshold(node.limit);
-  for (const SlotMemory& holder : node.slots) {
-    if (!holder.leaving) to_free += holder.used;
+  for (const SlotMemory& entry : node.slots) {
+    if (!entry.dying) to_free += entry.used;
   }
   if (to_free <= Bytes{}) return {};
 
   std::vector<SlotMemory> chosen;
-  for (const SlotMemory& holder : node.slots) {
-    if (!holder.leaving && holder.used > Bytes{}) chosen.push_back(holder);
+  for (const SlotMemory& entry : node.slots) {
+    if (!entry.dying && entry.used > Bytes{}) chosen.push_back(entry);
   }
   std::sort(chosen.begin(), chosen.end(), [](const SlotMemory& a, const SlotMemory& b) {
     return std::tuple(!over_budget(a), a.work, b.used, a.slot) <
@@ -70,15 +70,15 @@ std::vector<Victim> choose_victims(const MemorySnapshot& node) {
   std::vector<Victim> victims;
   const bool alone = node.slots.size() == 1;
   while (count > 0) {
-    const SlotMemory& holder = chosen[--count];
+    const SlotMemory& entry = chosen[--count];
     // A later, larger choice may have made this one needless.
-    if (to_free + holder.used <= Bytes{}) {
-      to_free += holder.used;
+    if (to_free + entry.used <= Bytes{}) {
+      to_free += entry.used;
       continue;
     }
     const protocol::Ending ending =
-        alone || over_budget(holder) ? protocol::Ending::memory_stop : protocol::Ending::crowded_out;
-    victims.push_back({.slot = holder.slot, .ending = ending, .alone = alone});
+        alone || over_budget(entry) ? protocol::Ending::memory_stop : protocol::Ending::crowded_out;
+    victims.push_back({.slot = entry.slot, .ending = ending, .alone = alone});
   }
   std::reverse(victims.begin(), victims.end());
   return victims;

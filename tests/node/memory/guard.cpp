@@ -51,7 +51,7 @@ TEST_CASE("of the over-budget tasks the guard stops the one that loses the least
                               {kThird, mib(300), mib(290), 1s}}};
   CHECK(guard::choose_victims(node) == Victims{{kSecond, protocol::Ending::memory_stop, false}});
 
-  node.slots[1].leaving = true;
+  node.slots[1].dying = true;
   CHECK(guard::choose_victims(node).empty());
   CHECK_FALSE(guard::has_room(node, SlotId{4}, mib(300)));
 }

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "node/agent/agent_slot.h"
+#include "node/hardware/nvml.h"
+#include "node/memory/system_memory.h"
+#include "packrun/node/guard.h"
+
+namespace packrun::node {
+
+/// The memory guard: it samples the memory of every slot, kills the victims that packrun/node/guard.h
+/// chooses, and reports usage to the master, which is also the node's heartbeat.
+class MemoryGuard {
+ public:
+  MemoryGuard(const Capacity& capacity, ForkServer::Impl& fork_server, KeeperPool& pool, AgentSlots& slots,
+              std::vector<protocol::Report>& reports);
+
+  Instant due() const { return std::min(next_sample_, next_heartbeat_); }
+  /// Takes a sample, kills tasks if it must, and reports usage.
+  void tick(Instant now);
+  /// Brings the next sample forward, because a task's memory is about to grow.
+  void expect_growth(Instant now);
+  /// Whether the slot's next attempt may begin. If not, a Usage that shows why has been reported.
+  bool has_room(SlotId id, const AgentSlot& slot);
+  /// Adds what the guard knows of an attempt to what its keeper saw.
+  void complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes> max_memory);
+  /// Tells the master at once if attempts that have ended took much of the excess with them.
+  void report_fall() {
+    if (reported_excess_ > Bytes{}) report_change();
+  }
+
+  /// Kills the slot's processes, and records why for the attempt's report.
+  void evict(AgentSlot& slot, Eviction eviction);
+
+ private:
+  void sample(Instant now, bool heartbeat);
+  void sample_tree(KeeperHandle& keeper, Instant now, bool of_all_threads);
+  static void update(AgentSlot& slot, Bytes used);
+  void sample_devices();
+  void enforce(Instant now);
+  void plan_next_sample(Instant now, Duration cost);
+  guard::MemorySnapshot snapshot(Instant now) const;
+  Eviction explain(const guard::Victim& victim, const AgentSlot& slot) const;
+  void report_change();
+  void report(const guard::MemorySnapshot& node);
+
+  const Capacity& capacity_;
+  KeeperPool& pool_;
+  AgentSlots& slots_;
+  std::vector<protocol::Report>& reports_;
+  SystemMemory system_;
+  std::optional<GpuMemorySampler> gpus_;
+  ProcFile load_{"/proc/loadavg"};
+  std::string last_pid_;
+  int full_scans_left_ = 0;  // Samples still to list the children of every thread.
+  Instant last_full_scan_;
+
+  SystemMemory::SystemUse system_use_;
+  Instant next_sample_, next_heartbeat_;
+  Instant last_heartbeat_ = monotonic_now();
+  Duration safe_interval_{}, new_task_interval_{};
+  Bytes reported_excess_;
+  double busy_cpus_ = 0;
+};
+
+}  // namespace packrun::node

@@ -1,0 +1,231 @@
+#include "node/agent/node_preparation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+
+#include "node/os/procfs.h"
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+
+namespace packrun::node {
+namespace {
+
+bool has_prefix(std::string_view name, std::initializer_list<std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return name.starts_with(prefix); });
+}
+
+bool is_launcher_variable(std::string_view name) {
+  if (has_prefix(name, {"OMPI_ALLOW_RUN_AS_ROOT", "PRTE_ALLOW_RUN_AS_ROOT"})) return false;
+  return has_prefix(name, {"OMPI_", "ORTE_", "PRTE_", "OPAL_MCA", "OPAL_USER_PARAMS", "PMI_", "PMIX_",
+                           "HYDRA_", "HYDI_", "MPI_LOCAL", "MPIR_CVAR_CH3_INTERFACE", "SLURM_PMI"});
+}
+
+/// Whether a variable would make an MPI program or a training framework take itself for a task of our srun
+/// step.
+bool is_step_variable(std::string_view name) {
+  return has_prefix(name, {"SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS", "SLURM_TASK_PID",
+                           "SLURM_SRUN_COMM", "SLURM_CPU_BIND", "SLURM_NTASKS", "SLURM_NPROCS",
+                           "SLURM_DISTRIBUTION", "PBS_ENVIRONMENT"});
+}
+
+/// Whether packrun sets this variable for each task.
+bool is_task_variable(std::string_view name) {
+  constexpr std::array kNames{"PACKRUN_TASK", "PACKRUN_ATTEMPT", "PACKRUN_CPUS",    "PACKRUN_MEMORY_MB",
+                              "PACKRUN_DONE", "PACKRUN_RESUME",  "PACKRUN_SCRATCH", "PACKRUN_EXIT_CODE"};
+  return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+}
+
+/// What tasks inherit from the rank: nothing that ties a process to the rank's MPI world or job step, and
+/// nothing of an outer run's task.
+Environment inherited_environment(Environment environment) {
+  // With no launcher, any MPI settings are the user's own.
+  const bool launched = environment.contains("PMIX_RANK") || environment.contains("PMI_RANK") ||
+                        environment.contains("OMPI_COMM_WORLD_RANK");
+  std::erase_if(environment, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    return (launched && is_launcher_variable(name)) || is_step_variable(name) || is_task_variable(name) ||
+           name == "PACKRUN_RANKS_AS_NODES";
+  });
+  return environment;
+}
+
+std::string run_tag(RunId run) { return fmt::format("{:016x}", static_cast<std::uint64_t>(run)); }
+
+std::string with_output(const std::string& problem, const SetupResult& result) {
+  return result.output.empty() ? problem : fmt::format("{}; it last printed:\n{}", problem, result.output);
+}
+
+}  // namespace
+
+NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
+                                 const Environment& environment, KeeperPool& pool,
+                                 std::vector<protocol::Report>& reports, std::function<void()> on_progress)
+    : order_(std::move(order)),
+      cpus_(capacity.cpu_ids),
+      pool_(pool),
+      reports_(reports),
+      on_progress_(std::move(on_progress)),
+      context_{.run = run_tag(order_.run),
+               .node = capacity.info.name,
+               .folder = order_.folder,
+               .state_folder = order_.state_folder,
+               .packed_logs = order_.packed_logs},
+      process_env_{inherited_environment(environment)},
+      outer_run_(lookup(environment, kRunVariable)),
+      steps_(order_.steps.size()) {
+  for (const protocol::Device& device : capacity.info.devices) {
+    context_.device_ids.push_back(device.id);
+    // CUDA must number the devices as NVML does.
+    if (capacity.nvml && parse_integer(device.id))
+      process_env_.environment.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  }
+  for (const auto& value : order_.env) context_.workflow_env_names.push_back(value.first);
+  process_env_.environment[kRunVariable] = context_.run;
+  process_env_.environment[kJobVariable] =
+      job_of([&](std::string_view name) { return lookup(environment, name); });
+  process_env_.environment["PACKRUN_NODE"] = context_.node;
+
+  // Dead runs' processes are killed first, since they may hold what `setup` needs. Their scratch folders are
+  // known only after `setup`.
+  clean_up({.runs = tags_to_clear(order_.dead_runs)}, [this] {
+    if (order_.setup.empty()) return finish_node_setup({.process_env = process_env_});
+    start_setup({order_.setup, order_.folder, process_env_, order_.env},
+                [this](const SetupResult& result) { finish_node_setup(result); });
+  });
+}
+
+void NodePreparation::start_setup(const RunSetup& setup, std::function<void(const SetupResult&)> then) {
+  KeeperHandle& keeper = pool_.acquire();
+  keeper.step.reset();
+  pool_.pin(keeper, cpus_);
+  pool_.send(keeper, setup);
+  keeper.on_reply = [this, &keeper, then = std::move(then)](const FromKeeper* answer) {
+    const SetupResult result =
+        answer != nullptr ? std::get<SetupResult>(*answer) : SetupResult{.error = "its keeper was killed"};
+    if (!result.left_processes) pool_.release(keeper);
+    then(result);
+    on_progress_();
+  };
+}
+
+void NodePreparation::clean_up(const Cleanup& cleanup, std::function<void()> then) {
+  if (cleanup.runs.empty() && cleanup.folders.empty()) return then();
+  KeeperHandle& keeper = pool_.acquire();
+  pool_.send(keeper, cleanup);
+  ++running_cleanups_;
+  keeper.on_reply = [this, &keeper, then = std::move(then)](const FromKeeper*) {
+    --running_cleanups_;
+    pool_.release(keeper);
+    then();
+    on_progress_();
+  };
+}
+
+void NodePreparation::finish_node_setup(const SetupResult& result) {
+  node_setup_done_ = true;
+  if (result.error.empty()) {
+    process_env_ = result.process_env;
+    failure_ = expand_workflow_env();
+    context_.scratch_error = choose_scratch_base();
+    clear_runs(order_.dead_runs);
+  } else {
+    failure_ = fmt::format("`setup` failed: {}", result.error);
+  }
+  reports_.emplace_back(report::Ready{with_output(failure_, result), result.process_env.environment});
+}
+
+std::string NodePreparation::expand_workflow_env() {
+  const auto differs = [&](const std::string& name) {
+    return is_task_variable(name) || lookup(task_env_, name);
+  };
+  for (const auto& value : order_.env) {
+    const auto names = names_in(value.second);
+    if (std::any_of(names.begin(), names.end(), differs)) {
+      task_env_.push_back(value);
+    } else if (const auto unset = expand_into(process_env_.environment, {value}); !unset.empty()) {
+      return fmt::format("{} in [env] uses ${}, which is not set; set it in the job script or in `setup`",
+                         value.first, unset.front());
+    }
+  }
+  return {};
+}
+
+std::string NodePreparation::choose_scratch_base() {
+  Expanded base = expand(order_.scratch_dir, process_env_.environment);
+  if (!base.unset.empty()) {
+    return fmt::format("`scratch_dir` uses ${}, which is not set on {}", base.unset.front(), context_.node);
+  }
+  for (const char* name : {"SLURM_TMPDIR", "TMPDIR"}) {
+    if (base.text.empty()) base.text = lookup(process_env_.environment, name).value_or("");
+  }
+  scratch_base_ = resolve_path(context_.folder, base.text.empty() ? "/tmp" : base.text);
+  context_.scratch_folder = scratch_of_run(context_.run);
+  return {};
+}
+
+std::string NodePreparation::scratch_of_run(const std::string& run) const {
+  return resolve_path(scratch_base_, fmt::format("packrun-{}-{}", run, safe_file_name(context_.node)));
+}
+
+std::vector<std::string> NodePreparation::tags_to_clear(const std::vector<RunId>& runs) const {
+  std::vector<std::string> tags;
+  for (const RunId run : runs) {
+    // If a task of another run started this one, our own processes carry the outer run's tag.
+    if (run_tag(run) != outer_run_ && run != order_.run) tags.push_back(run_tag(run));
+  }
+  return tags;
+}
+
+void NodePreparation::clear_runs(const std::vector<RunId>& runs) {
+  if (!node_setup_done_)
+    return (void)order_.dead_runs.insert(order_.dead_runs.end(), runs.begin(), runs.end());
+  Cleanup cleanup{.runs = tags_to_clear(runs)};
+  for (const auto& run : cleanup.runs) {
+    if (!scratch_base_.empty()) cleanup.folders.push_back(scratch_of_run(run));
+  }
+  clean_up(cleanup, [] {});
+}
+
+void NodePreparation::clear_scratch(const std::vector<protocol::AttemptId>& attempts) {
+  Cleanup cleanup{.own_scratch = context_.scratch_folder};
+  for (const protocol::AttemptId& attempt : attempts) {
+    if (step(attempt.task.step).scratch && !scratch_base_.empty())
+      cleanup.folders.push_back(context_.scratch_of(attempt));
+  }
+  clean_up(cleanup, [] {});
+}
+
+bool NodePreparation::is_ready(StepId id) {
+  if (!node_setup_done_ || running_cleanups_ > 0) return false;
+  const protocol::StepCommand& command = step(id);
+  if (command.setup.empty() || !failure_.empty()) return true;
+  StepSetup& state = steps_.at(index_of(id));
+  if (state.progress != SetupProgress::not_started) return state.progress == SetupProgress::finished;
+  state.progress = SetupProgress::running;
+  start_setup({command.setup, context_.folder, process_env_, command.env},
+              [this, &state, &command](const SetupResult& result) {
+                state.progress = SetupProgress::finished;
+                state.process_env = result.process_env;
+                if (result.error.empty()) return;
+                state.failure = fmt::format("the `setup` of `{}` failed: {}", command.name, result.error);
+                reports_.emplace_back(report::Notice{with_output(state.failure, result)});
+                if (!result.output.empty())
+                  state.failure += ": " + result.output.substr(result.output.rfind('\n') + 1);
+              });
+  return false;
+}
+
+const std::string& NodePreparation::failure(StepId id) const {
+  return failure_.empty() ? steps_.at(index_of(id)).failure : failure_;
+}
+
+AssignStep NodePreparation::assignment(StepId id) const {
+  AssignStep assign{context_, step(id), steps_.at(index_of(id)).process_env.value_or(process_env_)};
+  assign.step.env.insert(assign.step.env.begin(), task_env_.begin(), task_env_.end());
+  return assign;
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "node/ipc/process_limits.h"
+#include "node/ipc/shared_state.h"
+#include "packrun/protocol/messages.h"
+
+// The messages between the agent and a keeper, which does all the work that may block on a file system.
+namespace packrun::node {
+
+/// The paths and settings that all tasks of a run share on one node.
+struct NodeContext {
+  std::string run;  ///< The value of PACKRUN_RUN.
+  std::string node;
+  std::string folder;
+  std::string state_folder;
+  std::string scratch_folder;  ///< The run's folder on this node, made when first needed.
+  std::string scratch_error;   ///< Why there is no scratch folder.
+  bool packed_logs = false;
+  std::vector<std::string> device_ids;
+  std::vector<std::string> workflow_env_names;  ///< The variables that `[env]` sets.
+
+  std::string scratch_of(const protocol::AttemptId& attempt) const {
+    return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
+                       attempt.number);
+  }
+  PACKRUN_FIELDS(run, node, folder, state_folder, scratch_folder, scratch_error, packed_logs, device_ids,
+                 workflow_env_names)
+};
+
+/// The environment and resource limits that a task inherits.
+struct ProcessEnv {
+  Environment environment;
+  std::optional<ProcessLimits> limits;  ///< If absent, the limits that the rank was started with.
+  PACKRUN_FIELDS(environment, limits)
+};
+
+/// Tells a keeper the step of the attempts that follow. `step.env` starts with those values of `[env]` that
+/// differ from task to task.
+struct AssignStep {
+  NodeContext context;
+  protocol::StepCommand step;
+  ProcessEnv process_env;
+  PACKRUN_FIELDS(context, step, process_env)
+};
+
+/// Sets a keeper's CPU affinity.
+struct PinCpus {
+  std::vector<int> cpus;
+  PACKRUN_FIELDS(cpus)
+};
+
+/// Has a keeper run a `setup` script. The reply is SetupResult.
+struct RunSetup {
+  std::string script;
+  std::string folder;
+  ProcessEnv process_env;
+  Variables values;  ///< Set for the script where they resolve, and undone afterwards.
+  PACKRUN_FIELDS(script, folder, process_env, values)
+};
+
+/// Has a keeper kill the processes of these runs and remove these folders. The reply is CleanupDone.
+struct Cleanup {
+  std::vector<std::string> runs;
+  std::vector<std::string> folders;
+  std::string own_scratch;  ///< This run's folder, to remove at the end if it is empty.
+  PACKRUN_FIELDS(runs, folders, own_scratch)
+};
+
+/// Has a keeper call measure_overlap(). The reply is OverlapResult.
+struct MeasureOverlap {
+  std::vector<pid_t> pids;
+  PACKRUN_FIELDS(pids)
+};
+
+using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, MeasureOverlap, order::Start,
+                              order::Revoke, order::Stop, order::Retire, order::Finish>;
+
+/// A keeper's report of an attempt, which MemoryGuard completes. Until then `ended.peak` is that of the
+/// largest process.
+struct AttemptEnd {
+  report::Ended ended;
+  LaunchNumber launch = 0;
+  bool evicted = false;               ///< The guard killed it, and has the reason.
+  std::vector<std::string> unsynced;  ///< Outputs left for the OutputSyncer.
+  PACKRUN_FIELDS(ended, launch, evicted, unsynced)
+};
+
+struct SetupResult {
+  std::string error;   ///< One line; empty on success.
+  std::string output;  ///< The end of what it printed.
+  ProcessEnv process_env;
+  bool left_processes = false;  ///< It started daemons, which live as long as the keeper.
+  PACKRUN_FIELDS(error, output, process_env, left_processes)
+};
+
+struct CleanupDone {
+  PACKRUN_NO_FIELDS
+};
+
+struct OverlapResult {
+  std::optional<Bytes> overlap;  ///< The result of measure_overlap().
+  Duration cost{};
+  PACKRUN_FIELDS(overlap, cost)
+};
+
+using FromKeeper = std::variant<report::Began, AttemptEnd, report::Returned, report::Retired, report::Notice,
+                                SetupResult, CleanupDone, OverlapResult>;
+
+}  // namespace packrun::node

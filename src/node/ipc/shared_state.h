@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "packrun/base/units.h"
+
+// The memory that the agent shares with its keepers, for facts that must be visible at once and without a
+// wake-up.
+namespace packrun::node {
+
+/// Counts the commands that one keeper has started, from 1.
+using LaunchNumber = std::uint64_t;
+
+/// One keeper's part of the shared memory. The keeper writes all of it, and the guard only `evicted`.
+struct alignas(64) KeeperState {
+  std::atomic<pid_t> pid;
+  std::atomic<LaunchNumber> launch;
+  /// The guard writes a launch here before it kills any of its processes.
+  std::atomic<LaunchNumber> evicted;
+  std::atomic<Instant> began;     ///< The running attempt's start. Zero between attempts.
+  std::atomic<Bytes> max_memory;  ///< The running attempt's limit. Zero for none.
+};
+
+/// The shared mapping itself. It starts as all zeros.
+struct SharedState {
+  std::atomic<Instant> lease_end;  ///< When the lease lapses. Zero for never.
+  std::atomic<int> signal;         ///< The first stop signal that reached the rank or a keeper.
+  std::atomic<Instant> signalled_at;
+  std::atomic<std::uint64_t> packed_size;  ///< The bytes of the node's packed log that are allotted.
+  std::atomic<std::size_t> unsynced;       ///< Attempts that wait for the OutputSyncer.
+  std::array<KeeperState, 16384> keepers;
+
+  bool lease_lapsed(Instant now) const {
+    const Instant end = lease_end;
+    return end != Instant{} && now >= end;
+  }
+
+  /// Records the first stop signal. It is async-signal-safe.
+  void note_signal(int number) {
+    Instant never{};
+    if (signalled_at.compare_exchange_strong(never, monotonic_now())) signal = number;
+  }
+};
+
+static_assert(std::atomic<Instant>::is_always_lock_free && std::atomic<Bytes>::is_always_lock_free);
+
+/// A scheduler signals tasks and ranks in any order, so an exit is trusted only after this long.
+constexpr Duration kConfirmationDelay = std::chrono::milliseconds(250);
+constexpr const char* kLeaseLapsed = "its node heard nothing from the master for too long";
+/// How long `finally` may take once the run is stopping.
+constexpr Duration kFinallyTimeout = std::chrono::seconds(10);
+
+}  // namespace packrun::node

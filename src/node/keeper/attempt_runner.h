@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "node/keeper/files/task_log.h"
+#include "node/keeper/files/unfinished_marks.h"
+#include "node/keeper/keeper_loop.h"
+#include "node/keeper/process/command_runner.h"
+
+namespace packrun::node {
+
+/// Runs the attempts of one step, each from its Start to its AttemptEnd: paths, log, command, `finally` and
+/// outputs.
+class AttemptRunner {
+ public:
+  AttemptRunner(KeeperLoop& loop, UnfinishedMarks& marks, AssignStep assignment);
+  AttemptRunner(const AttemptRunner&) = delete;
+  AttemptRunner& operator=(const AttemptRunner&) = delete;
+  ~AttemptRunner() { loop_.children().set_sink({}); }
+
+  void run(const order::Start& start);
+  /// These two call CommandRunner's, and send what the persistent process did wrong to the job's log.
+  void retire(Duration timeout) { report_persistent_error(commands_.retire(timeout)); }
+  void check_persistent() { report_persistent_error(commands_.check_persistent()); }
+  /// Writes buffered output to the log if that is due, and returns when it is next due.
+  Instant flush_log();
+
+ private:
+  /// An attempt's paths, all absolute.
+  struct AttemptPaths {
+    std::string scratch, folder, log, mark;
+    std::vector<std::string> inputs, outputs;
+    std::vector<std::string> output_names;  ///< The outputs as the workflow names them.
+  };
+
+  /// These two return an error message, or an empty string.
+  std::string resolve(const order::Start& start, AttemptPaths& paths);
+  std::string prepare(const AttemptPaths& paths, InputFingerprint& inputs);
+  report::Ended execute(const order::Start& start, const AttemptPaths& paths);
+  /// Settles the ending and the reason that the master is told.
+  void classify(const order::Start& start, report::Ended& ended) const;
+  void save_outputs(AttemptPaths& paths, AttemptEnd& end);
+  void report_persistent_error(const std::string& error);
+
+  KeeperLoop& loop_;
+  UnfinishedMarks& marks_;
+  const AssignStep assignment_;
+  TaskVariables variables_;
+  CommandRunner commands_;
+  TaskLog log_;
+  std::string folder_error_;
+  bool touches_files_;
+};
+
+}  // namespace packrun::node

@@ -1,0 +1,128 @@
+#include "node/keeper/keeper.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <map>
+
+#include "node/ipc/message_channel.h"
+#include "node/keeper/process/child_processes.h"
+#include "node/os/procfs.h"
+
+namespace packrun::node {
+namespace {
+
+using namespace std::chrono_literals;
+
+SharedState* signal_state = nullptr;
+int signal_wakeup_fd = -1;
+
+void note_keeper_signal(int number) {
+  const int error = errno;
+  signal_state->note_signal(number);
+  (void)eventfd_write(signal_wakeup_fd, 1);
+  errno = error;
+}
+
+/// Handlers, unlike SIG_IGN, end at exec, so tasks start with every signal at its default.
+void install_signal_handlers() {
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    action.sa_flags = SA_RESTART;
+    action.sa_handler = SIG_DFL;
+    for (const int harmless : {SIGHUP, SIGQUIT, SIGUSR2, SIGPIPE, SIGXFSZ}) {
+      if (number == harmless) action.sa_handler = [](int) {};
+    }
+    if (number == SIGTERM || number == SIGINT || number == SIGUSR1) action.sa_handler = note_keeper_signal;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+/// Closes the launcher's pipes among the rest, so that the launcher never waits for a task to close them.
+void close_descriptors_except(int first, int second) {
+  for (const int descriptor : numbers_in_folder("/proc/self/fd")) {
+    if (descriptor != first && descriptor != second) close(descriptor);
+  }
+  for (int standard = 0; standard < 3; ++standard) (void)open("/dev/null", O_RDWR);
+}
+
+/// Forks keepers, and as their subreaper kills the processes that a killed keeper leaves behind.
+class ForkServerLoop {
+ public:
+  ForkServerLoop(Fd requests, SharedState& shared) : requests_(std::move(requests)), shared_(shared) {}
+
+  void serve() {
+    while (requests_ || !sockets_.empty()) {
+      std::array<pollfd, 2> watched{{{requests_.get(), POLLIN, 0}, {exits_.descriptor(), POLLIN, 0}}};
+      wait_until(watched, Instant::max());
+      if (watched[0].revents != 0) fork_keeper();
+      if (watched[1].revents != 0) reap();
+    }
+  }
+
+ private:
+  void fork_keeper() {
+    ForkRequest request;
+    if (recvmsg(requests_.get(), &request.header, MSG_CMSG_CLOEXEC) <= 0) return (void)requests_.close();
+    const cmsghdr* attached = CMSG_FIRSTHDR(&request.header);
+    if (attached == nullptr) return;
+    int descriptor = -1;
+    std::memcpy(&descriptor, CMSG_DATA(attached), sizeof descriptor);
+    Fd socket(descriptor);
+    const pid_t pid = fork();
+    if (pid > 0) sockets_.emplace(pid, std::move(socket));
+    if (pid != 0) return;
+    close_descriptors_except(descriptor, signal_wakeup_fd);
+    run_keeper(Fd(descriptor), shared_, shared_.keepers.at(request.keeper_index));
+    _exit(0);
+  }
+
+  void reap() {
+    exits_.clear();
+    std::vector<Fd> closing;
+    const Instant deadline = monotonic_now() + 10s;
+    do {
+      for (pid_t pid = 0; (pid = waitpid(-1, nullptr, WNOHANG)) > 0;) {
+        if (auto keeper = sockets_.extract(pid)) closing.push_back(std::move(keeper.mapped()));
+      }
+    } while (kill_orphans() && monotonic_now() < deadline);
+  }
+
+  /// Kills every child that is not a keeper, with its descendants. Returns whether there was any.
+  bool kill_orphans() {
+    auto orphans = children_of(getpid());
+    std::erase_if(orphans, [&](pid_t pid) { return sockets_.contains(pid); });
+    for (const pid_t orphan : orphans) {
+      signal_each(descendants_of(orphan), SIGKILL);
+      kill(orphan, SIGKILL);
+    }
+    if (!orphans.empty()) exits_.wait(10ms);
+    return !orphans.empty();
+  }
+
+  Fd requests_;
+  SharedState& shared_;
+  ChildExits exits_;
+  std::map<pid_t, Fd> sockets_;  // Held so that the agent sees a keeper exit only after its tasks.
+};
+
+}  // namespace
+
+void run_fork_server(Fd requests, SharedState& shared, int wakeup_fd) {
+  setsid();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  prctl(PR_SET_NAME, "packrun-source");
+  close_descriptors_except(requests.get(), wakeup_fd);
+  signal_state = &shared;
+  signal_wakeup_fd = wakeup_fd;
+  install_signal_handlers();
+  ForkServerLoop(std::move(requests), shared).serve();
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "node/ipc/message_channel.h"
+#include "node/keeper/process/child_processes.h"
+
+namespace packrun::node {
+
+/// When a command times out, and how it is then stopped.
+struct StopPolicy {
+  Instant timeout = Instant::max();
+  int stop_signal = SIGTERM;
+  Duration timeout_grace{};
+};
+
+/// A keeper's event loop, which waits on the agent's socket and on the child processes at once. Stop, Revoke,
+/// Finish and MeasureOverlap are handled on arrival, and other messages are queued for take().
+class KeeperLoop {
+ public:
+  using Condition = std::function<bool()>;
+
+  /// Runs the timers that are due, and returns when the next one is. It is called before each wait.
+  using TimerCallback = std::function<Instant()>;
+
+  KeeperLoop(Fd socket, SharedState& shared, KeeperState& state, TimerCallback run_timers)
+      : channel_(std::move(socket)), shared_(shared), state_(state), run_timers_(std::move(run_timers)) {}
+
+  ChildProcesses& children() { return children_; }
+  SharedState& shared() { return shared_; }
+  KeeperState& state() { return state_; }
+
+  /// Removes and returns the oldest queued message.
+  std::optional<ToKeeper> take();
+  bool has_work() const { return !work_.empty(); }
+  /// Whether the agent has sent Finish or has closed its socket.
+  bool finishing() const { return link_ != AgentLink::open; }
+  bool connected() const { return link_ != AgentLink::closed; }
+  /// Whether the guard has evicted the latest launch. Each eviction is returned once.
+  bool take_eviction();
+
+  /// Queues a message. Messages are batched for a few milliseconds, as long as enough work is queued.
+  void send(const FromKeeper& message);
+  void flush();
+  /// Blocks until all messages are sent, or for five seconds.
+  void flush_fully();
+
+  /// Handles one round of events, or returns at `deadline`.
+  void wait(Instant deadline);
+  /// Waits until `finished` or `deadline`, and returns Ending::none. If the command must be stopped first, it
+  /// gets its stop signal and grace period here, and the reason is returned: timed_out, interrupted,
+  /// crowded_out or lost. The caller then kills what is left.
+  protocol::Ending watch(const StopPolicy& policy, const Condition& finished,
+                         Instant deadline = Instant::max());
+  /// As watch(), for `finally`, which gets no stop signal but has only kFinallyTimeout once the run stops.
+  protocol::Ending watch_finally(Instant timeout, const Condition& finished);
+
+ private:
+  enum class AgentLink : std::uint8_t { open, finishing, closed };
+
+  void on_message(ToKeeper message);
+  void return_queued();
+  /// Why the command must be killed with no grace period, or Ending::none.
+  protocol::Ending reason_to_kill(Instant now);
+
+  KeeperChannel channel_;
+  SharedState& shared_;
+  KeeperState& state_;
+  TimerCallback run_timers_;
+  ChildProcesses children_;
+  std::vector<ToKeeper> arrived_;
+  std::deque<ToKeeper> work_;
+  std::optional<Instant> kill_at_;  // The end of the grace period that a Stop gave.
+  AgentLink link_ = AgentLink::open;
+  std::optional<Instant> send_by_;
+  std::size_t unsent_ends_ = 0;
+};
+
+}  // namespace packrun::node

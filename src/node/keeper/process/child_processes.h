@@ -1,0 +1,110 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "packrun/base/subprocess.h"
+#include "packrun/base/units.h"
+
+namespace packrun::node {
+
+/// A signalfd that is readable when a child has exited. Creating it makes SIGCHLD the only blocked signal.
+class ChildExits {
+ public:
+  ChildExits();
+  int descriptor() const { return signals_.get(); }
+  void clear() const;
+  void wait(Duration longest) const;
+
+ private:
+  Fd signals_;
+};
+
+/// A program's path and its argv.
+struct Invocation {
+  std::string path;
+  std::vector<std::string> arguments;
+};
+
+struct ProcessExit {
+  int code = 0;  ///< 128 plus the signal, if one killed it.
+  bool by_signal = false;
+};
+
+/// The resources that reaped processes have used.
+struct ChildUsage {
+  Duration cpu_time{};
+  Bytes peak;  ///< The maximum RSS of the largest process.
+};
+
+/// The pipes to a persistent process or a `setup` script: its standard input and its descriptor 3.
+struct RequestPipe {
+  PipeEnds requests;
+  PipeEnds answers;
+  std::string unsent;
+  std::string received;
+
+  void send(std::string text);
+  /// Whether the command has yet to read some of what was sent.
+  bool has_unread_input() const;
+  /// Closes the command's standard input.
+  void close_input();
+  /// These two transfer as much as they can without blocking.
+  void write_some();
+  void read_some();
+};
+
+/// Starts, signals and reaps a keeper's descendants. The keeper is a subreaper, so none can escape.
+class ChildProcesses {
+ public:
+  using OutputSink = std::function<void(std::string_view)>;
+  enum class Input : std::uint8_t { none, request_pipe };
+
+  /// Starts a program in a process group of its own, and in `folder` unless that is empty. On failure errno
+  /// says why.
+  std::optional<pid_t> spawn(const Invocation& program, char* const* environment, const std::string& folder,
+                             Input input);
+  bool has_exited(pid_t pid) const;
+  /// How a spawned process ended, which is then forgotten. One that is not yet reaped counts as killed.
+  ProcessExit take_exit(pid_t pid);
+  bool empty() const { return empty_; }
+  ChildUsage take_usage() { return std::exchange(usage_, {}); }
+  RequestPipe& request_pipe() { return request_pipe_; }
+
+  void signal_all(int signal) const;
+  /// Kills and reaps all descendants, except any that now run as another user.
+  void kill_all();
+
+  /// Sets the receiver of the descendants' standard output and error.
+  void set_sink(OutputSink sink) { sink_ = std::move(sink); }
+  /// Passes all that has been printed so far to the sink.
+  void drain_output();
+
+  /// Waits until `deadline` for one round of the children's I/O and exits, and handles it. `other` is polled
+  /// with them, and gets its `revents`.
+  void wait(pollfd& other, Instant deadline);
+
+ private:
+  void reap();
+  std::size_t read_output();
+
+  ChildExits exits_;
+  // The keeper holds both ends, so one pipe serves all its tasks and an exit wakes it only once.
+  PipeEnds output_ = open_pipe(&PipeEnds::read);
+  bool printed_ = false;
+  RequestPipe request_pipe_;
+  OutputSink sink_;
+  std::map<pid_t, std::optional<ProcessExit>> spawned_;
+  ChildUsage usage_;
+  bool empty_ = true;
+};
+
+}  // namespace packrun::node

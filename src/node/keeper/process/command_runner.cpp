@@ -1,0 +1,223 @@
+#include "node/keeper/process/command_runner.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "node/keeper/process/diagnosis.h"
+#include "node/os/procfs.h"
+#include "packrun/base/error.h"
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+
+namespace packrun::node {
+namespace {
+
+using namespace std::chrono_literals;
+using protocol::Ending;
+
+report::Ended failed_start() { return {.reason = "cannot start it: " + describe_errno(errno)}; }
+
+Instant deadline_after(std::optional<Duration> timeout) {
+  return timeout ? monotonic_now() + *timeout : Instant::max();
+}
+
+std::string excerpt(std::string_view text) { return printable(trim(text).substr(0, 300)); }
+
+/// Parses a persistent process's answer: an empty string for `ok`, the reason for `fail`, and nothing for any
+/// other line.
+std::optional<std::string> parse_answer(std::string_view received) {
+  if (received.find('\n') + 1 != received.size()) return std::nullopt;
+  const std::string_view line = trim(received);
+  if (line == "ok") return "";
+  if (line == "fail") return "it answered `fail`";
+  if (!line.starts_with("fail") || line.find_first_of(" \t:") != 4) return std::nullopt;
+  return line.size() > 5 ? excerpt(line.substr(5)) : "it answered `fail`";
+}
+
+}  // namespace
+
+CommandRunner::CommandRunner(KeeperLoop& loop, const AssignStep& assignment, const TaskVariables& variables)
+    : loop_(loop),
+      children_(loop.children()),
+      assignment_(assignment),
+      variables_(variables),
+      block_(assignment.process_env.environment),
+      simple_(SimpleCommand::parse(assignment.step.run)),
+      shell_(in_shell(assignment.step.run, assignment.step.stop_signal)) {
+  // A persistent command must not see the variables of the task that happened to start it.
+  if (assignment.step.persistent && assignment.step.run.find('$') != std::string::npos) simple_.reset();
+}
+
+std::optional<Invocation> CommandRunner::without_shell() {
+  auto words = simple_ ? simple_->words(variables_.resolver()) : std::nullopt;
+  if (!words) return std::nullopt;
+  const std::string search_path = variables_.find("PATH").value_or("");
+  if (!cached_.path || cached_.name != words->front() || cached_.search_path != search_path) {
+    cached_ = {words->front(), search_path, find_program_in_absolute_path(words->front(), search_path)};
+  }
+  if (!cached_.path) return std::nullopt;
+  return Invocation{*cached_.path, std::move(*words)};
+}
+
+std::optional<pid_t> CommandRunner::spawn(Variables values, const std::string& folder,
+                                          ChildProcesses::Input input) {
+  values.emplace_back("PWD", folder);
+  char* const* environment = block_.with(values);
+  // The keeper is in the workflow's folder already.
+  const std::string change_to = folder == assignment_.context.folder ? "" : folder;
+  ++loop_.state().launch;
+  if (const auto program = without_shell()) {
+    if (const auto pid = children_.spawn(*program, environment, change_to, input)) return pid;
+    // bash can run a script with no #! line, and says why it cannot run anything else.
+    cached_.path.reset();
+  }
+  return children_.spawn(shell_, environment, change_to, input);
+}
+
+report::Ended CommandRunner::run(const std::string& folder, std::optional<Duration> timeout) {
+  const protocol::StepCommand& step = assignment_.step;
+  const StopPolicy policy{deadline_after(timeout), step.stop_signal, step.stop_grace.value_or(2s)};
+  if (step.persistent) return run_persistent(folder, policy);
+  const auto pid = spawn(variables_.for_process(), folder, ChildProcesses::Input::none);
+  if (!pid) return failed_start();
+  return finish_command(*pid, loop_.watch(policy, [&] { return children_.has_exited(*pid); }), policy);
+}
+
+report::Ended CommandRunner::finish_command(pid_t pid, Ending killed, const StopPolicy& policy) {
+  if (killed == Ending::none && !children_.empty()) {
+    // `tee` may still be writing; or the scheduler's signal ended a script whose program is saving itself.
+    const StopPolicy untimed{.stop_signal = policy.stop_signal};
+    const auto all_gone = [&] { return children_.empty(); };
+    killed = loop_.watch(untimed, all_gone, monotonic_now() + kConfirmationDelay);
+    if (killed == Ending::none && loop_.shared().signal != 0) killed = loop_.watch(untimed, all_gone);
+  }
+  children_.kill_all();
+  return take_result(pid, killed);
+}
+
+report::Ended CommandRunner::take_result(pid_t pid, Ending killed) {
+  const ProcessExit exit = children_.take_exit(pid);
+  const auto [cpu_time, peak] = children_.take_usage();
+  return {.ending = killed,
+          .exit_code = exit.code,
+          .reason = exit.code == 0 ? "" : describe_exit(exit),
+          .cpu_time = cpu_time,
+          .peak = peak};
+}
+
+report::Ended CommandRunner::run_finally(const std::string& folder, std::optional<Duration> timeout,
+                                         std::int32_t exit_code) {
+  Variables values = variables_.for_process();
+  values.emplace_back("PACKRUN_EXIT_CODE", std::to_string(exit_code));
+  const auto pid = children_.spawn(bash("-euo", assignment_.step.finally), block_.with(values), folder,
+                                   ChildProcesses::Input::none);
+  if (!pid) return failed_start();
+  const Ending killed =
+      loop_.watch_finally(deadline_after(timeout), [&] { return children_.has_exited(*pid); });
+  if (persistent_ && killed == Ending::none) {
+    kill(-*pid, SIGKILL);
+  } else {
+    children_.kill_all();
+  }
+  return take_result(*pid, killed);
+}
+
+report::Ended CommandRunner::run_persistent(const std::string& folder, const StopPolicy& policy) {
+  if (persistent_ && persistent_->folder != folder) (void)retire(5s);
+  if (!persistent_) {
+    const auto pid = spawn(variables_.for_persistent(), folder, ChildProcesses::Input::request_pipe);
+    if (!pid) return failed_start();
+    persistent_ = {.pid = *pid, .folder = folder};
+  }
+  PersistentProcess& process = *persistent_;
+  RequestPipe& pipe = children_.request_pipe();
+  pipe.send(variables_.as_request());
+  const auto has_line = [&] { return pipe.received.find('\n') != std::string::npos; };
+  const Ending killed = loop_.watch(
+      policy, [&] { return has_line() || !pipe.answers.read || children_.has_exited(process.pid); });
+  if (killed != Ending::none) return end_persistent(killed, policy);
+
+  const bool unread = pipe.has_unread_input();
+  const std::string received = std::exchange(pipe.received, {});
+  if (const auto answer = unread || received.empty() ? std::nullopt : parse_answer(received)) {
+    process.has_answered = true;
+    const auto [cpu_time, peak] = measure_persistent(process);
+    return {.exit_code = answer->empty() ? 0 : 1, .reason = *answer, .cpu_time = cpu_time, .peak = peak};
+  }
+  if (received.empty()) {
+    const Ending late = loop_.watch(
+        policy, [&] { return children_.has_exited(process.pid); }, monotonic_now() + 2s);
+    const bool exited = children_.has_exited(process.pid);
+    const bool exited_between_tasks = process.has_answered && pipe.has_unread_input();
+    report::Ended result = end_persistent(late, policy);
+    if (result.ending == Ending::none && exited_between_tasks) return run_persistent(folder, policy);
+    result.reason = !exited ? "the persistent command closed descriptor 3"
+                            : fmt::format("the persistent command ended without answering ({})",
+                                          result.reason.empty() ? "exit status 0" : result.reason);
+    return result;
+  }
+  children_.kill_all();
+  report::Ended result = end_persistent(Ending::none, policy);
+  result.exit_code = -1;
+  result.reason = fmt::format(
+      "the persistent command answered `{}`{}", excerpt(received),
+      unread ? " before it read the task" : ", but one line is due: `ok`, or `fail` and a reason");
+  return result;
+}
+
+report::Ended CommandRunner::end_persistent(Ending killed, const StopPolicy& policy) {
+  const PersistentProcess process = std::exchange(persistent_, std::nullopt).value_or(PersistentProcess{});
+  report::Ended result = finish_command(process.pid, killed, policy);
+  children_.request_pipe() = {};
+  result.cpu_time = std::max(Duration{}, result.cpu_time - process.total_usage.cpu_time);
+  return result;
+}
+
+ChildUsage CommandRunner::measure_persistent(PersistentProcess& process) const {
+  // Reading /proc costs as much as several empty tasks, so such short tasks share one measurement.
+  const Instant now = monotonic_now();
+  if (now - process.measured < 10ms) return {.peak = process.total_usage.peak};
+  ChildUsage total;
+  for (const pid_t pid : descendants_of(getpid())) {
+    total.cpu_time += read_stat(pid).value_or(ProcessStat{}).cpu_time;
+    total.peak = std::max(total.peak, size_field(ProcFile(pid, "status").read().value_or(""), "VmHWM:"));
+    // Writing 5 resets VmHWM for the next task.
+    const Fd file(open(fmt::format("/proc/{}/clear_refs", pid).c_str(), O_WRONLY | O_CLOEXEC));
+    (void)write_all(file.get(), "5");
+  }
+  const ChildUsage own{std::max(Duration{}, total.cpu_time - process.total_usage.cpu_time), total.peak};
+  process.total_usage = total;
+  process.measured = now;
+  return own;
+}
+
+std::string CommandRunner::retire(Duration timeout) {
+  if (!persistent_) return {};
+  const pid_t pid = persistent_->pid;
+  children_.request_pipe().close_input();
+  for (const Instant deadline = monotonic_now() + timeout;
+       !children_.has_exited(pid) && monotonic_now() < deadline;) {
+    loop_.wait(deadline);
+  }
+  const bool exited = children_.has_exited(pid);
+  const std::string failure = end_persistent(Ending::interrupted, {}).reason;
+  if (!exited)
+    return fmt::format("did not exit within {} of the end of its input, and was killed", to_string(timeout));
+  return failure.empty() ? "" : fmt::format("failed at the end of its input ({})", failure);
+}
+
+std::string CommandRunner::check_persistent() {
+  if (!persistent_) return {};
+  const std::string received = children_.request_pipe().received;
+  const bool must_die = loop_.take_eviction() || loop_.shared().lease_lapsed(monotonic_now());
+  if (must_die || !received.empty() || children_.has_exited(persistent_->pid))
+    (void)end_persistent(Ending::interrupted, {});
+  return received.empty()
+             ? ""
+             : fmt::format("wrote `{}` to descriptor 3 between tasks, and was stopped", excerpt(received));
+}
+
+}  // namespace packrun::node

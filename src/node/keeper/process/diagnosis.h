@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "node/keeper/process/child_processes.h"
+#include "packrun/protocol/messages.h"
+
+// Explains a failed command from its exit status and its output.
+namespace packrun::node {
+
+/// Words an exit for the user: `exit status 3`, `killed by SIGSEGV`.
+std::string describe_exit(const ProcessExit& exit);
+
+/// A line of a log that reports a failed allocation.
+struct AllocationError {
+  protocol::Ending ending = protocol::Ending::allocation_failed;  ///< Or gpu_memory_failed.
+  std::string line;
+};
+
+/// Finds a failed allocation, of host or GPU memory, in the last lines of a log.
+std::optional<AllocationError> find_allocation_error(std::string_view log);
+
+}  // namespace packrun::node

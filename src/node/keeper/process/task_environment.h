@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "node/ipc/messages.h"
+#include "packrun/base/owned.h"
+
+namespace packrun::node {
+
+/// An environment as execve takes it. Setting a few values costs the same however many others there are.
+class EnvironmentBlock {
+ public:
+  explicit EnvironmentBlock(const Environment& base);
+  EnvironmentBlock(const EnvironmentBlock&) = delete;
+  EnvironmentBlock& operator=(const EnvironmentBlock&) = delete;
+
+  /// Returns the base environment overridden by `values`. The result is valid until the next call.
+  char* const* with(const Variables& values);
+
+ private:
+  std::vector<std::string> base_;
+  std::unordered_map<std::string_view, std::size_t> positions_;
+  std::vector<std::string> own_;
+  std::vector<char*> pointers_;
+};
+
+/// The environment variables of one step's tasks, which override the environment that `setup` left.
+class TaskVariables {
+ public:
+  explicit TaskVariables(const AssignStep& assignment) : assignment_(assignment) {}
+
+  /// Sets the variables for a task. Returns the names that its step's `env` uses and that are not set.
+  std::vector<std::string> begin(const order::Start& start, const std::string& scratch);
+  std::optional<std::string> find(std::string_view name) const { return find(name, own_); }
+  Resolver resolver() const;
+
+  /// The variables for the task's own process.
+  Variables for_process() const { return complete(own_); }
+  /// The variables for a persistent process, which exclude those of a single task.
+  Variables for_persistent() const;
+  /// The task's variables as one line of JSON, for a persistent process.
+  std::string as_request() const;
+
+ private:
+  void reserve(const protocol::Reservation& reservation);
+  std::optional<std::string> find(std::string_view name, const Variables& own) const;
+  std::vector<std::string> add_step_values(Variables& own) const;
+  Variables complete(const Variables& own) const;
+
+  const AssignStep& assignment_;
+  std::optional<protocol::Reservation> reservation_;
+  Variables resources_;  // The slot's node, CPUs, memory and GPUs.
+  Variables defaults_;   // Thread counts and scheduler variables that follow from those.
+  Variables own_;
+  Fd hosts_;  // The slot's own PBS_NODEFILE.
+};
+
+}  // namespace packrun::node

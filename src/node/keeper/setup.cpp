@@ -1,0 +1,81 @@
+#include "node/keeper/setup.h"
+
+#include <fmt/core.h>
+
+#include "node/keeper/files/task_log.h"
+#include "node/keeper/process/diagnosis.h"
+#include "node/keeper/process/shell_command.h"
+#include "node/keeper/process/task_environment.h"
+#include "node/os/output_files.h"
+#include "packrun/base/text.h"
+
+namespace packrun::node {
+namespace {
+
+/// Wraps a script so that it finally lists its environment and limits on the request pipe. The script may
+/// itself use descriptor 3, call `exit`, or replace the trap.
+std::string with_listing(const std::string& script) {
+  const std::string list = fmt::format(
+      R"(packrun_status=$?; [ $packrun_status != 0 ] || {{ /usr/bin/env -0; printf "\0"; {}; printf "\0"; }} >&197)",
+      ProcessLimits::kListing);
+  return fmt::format("exec 197>&3 3>&-; trap '{0}' EXIT; {1}\n\n{0}; exit $packrun_status", list, script);
+}
+
+/// Parses that listing: variables, an empty entry, and the limits. The listing may have been printed twice.
+std::optional<ProcessEnv> parse_listing(std::string_view listing) {
+  const auto end = listing.find(std::string_view("\0\0", 2));
+  if (end == std::string_view::npos) return std::nullopt;
+  ProcessEnv result{.limits = ProcessLimits::parse(split(listing.substr(end + 2), '\0').front())};
+  for (const auto entry : split(listing.substr(0, end), '\0')) {
+    const auto equals = entry.find('=');
+    if (equals == std::string_view::npos) continue;
+    result.environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return result;
+}
+
+/// Undoes the `env` values that were set only for the script, so that `PATH = "bin:$PATH"` is not applied
+/// twice.
+void restore_exposed(Environment& result, const Environment& exposed, const RunSetup& setup) {
+  const auto restore = [&](const std::string& name) {
+    result.erase(name);
+    if (const auto old = lookup(setup.process_env.environment, name)) result[name] = *old;
+  };
+  for (const auto& value : setup.values) {
+    if (lookup(result, value.first) == lookup(exposed, value.first)) restore(value.first);
+  }
+  for (const char* name : {"_", "SHLVL", "PWD", "OLDPWD", "SHELLOPTS", "packrun_status"}) restore(name);
+}
+
+}  // namespace
+
+SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup) {
+  ChildProcesses& children = loop.children();
+  Environment exposed = setup.process_env.environment;
+  (void)expand_into(exposed, setup.values);
+  EnvironmentBlock block(exposed);
+  const auto pid = children.spawn(bash("-eo", with_listing(setup.script)), block.with({}), setup.folder,
+                                  ChildProcesses::Input::request_pipe);
+  if (!pid) return {.error = cannot("start bash in", setup.folder)};
+  children.request_pipe().close_input();
+
+  OutputTail tail;
+  children.set_sink([&](std::string_view text) { tail.add(text); });
+  // The lease is ignored here: it covers tasks only, and `module load` may take longer than one.
+  while (!children.has_exited(*pid) && !loop.finishing()) loop.wait(Instant::max());
+  children.drain_output();
+  children.set_sink({});
+
+  const ProcessExit exit = children.take_exit(*pid);
+  auto result = parse_listing(children.request_pipe().received);
+  children.request_pipe() = {};
+  if (exit.code != 0 || !result) {
+    children.kill_all();
+    return {.error = exit.code != 0 ? describe_exit(exit) : "it ended without leaving an environment",
+            .output = tail.last_lines(10)};
+  }
+  restore_exposed(result->environment, exposed, setup);
+  return {.process_env = std::move(*result), .left_processes = !children.empty()};
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "node/hardware/cgroup.h"
+#include "node/memory/tree_meter.h"
+#include "packrun/node/capacity.h"
+
+namespace packrun::node {
+
+/// The memory of all keepers and their descendants.
+struct KeeperTotals {
+  Bytes tasks;
+  Bytes helpers;  ///< Keepers, and daemons that `setup` started.
+  Bytes shmem;
+};
+
+/// Measures the memory that belongs to no task, and reads the figures of the cgroup and the machine.
+class SystemMemory {
+ public:
+  struct SystemUse {
+    Bytes unowned;  ///< As in guard::MemorySnapshot.
+    Bytes free;     ///< Left under the tightest of the node's limit, its cgroup's and its RAM.
+  };
+
+  SystemMemory(const Capacity& capacity, const Environment& environment, pid_t fork_server);
+
+  SystemUse sample(const KeeperTotals& totals);
+  /// The shared memory of the whole machine.
+  std::optional<Bytes> all_shmem();
+  /// Reads the kernel's count of OOM kills, and returns when it was last seen to rise.
+  std::optional<Instant> last_oom_kill(Instant now);
+
+ private:
+  /// The cgroup's memory that the kernel cannot reclaim.
+  Bytes cgroup_use();
+  /// The size of this user's files in /dev/shm that are newer than the run.
+  Bytes shm_files();
+
+  Bytes limit_;
+  MemoryAccounting accounting_;
+  std::vector<ProcessMeter> own_processes_;
+  std::optional<MemoryCgroup> cgroup_;
+  bool cgroup_is_ours_ = false;
+  bool ran_short_ = false;
+  ProcFile cgroup_usage_, cgroup_stat_, meminfo_, oom_counter_;
+  std::int64_t oom_kills_ = 0;
+  std::optional<Instant> last_oom_kill_;
+  std::string shm_folder_;
+  WallTime started_ = wall_now();
+  Bytes shm_used_, shm_files_;
+  Instant next_shm_listing_;
+};
+
+}  // namespace packrun::node

@@ -1,0 +1,140 @@
+#include "node/memory/tree_meter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <unordered_set>
+
+namespace packrun::node {
+namespace {
+
+/// Mapped files can be dropped and read again, but a program needs some of its code to run at all.
+constexpr Bytes kProgramText = mib(16);
+constexpr Bytes kWorthMeasuring = mib(8);
+
+}  // namespace
+
+ProcessMeter::ProcessMeter(pid_t id)
+    : pid(id),
+      statm_(id, "statm"),
+      status_(id, "status"),
+      stat_(id, "stat"),
+      children_(id, fmt::format("task/{}/children", id)) {}
+
+bool ProcessMeter::refresh() {
+  const auto statm = statm_.read();
+  if (!statm || *statm == last_statm_) return statm.has_value();
+  last_statm_ = *statm;
+  const std::string_view status = status_.read().value_or("");
+  shmem = size_field(status, "RssShmem:");
+  file = size_field(status, "RssFile:");
+  // Before Linux 4.5 only the sum is given.
+  anon = size_field(status, "VmRSS:") - shmem - file;
+  threaded_ = number_field(status, "Threads:") > 1;
+  // The flag is read after the sizes, so that memory allocated after an exec never counts as inherited.
+  forked = forked && stat().forked;
+  return true;
+}
+
+Bytes ProcessMeter::size(MemoryAccounting accounting) const {
+  return anon + shmem + (accounting == MemoryAccounting::summed_rss ? file : std::min(file, kProgramText));
+}
+
+std::vector<pid_t> ProcessMeter::children(bool of_all_threads) {
+  const auto listed = threaded_ && of_all_threads ? std::nullopt : children_.read();
+  return listed ? parse_pids(*listed) : children_of(pid);
+}
+
+void TreeMeter::discover(bool of_all_threads) {
+  // A listing may miss a process, but none can leave a subreaper's tree, so each is kept until it ends.
+  std::erase_if(processes_, [](ProcessMeter& process) { return !process.refresh(); });
+  std::unordered_set<pid_t> known;
+  for (const ProcessMeter& process : processes_) known.insert(process.pid);
+  const auto add = [&](const std::vector<pid_t>& children) {
+    for (const pid_t child : children) {
+      if (known.insert(child).second && !processes_.emplace_back(child).refresh()) processes_.pop_back();
+    }
+  };
+  add(keeper_.children(false));
+  for (std::size_t index = 0; index < processes_.size(); ++index)
+    add(processes_[index].children(of_all_threads));
+}
+
+Bytes TreeMeter::presume_overlap() {
+  Bytes overlap, largest_anon = keeper_.anon, largest_shmem;
+  for (ProcessMeter& process : processes_) {
+    const Bytes possible = process.forked ? std::min(process.anon, largest_anon) : Bytes{};
+    const Bytes inherited = std::min(possible, process.inherited.value_or(possible));
+    process.inherited = inherited;
+    overlap += inherited + std::min(process.shmem, largest_shmem);
+    largest_anon = std::max(largest_anon, process.anon);
+    largest_shmem = std::max(largest_shmem, process.shmem);
+  }
+  return overlap;
+}
+
+TreeUse TreeMeter::sample(bool of_all_threads) {
+  keeper_.refresh();
+  discover(of_all_threads);
+  TreeUse use{.keeper = keeper_.size(accounting_)};
+  Bytes largest_shmem;
+  for (const ProcessMeter& process : processes_) {
+    use.used += process.size(accounting_);
+    use.shmem += process.shmem;
+    largest_shmem = std::max(largest_shmem, process.shmem);
+    use.uncounted_file =
+        std::max(use.uncounted_file, process.size(MemoryAccounting::summed_rss) - process.size(accounting_));
+  }
+  if (accounting_ == MemoryAccounting::summed_rss) return use;
+
+  presumed_ = presume_overlap();
+  if (presumed_ < kWorthMeasuring) {
+    basis_ = {};
+    unshared_ = {};
+  }
+  const Bytes unshared =
+      presumed_ < basis_.presumed ? unshared_.scaled(presumed_ / basis_.presumed) : unshared_;
+  use.used -= presumed_ - unshared;
+  use.shmem = std::min(use.shmem, largest_shmem + unshared);
+  return use;
+}
+
+std::vector<pid_t> TreeMeter::pids() const {
+  std::vector<pid_t> found;
+  found.reserve(processes_.size());
+  for (const ProcessMeter& process : processes_) found.push_back(process.pid);
+  return found;
+}
+
+Duration TreeMeter::take_cpu_time() {
+  Duration total = keeper_.stat().cpu_time;
+  for (ProcessMeter& process : processes_) total += process.stat().cpu_time;
+  total = std::max(total, cpu_time_);
+  return total - std::exchange(cpu_time_, total);
+}
+
+std::optional<MeasureOverlap> TreeMeter::next_measure(Instant now, bool urgent) {
+  if (asked_ || presumed_ < kWorthMeasuring || now < measured_at_ + measure_cost_ * (urgent ? 1 : 50)) {
+    return std::nullopt;
+  }
+  // Writing to a shared page copies it. That changes no size, but it is a page fault.
+  std::int64_t faults = 0;
+  for (ProcessMeter& process : processes_) faults += process.stat().faults;
+  static const Bytes page{sysconf(_SC_PAGESIZE)};
+  const Bytes change{std::abs((presumed_ - basis_.presumed).count())};
+  if (change + page * std::abs(faults - basis_.faults) < presumed_ / 64) return std::nullopt;
+  asked_ = {presumed_, faults};
+  return MeasureOverlap{pids()};
+}
+
+void TreeMeter::correct(const OverlapResult& measured, Instant now) {
+  const auto asked = std::exchange(asked_, std::nullopt);
+  measured_at_ = now;
+  measure_cost_ = measured.cost;
+  if (!asked || !measured.overlap) return;
+  basis_ = *asked;
+  unshared_ = std::max(Bytes{}, asked->presumed - *measured.overlap);
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,79 @@
+#include "node/os/output_files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "node/os/procfs.h"
+#include "packrun/base/error.h"
+#include "packrun/base/files.h"
+#include "packrun/base/text.h"
+
+namespace packrun::node {
+namespace {
+
+bool sync_tree(const std::string& path, const struct stat& status) {
+  if (!S_ISDIR(status.st_mode)) return !S_ISREG(status.st_mode) || sync_path(path);
+  for (const auto& name : names_in_folder(path)) {
+    const std::string inner = resolve_path(path, name);
+    struct stat inner_status {};
+    if (lstat(inner.c_str(), &inner_status) == 0 && !sync_tree(inner, inner_status)) return false;
+  }
+  return sync_path(path);
+}
+
+}  // namespace
+
+bool sync_path(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  return !file || fsync(file.get()) == 0 || (errno != EIO && errno != ENOSPC && errno != EDQUOT);
+}
+
+std::string cannot(std::string_view action, std::string_view path) {
+  const std::string cause = describe_errno(errno);
+  return fmt::format("cannot {} {}: {}", action, printable(path), cause);
+}
+
+Fd open_beneath_new_folders(const std::string& path, int flags) {
+  const auto attempt = [&] { return Fd(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666)); };
+  Fd file = attempt();
+  return file || errno != ENOENT || !make_folders(parent_folder(path)) ? std::move(file) : attempt();
+}
+
+std::string make_output_folders(const std::vector<std::string>& outputs) {
+  for (const auto& output : outputs) {
+    if (!make_folders(parent_folder(output))) return cannot("make the folder", parent_folder(output));
+  }
+  return {};
+}
+
+std::string verify_and_sync_outputs(const std::vector<std::string>& outputs,
+                                    const std::vector<std::string>& names) {
+  std::set<std::string> folders;
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    struct stat status {};
+    if (stat(outputs[index].c_str(), &status) != 0) {
+      return errno == ENOENT ? fmt::format("its output {} is missing", printable(names[index]))
+                             : cannot("find its output", names[index]);
+    }
+    if (!sync_tree(outputs[index], status)) return cannot("save its output", names[index]);
+    folders.insert(parent_folder(outputs[index]));
+  }
+  for (const auto& folder : folders) {
+    if (!sync_path(folder)) return cannot("save the folder", folder);
+  }
+  return {};
+}
+
+bool are_small_files(const std::vector<std::string>& outputs) {
+  return std::all_of(outputs.begin(), outputs.end(), [](const std::string& output) {
+    struct stat status {};
+    return stat(output.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= (1 << 20);
+  });
+}
+
+}  // namespace packrun::node
