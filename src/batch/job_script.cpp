@@ -63,7 +63,7 @@ Words header(const JobRequest& job, const std::string& name, Diagnostics& warnin
 
 /// Passes to `packrun run` the limits that the scheduler is not told, or is told less exactly.
 void add_run_limits(const JobRequest& job, const ScriptSyntax& syntax, Words& command) {
-  if (job.memory == MemoryAsk::size && is_omitted(job, syntax.memory_directive)) {
+  if (job.memory == MemoryMode::size && is_omitted(job, syntax.memory_directive)) {
     command = command + Words{"--node-memory", size_text(job.node.memory, "M", "G")};
   }
   if (!job.time) return;
@@ -115,7 +115,7 @@ void check_omissions(const std::string& scheduler, const std::vector<std::string
                   .gpu_type = "t",
                   .log_dir = "/"};
   Words known;
-  for (const MemoryAsk memory : {MemoryAsk::size, MemoryAsk::all}) {
+  for (const MemoryMode memory : {MemoryMode::size, MemoryMode::all}) {
     full.memory = memory;
     for (const auto& line : script_dialect(scheduler)->directives(full, "n")) {
       const std::string option =

@@ -26,7 +26,7 @@ ExitStatus show_log(const Arguments& arguments) {
   view::Observer observer = observe(arguments, follow);
   view::LogReader reader;
   view::LogCleaner cleaner;
-  const view::Output output = [&](std::string_view text) {
+  const view::OutputSink output = [&](std::string_view text) {
     on_terminal ? print_result(cleaner.clean(text)) : print_result(text);
   };
   for (bool found = false;; std::this_thread::sleep_for(kPause)) {

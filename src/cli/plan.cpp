@@ -35,7 +35,7 @@ void check_plannable(const simulate::Shape& shape) {
   }
 }
 
-simulate::Plan plan_trace(const Arguments& arguments, const std::string& file) {
+simulate::PlanSummary plan_trace(const Arguments& arguments, const std::string& file) {
   refuse_options(
       arguments,
       {"WF", "--job", "--site", "--all", "--task-time", "--node-gpus", "--gpu-memory", "--set", "--state"},
@@ -71,7 +71,7 @@ submit::JobShape requested_job(const Arguments& arguments, const workflow::Workf
   override_settings(sources.flags, arguments, {"nodes", "node_cpus", "node_memory", "node_gpus", "time"});
   if (const auto site = arguments.value("--site")) sources.site = workflow::load_site(*site);
   const std::vector<submit::JobShape> shapes =
-      submit::job_shapes(workflow, submit::demands_of(workflow), sources);
+      submit::job_shapes(workflow, submit::task_demands(workflow), sources);
   return *std::find_if(shapes.begin(), shapes.end(),
                        [&](const submit::JobShape& shape) { return shape.name == name; });
 }
@@ -98,7 +98,7 @@ simulate::Shape planned_shape(const Arguments& arguments, const workflow::Workfl
     shape.node.cpus = known.cpus;
     borrowed.emplace_back("CPUs");
   }
-  if ((!has_table && !arguments.has("--node-memory")) || request.memory != batch::MemoryAsk::size) {
+  if ((!has_table && !arguments.has("--node-memory")) || request.memory != batch::MemoryMode::size) {
     shape.node.memory = known.memory_limit;
     borrowed.emplace_back("memory");
   }
@@ -123,19 +123,19 @@ simulate::Shape planned_shape(const Arguments& arguments, const workflow::Workfl
 
 bool has_unfinished_tasks(const graph::TaskGraph& graph) {
   for (const graph::TaskRange& range : graph.catalog().ranges()) {
-    if (graph.count(range.step, graph::TaskPhase::done) < range.end) return true;
+    if (graph.count(range.step, graph::TaskPhase::done) < range.last) return true;
   }
   return false;
 }
 
 void add_plan_notes(const workflow::Workflow& workflow, const simulate::RecordedWorkload& workload,
-                    simulate::Plan& plan) {
+                    simulate::PlanSummary& plan) {
   const simulate::Shape& shape = plan.prediction.shape;
   std::vector<std::string> untimed;
   std::vector<std::string> unsized;
   for (const simulate::StepStats& step : plan.steps) {
-    if (step.time_source == simulate::Source::assumed) untimed.push_back(step.name);
-    if (step.memory_source == simulate::Source::assumed) unsized.push_back(step.name);
+    if (step.time_source == simulate::EstimateSource::assumed) untimed.push_back(step.name);
+    if (step.memory_source == simulate::EstimateSource::assumed) unsized.push_back(step.name);
   }
   std::vector<std::string> elsewhere;
   bool shares_gpus = false;
@@ -155,21 +155,21 @@ void add_plan_notes(const workflow::Workflow& workflow, const simulate::Recorded
   }
 }
 
-simulate::Plan plan_workflow(const Arguments& arguments) {
+simulate::PlanSummary plan_workflow(const Arguments& arguments) {
   if (!arguments.has("WF")) throw UserError("plan needs a workflow file", "name one, or give --trace FILE");
   refuse_options(arguments, {"--budgets"}, "needs --trace");
   const workflow::Workflow workflow = load(arguments);
   const store::History history = store::load_history(*store::real_disk(state_folder(arguments)));
   print_diagnostics(history.damage);
 
-  simulate::Plan plan;
+  simulate::PlanSummary plan;
   const simulate::Shape shape = planned_shape(arguments, workflow, history, plan.shape_source);
   resume::PlanInput input = resume::plan_input(workflow, history);
-  const bool all_done = !has_unfinished_tasks(*input.graph);
+  const bool all_done = !has_unfinished_tasks(input.graph);
   if (all_done) plan.notes.emplace_back("every task is done, so this is a plan for running them all again");
   if (all_done || arguments.has("--all")) {
-    input.graph = std::make_unique<graph::TaskGraph>(workflow);
-    input.graph->introduce_all();
+    input.graph = graph::TaskGraph(workflow);
+    input.graph.introduce_all();
   }
 
   simulate::RecordedWorkload workload(
@@ -180,7 +180,7 @@ simulate::Plan plan_workflow(const Arguments& arguments) {
   if (plan.steps.empty()) return plan;
 
   const bool sized = std::none_of(plan.steps.begin(), plan.steps.end(), [](const simulate::StepStats& step) {
-    return step.memory_source == simulate::Source::assumed;
+    return step.memory_source == simulate::EstimateSource::assumed;
   });
   Resources largest = workload.largest_task();
   // With a step's memory unknown, a node with less memory must not be recommended.
@@ -192,7 +192,7 @@ simulate::Plan plan_workflow(const Arguments& arguments) {
 
 ExitStatus print_plan(const Arguments& arguments) {
   const auto trace = arguments.value("--trace");
-  const simulate::Plan plan = trace ? plan_trace(arguments, *trace) : plan_workflow(arguments);
+  const simulate::PlanSummary plan = trace ? plan_trace(arguments, *trace) : plan_workflow(arguments);
   print_result(arguments.has("--json") ? simulate::plan_json(plan) : simulate::plan_text(plan));
   return plan.prediction.unfinished > 0 ? ExitStatus::failed : ExitStatus::ok;
 }
@@ -208,9 +208,9 @@ const Registration kPlanCommand([] {
                   {"--node-gpus", "GPUs on each node", "N"},
                   {"--gpu-memory", "Memory on each GPU, for steps that share them", "SIZE"},
                   {"--time", "Each job's time limit", "TIME"},
-                  {"--job", "Plan this shape's steps: the NAME of [jobs.NAME], or default", "NAME"},
+                  {"--job", "PlanSummary this shape's steps: the NAME of [jobs.NAME], or default", "NAME"},
                   site_option(),
-                  {"--all", "Plan the done tasks too"},
+                  {"--all", "PlanSummary the done tasks too"},
                   {"--task-time", "For tasks with no declared or recorded time (default: 1m)", "TIME"},
                   {"--trace", "Replay this table of measured tasks, in place of a workflow", "FILE"},
                   {"--budgets", "With --trace: declared, learned (default) or true", "KIND"},

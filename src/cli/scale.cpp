@@ -3,7 +3,7 @@
 namespace packrun::cli {
 namespace {
 
-submit::scaling::Totals totals_from(const Arguments& arguments, const std::string& prefix) {
+submit::scaling::ScaleTotals totals_from(const Arguments& arguments, const std::string& prefix) {
   return {.jobs = count_value(arguments, prefix + "jobs", 0),
           .cores = count_value(arguments, prefix + "cores", 0),
           .memory = size_value(arguments, prefix + "memory"),

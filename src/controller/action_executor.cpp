@@ -200,7 +200,7 @@ void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workfl
   const std::vector<graph::TaskRange> added = scheduler_.expand(
       expansion, items, [&](graph::TaskGraph& graph, TaskId task) { planner_->introduce_late(graph, task); });
   recorder_.write_listing(*planner_, added, generation_);
-  run_.journal.append(record::ItemsRead{generation_, set.name, catalog.item(expansion), set.source_text,
+  run_.journal.append(record::Expansion{generation_, set.name, catalog.item(expansion), set.source_text,
                                         graph().parents_stamp(expansion),
                                         resume::portable_items(workflow, id, items)});
   run_.sharing->take_up(added);

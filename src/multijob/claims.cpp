@@ -16,13 +16,13 @@ std::optional<Claim> parse_claim(std::string_view bytes, std::uint64_t number, c
 
 }  // namespace
 
-ClaimLog::Page ClaimLog::read_current() const {
+ClaimLog::Excerpt ClaimLog::read_current() const {
   const std::vector<std::uint64_t> numbers = log_.numbers();
   if (numbers.empty()) return read_after(0);
 
   // Only the last may still be being written, so it is read as any new entry is.
   const std::uint64_t last = numbers.back();
-  Page page = read_after(last - 1);
+  Excerpt page = read_after(last - 1);
   std::vector<Claim> earlier;
   const auto is_create = [](const Claim& claim) { return claim.kind == Claim::Kind::create; };
   if (page.entries.empty() || !is_create(page.entries.front())) {
@@ -37,8 +37,8 @@ ClaimLog::Page ClaimLog::read_current() const {
   return page;
 }
 
-ClaimLog::Page ClaimLog::read_after(std::uint64_t number) const {
-  Page page{.after = number};
+ClaimLog::Excerpt ClaimLog::read_after(std::uint64_t number) const {
+  Excerpt page{.after = number};
   page.damaged = log_.read_after(number, [&](std::uint64_t next, const std::string& bytes) {
     auto claim = parse_claim(bytes, next, full_path(next));
     if (claim) page.entries.push_back(std::move(*claim));
@@ -57,7 +57,7 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
   if (claim.kind == Kind::create) {
     members_.clear();
     steps_.clear();
-    sole_ = claim.author;
+    sole_holder_ = claim.author;
   }
   if (claim.kind == Kind::create || claim.kind == Kind::join) members_[claim.author].member = claim.member;
   const RunId subject = claim.kind == Kind::evict ? claim.member.run : claim.author;
@@ -68,12 +68,12 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
     case Kind::share:
     case Kind::take:
     case Kind::release:
-      sole_.reset();
+      sole_holder_.reset();
       state->second.counters = claim.counters;
       set_holder(claim.tasks, claim.kind == Kind::release ? std::nullopt : std::optional(subject));
       return claim.tasks;
     case Kind::own:
-      sole_ = subject;
+      sole_holder_ = subject;
       steps_.clear();
       state->second = {.member = state->second.member};
       return {};
@@ -82,7 +82,7 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
       std::vector<TaskNames> freed = held_by(subject);
       set_holder(freed, std::nullopt);
       members_.erase(state);
-      if (sole_ == subject) sole_.reset();
+      if (sole_holder_ == subject) sole_holder_.reset();
       return freed;
     }
     default:

@@ -44,7 +44,7 @@ struct Membership::Sync {
   std::optional<Claim> proposal;
   bool tried = false;
   bool won = false;
-  ClaimLog::Page page;
+  ClaimLog::Excerpt page;
 };
 
 Membership::Membership(store::Disk& disk, AsyncRunner& async, store::JournalWriter& journal, Member self,

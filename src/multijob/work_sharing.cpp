@@ -14,7 +14,7 @@ WorkSharing::WorkSharing(Membership& membership, scheduler::Scheduler& scheduler
       scheduler_(scheduler),
       planner_(planner),
       counters_(catalog().workflow().limits.size()) {
-  if (membership.claims().sole() != membership.self().run) {
+  if (membership.claims().sole_holder() != membership.self().run) {
     shared_ = true;
     scheduler.share();
     on_claims_changed(membership.claims().held());
@@ -30,7 +30,7 @@ void WorkSharing::on_record(store::Record&& record) {
     on_attempt(ended->start, ended, record);
   } else if (const auto* marked = std::get_if<record::Marked>(&record)) {
     on_marked(*marked);
-  } else if (auto* read = std::get_if<record::ItemsRead>(&record)) {
+  } else if (auto* read = std::get_if<record::Expansion>(&record)) {
     on_items(std::move(*read));
   }
 }
@@ -83,7 +83,7 @@ void WorkSharing::on_marked(const record::Marked& marked) {
   }
 }
 
-void WorkSharing::on_items(record::ItemsRead&& read) {
+void WorkSharing::on_items(record::Expansion&& read) {
   const std::optional<StepId> step = catalog().find_step("items." + read.set);
   if (!step) return;
   const std::optional<TaskId> expansion = catalog().find(*step, read.parent);
@@ -157,12 +157,12 @@ Instant WorkSharing::advance(Instant now) {
     owed_ = claim_of(Claim::Kind::share, kept);
     log::info("Another run has joined, and shares the work");
   }
-  if (!owed_ && !claims.sole() && now >= next_release_) release_spare_tasks(now);
+  if (!owed_ && !claims.sole_holder() && now >= next_release_) release_spare_tasks(now);
   if (owed_) {
     membership_.propose(*owed_, [this](bool won) {
       if (won) owed_.reset();
     });
-  } else if (!membership_.is_caught_up() || claims.sole()) {
+  } else if (!membership_.is_caught_up() || claims.sole_holder()) {
     content_at_.reset();
   } else if (claims.size() == 1) {
     content_at_.reset();

@@ -90,10 +90,10 @@ std::optional<std::vector<workflow::Item>> ResumePlanner::recorded_items(const T
                                                                          TaskId expansion) const {
   const SetId id = graph.catalog().step(expansion.step).expands.value();
   const workflow::ItemSet& set = workflow_.set(id);
-  const auto found = history_.items_read.find({set.name, graph.catalog().item(expansion)});
+  const auto found = history_.expansions.find({set.name, graph.catalog().item(expansion)});
   // The set is not read again, since its source may since have lost intermediate files or gained later
   // outputs.
-  if (found == history_.items_read.end() || found->second.source_text != set.source_text ||
+  if (found == history_.expansions.end() || found->second.source_text != set.source_text ||
       found->second.parents != graph.parents_stamp(expansion)) {
     return std::nullopt;
   }

@@ -29,7 +29,7 @@ BottleneckText text_of(Bottleneck limit) {
   return kWords[index_of(limit)];
 }
 
-std::string_view name_of(Source source) {
+std::string_view name_of(EstimateSource source) {
   constexpr std::array<std::string_view, 3> kWords{"recorded", "declared", "assumed"};
   return kWords[index_of(source)];
 }
@@ -67,7 +67,7 @@ std::string step_table(const std::vector<StepStats>& steps) {
   };
   std::string text = row("Step", "Tasks", "Mean time", "Most memory");
   for (const StepStats& step : steps) {
-    const bool unknown = step.memory_source == Source::assumed;
+    const bool unknown = step.memory_source == EstimateSource::assumed;
     text += row(step.name, std::to_string(step.tasks),
                 fmt::format("{} {}", to_string(step.mean_time), name_of(step.time_source)),
                 unknown ? "unknown"
@@ -107,7 +107,7 @@ void write_prediction(JsonWriter& json, const Prediction& prediction) {
 
 }  // namespace
 
-std::string plan_text(const Plan& plan) {
+std::string plan_text(const PlanSummary& plan) {
   const Prediction& prediction = plan.prediction;
   const SimResult& outcome = prediction.outcome;
   std::string text;
@@ -151,7 +151,7 @@ std::string plan_text(const Plan& plan) {
   return text;
 }
 
-std::string plan_json(const Plan& plan) {
+std::string plan_json(const PlanSummary& plan) {
   JsonWriter json;
   const auto write_alternative = [&](std::string_view name, const std::optional<Prediction>& prediction) {
     json.key(name);

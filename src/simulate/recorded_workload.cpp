@@ -66,7 +66,7 @@ void RecordedWorkload::gather_successes(StepState& state, bool resumable) const 
 Prediction RecordedWorkload::predict(const Shape& shape) {
   scheduler_.reset();
   scheduler::Scheduler& scheduler =
-      scheduler_.emplace(scheduler_for(shape, *input_->graph, input_->estimator));
+      scheduler_.emplace(scheduler_for(shape, input_->graph, input_->estimator));
   const graph::TaskGraph& graph = scheduler.graph();
   spent_.clear();
   guessed_sets_.clear();
@@ -175,7 +175,9 @@ void RecordedWorkload::add_to_stats(TaskId task) {
   const TaskProfile usage = whole_profile(task, declared);
   StepState& state = steps_[index_of(task.step)];
   const auto source = [&](bool is_declared) {
-    return !state.successes.empty() ? Source::recorded : is_declared ? Source::declared : Source::assumed;
+    return !state.successes.empty() ? EstimateSource::recorded
+           : is_declared            ? EstimateSource::declared
+                                    : EstimateSource::assumed;
   };
   ++state.stats.tasks;
   state.total_time += usage.length;
@@ -192,7 +194,7 @@ std::vector<workflow::Item> RecordedWorkload::expand(TaskId expansion) {
   if (!set) broken("only an expansion expands");
   const std::string& name = workflow_->set(*set).name;
   const std::string parent = catalog().item(expansion);
-  const auto& recorded = history_->items_read;
+  const auto& recorded = history_->expansions;
   if (const auto own = recorded.find({name, parent}); own != recorded.end()) return own->second.items;
 
   const auto child_id = [&](std::string_view id) {

@@ -109,7 +109,7 @@ std::string cleaned(std::string_view text) {
 
 }  // namespace
 
-bool LogReader::read_more(const Snapshot& snapshot, const TaskView& task, const Output& output) {
+bool LogReader::read_more(const Snapshot& snapshot, const TaskView& task, const OutputSink& output) {
   constexpr std::size_t kPiece = 1 << 20;
   constexpr std::size_t kOpening = 4096;
   const auto log = open_log(snapshot, task);

@@ -14,7 +14,7 @@ JobRequest gpu_request(const std::string& scheduler) {
           .queue = "casper",
           .time = 30min,
           .node = {1, gib(10), 1},
-          .memory = MemoryAsk::size,
+          .memory = MemoryMode::size,
           .gpu_type = "v100"};
 }
 
@@ -66,7 +66,7 @@ TEST_CASE("one request in three dialects") {
 }
 
 TEST_CASE("several nodes are several hosts, and Torque's memory is their sum") {
-  JobRequest request{.scheduler = "pbs", .nodes = 3, .node = {8, gib(2), 0}, .memory = MemoryAsk::size};
+  JobRequest request{.scheduler = "pbs", .nodes = 3, .node = {8, gib(2), 0}, .memory = MemoryMode::size};
   CHECK(contains(text_of(request), "select=3:ncpus=8:mem=2gb:mpiprocs=1\n#PBS -l place=scatter\n"));
   request.scheduler = "torque";
   CHECK(contains(text_of(request), "-l nodes=3:ppn=8\n#PBS -l mem=6gb\n"));
@@ -75,7 +75,7 @@ TEST_CASE("several nodes are several hosts, and Torque's memory is their sum") {
 }
 
 TEST_CASE("memory is rounded up, and never to zero") {
-  JobRequest request{.scheduler = "slurm", .memory = MemoryAsk::size};
+  JobRequest request{.scheduler = "slurm", .memory = MemoryMode::size};
   const auto line_for = [&](Bytes size) {
     request.node.memory = size;
     return join(memory_lines(request), "|");
@@ -94,14 +94,14 @@ TEST_CASE("there is exactly one memory flag, or none for a site that refuses any
   CHECK_THROWS_AS(check_directives("slurm", {"--mem=1G", "#SBATCH --mem-per-cpu=1G"}), UserError);
 
   for (const char* scheduler : {"slurm", "pbs", "torque"})
-    CHECK(memory_lines({.scheduler = scheduler, .memory = MemoryAsk::omit}).empty());
+    CHECK(memory_lines({.scheduler = scheduler, .memory = MemoryMode::omit}).empty());
 }
 
 TEST_CASE("all of a node's memory") {
-  CHECK(contains(text_of({.scheduler = "slurm", .memory = MemoryAsk::all}), "#SBATCH --mem=0\n"));
+  CHECK(contains(text_of({.scheduler = "slurm", .memory = MemoryMode::all}), "#SBATCH --mem=0\n"));
   CHECK(
-      contains(text_of({.scheduler = "pbs", .memory = MemoryAsk::all}), "#PBS -l place=scatter:exclhost\n"));
-  CHECK(contains(text_of({.scheduler = "torque", .memory = MemoryAsk::all}), "#PBS -n\n"));
+      contains(text_of({.scheduler = "pbs", .memory = MemoryMode::all}), "#PBS -l place=scatter:exclhost\n"));
+  CHECK(contains(text_of({.scheduler = "torque", .memory = MemoryMode::all}), "#PBS -n\n"));
 }
 
 TEST_CASE("the run is told what the scheduler is not") {

@@ -24,7 +24,7 @@ TEST_CASE("of two runs that want the same number one wins, though it cannot yet 
   CHECK_FALSE(ClaimLog(*there).append(1, entry_by(kSecondRun, Claim::Kind::create)));
 
   files.set_time(Instant{std::chrono::seconds{6}});
-  const ClaimLog::Page page = ClaimLog(*there).read_current();
+  const ClaimLog::Excerpt page = ClaimLog(*there).read_current();
   REQUIRE(page.entries.size() == 1);
   CHECK(page.entries[0].author == kFirstRun);
 }
@@ -39,7 +39,7 @@ TEST_CASE("the claim log is read from its latest `create`, past a damaged entry"
   CHECK(claims.read_current().damaged);
   claims.append(5, entry_by(kFirstRun, Claim::Kind::join));
 
-  const ClaimLog::Page page = claims.read_current();
+  const ClaimLog::Excerpt page = claims.read_current();
   CHECK(page.after == 2);
   CHECK_FALSE(page.damaged);
   REQUIRE(page.entries.size() == 3);
@@ -51,12 +51,12 @@ TEST_CASE("a run that is evicted frees what it holds, and not what it passed on"
   ClaimTable table;
   table.apply(entry_by(kFirstRun, Claim::Kind::create));
   table.apply(entry_by(kSecondRun, Claim::Kind::join));
-  CHECK(table.sole() == kFirstRun);
+  CHECK(table.sole_holder() == kFirstRun);
 
   Claim share = entry_by(kFirstRun, Claim::Kind::share, {"a", "b"});
   share.counters = {3};
   table.apply(share);
-  CHECK_FALSE(table.sole());
+  CHECK_FALSE(table.sole_holder());
   CHECK(table.counter_held_by_others(0, kSecondRun) == 3);
   table.apply(entry_by(kFirstRun, Claim::Kind::release, {"b"}));
   table.apply(entry_by(kSecondRun, Claim::Kind::take, {"b"}));

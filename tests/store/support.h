@@ -58,7 +58,7 @@ inline std::string describe(const History& history, const AttemptRow& a) {
 /// All that a history says, in a form that does not depend on the order in which it was replayed.
 inline std::vector<std::string> describe(const History& history) {
   std::vector<std::string> lines{fmt::format("generation {}", history.generation),
-                                 fmt::format("items read {:x}", hash_text(encode(history.items_read)))};
+                                 fmt::format("items read {:x}", hash_text(encode(history.expansions)))};
   for (RunHistory run : history.runs) {
     const std::size_t open_attempts = std::exchange(run.open_attempts, {}).size();
     run.journal_read = 0;
@@ -132,7 +132,7 @@ class RandomJournals {
         return record::Heartbeat{.at = some.at,
                                  .loads = {{.node = some.node, .used = size(), .busy_cpus = 1.5}}};
       case 3:
-        return record::ItemsRead{
+        return record::Expansion{
             .generation = run, .set = "piece", .parent = some.item, .items = {{.id = word()}}};
       case 4:
       case 5:

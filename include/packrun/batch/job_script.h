@@ -12,7 +12,7 @@
 // Job scripts for Slurm, PBS and Torque.
 namespace packrun::batch {
 
-enum class MemoryAsk : std::uint8_t { omit, size, all };
+enum class MemoryMode : std::uint8_t { omit, size, all };
 
 /// What one job asks the scheduler for. Its texts hold no control characters.
 struct JobRequest {
@@ -22,7 +22,7 @@ struct JobRequest {
   std::optional<Duration> time;
   int nodes = 1;
   Resources node{.cpus = 1};  ///< With no memory unless that is MemoryAsk::size.
-  MemoryAsk memory = MemoryAsk::omit;
+  MemoryMode memory = MemoryMode::omit;
   std::string gpu_type;
   std::string log_dir;                  ///< Absolute, or empty for the scheduler's choice.
   std::vector<std::string> directives;  ///< Each replaces any line of ours that sets the same.

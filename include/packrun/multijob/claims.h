@@ -78,7 +78,7 @@ struct Claim {
 /// Reads and appends the claims in the state folder.
 class ClaimLog {
  public:
-  struct Page {
+  struct Excerpt {
     std::uint64_t after = 0;  ///< The number before its first entry.
     std::vector<Claim> entries;
     bool damaged = false;  ///< The next file is there, but is not whole, or not yet.
@@ -87,8 +87,8 @@ class ClaimLog {
   explicit ClaimLog(store::Disk& disk) : log_(disk, "claims", 8) {}
 
   /// From the latest `create` on.
-  Page read_current() const;
-  Page read_after(std::uint64_t number) const;
+  Excerpt read_current() const;
+  Excerpt read_after(std::uint64_t number) const;
   /// False if another run was first.
   bool append(std::uint64_t number, const Claim& claim) const;
   std::string full_path(std::uint64_t number) const { return log_.full_path(number); }
@@ -108,7 +108,7 @@ class ClaimTable {
   std::vector<Member> members() const;
   bool has(RunId run) const { return members_.contains(run); }
   /// The member that holds everything, if one does.
-  std::optional<RunId> sole() const { return sole_; }
+  std::optional<RunId> sole_holder() const { return sole_holder_; }
   std::optional<RunId> holder(std::string_view step, std::string_view item) const;
   /// All tasks that are held by name.
   std::vector<TaskNames> held() const;
@@ -131,7 +131,7 @@ class ClaimTable {
 
   std::map<RunId, MemberState> members_;
   std::map<std::string, StepHolders, std::less<>> steps_;
-  std::optional<RunId> sole_;
+  std::optional<RunId> sole_holder_;
   store::Generation generation_ = 0;
 };
 

@@ -46,7 +46,7 @@ class WorkSharing {
   void on_record(store::Record&& record);
   void on_attempt(const record::AttemptStart& start, const record::Ended* ended, const store::Record& record);
   void on_marked(const record::Marked& marked);
-  void on_items(record::ItemsRead&& read);
+  void on_items(record::Expansion&& read);
   void on_claims_changed(const std::vector<TaskNames>& tasks);
   void update_claimant(TaskId task, std::string_view item);
   Claim claim_of(Claim::Kind kind, const scheduler::ClaimSet& set) const;

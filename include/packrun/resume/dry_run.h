@@ -25,7 +25,6 @@ struct Selection {
 struct RerunGroup {
   std::string step;
   std::string reason;
-  bool text_changed = false;  ///< The reason is an edit of the workflow or of `--set`.
   RerunCause cause = RerunCause::none;
   std::int64_t count = 0;
   std::string example;  ///< One task's name.

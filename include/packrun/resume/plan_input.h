@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "packrun/graph/task_graph.h"
 #include "packrun/scheduler/usage_estimator.h"
@@ -11,7 +10,7 @@ namespace packrun::resume {
 
 /// What a run would begin with, for a plan to start from.
 struct PlanInput {
-  std::unique_ptr<graph::TaskGraph> graph;
+  graph::TaskGraph graph;
   scheduler::UsageEstimator estimator;
   /// The size of a task's inputs as they are now.
   std::function<Bytes(const graph::TaskCatalog&, TaskId)> measure_inputs;

@@ -10,7 +10,7 @@
 namespace packrun::simulate {
 
 /// The prediction for one job, the figures that it rests on, and what to ask for instead.
-struct Plan {
+struct PlanSummary {
   Prediction prediction;
   std::string shape_source;  ///< Where the job's figures came from.
   std::vector<StepStats> steps;
@@ -18,7 +18,7 @@ struct Plan {
   std::vector<std::string> notes;
 };
 
-std::string plan_text(const Plan& plan);
-std::string plan_json(const Plan& plan);
+std::string plan_text(const PlanSummary& plan);
+std::string plan_json(const PlanSummary& plan);
 
 }  // namespace packrun::simulate

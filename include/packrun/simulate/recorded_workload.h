@@ -11,7 +11,7 @@
 
 namespace packrun::simulate {
 
-enum class Source : std::uint8_t { recorded, declared, assumed };
+enum class EstimateSource : std::uint8_t { recorded, declared, assumed };
 
 /// What a plan takes one step's tasks to be like.
 struct StepStats {
@@ -19,8 +19,8 @@ struct StepStats {
   std::int64_t tasks = 0;
   Duration mean_time{};
   Bytes largest_peak;
-  Source time_source = Source::assumed;
-  Source memory_source = Source::assumed;
+  EstimateSource time_source = EstimateSource::assumed;
+  EstimateSource memory_source = EstimateSource::assumed;
 };
 
 /// A workflow's remaining tasks, with what each would do. A task repeats its own last success, else that

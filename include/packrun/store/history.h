@@ -122,7 +122,7 @@ struct History {
   std::set<RunId>
       dead_without_journal;  ///< Runs that were found dead, whose journals have not shown here yet.
   /// The expansions of deferred sets, by set and parent.
-  std::map<std::pair<std::string, std::string>, record::ItemsRead> items_read;
+  std::map<std::pair<std::string, std::string>, record::Expansion> expansions;
   StringPool texts;
   Generation generation = 0;  ///< The highest seen.
   Diagnostics damage;         ///< What could not be read, by file.

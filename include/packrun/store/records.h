@@ -169,7 +169,7 @@ struct Ended {
 };
 
 /// The items that a deferred set had for one parent. Replaces any of an older generation.
-struct ItemsRead {
+struct Expansion {
   Generation generation = 0;
   std::string set;
   std::string parent;
@@ -235,7 +235,7 @@ struct RunEnded {
 }  // namespace record
 
 using Record = std::variant<record::RunStarted, record::NodeJoined, record::Marked, record::Kept,
-                            record::Planned, record::Began, record::Ended, record::ItemsRead,
+                            record::Planned, record::Began, record::Ended, record::Expansion,
                             record::Heartbeat, record::NodeLeft, record::RunFoundDead, record::RunEnded>;
 
 }  // namespace packrun::store

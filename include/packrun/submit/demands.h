@@ -21,7 +21,7 @@ struct TaskDemand {
 using StepDemands = std::vector<std::vector<TaskDemand>>;
 
 /// Items that are read only during the run are not seen.
-StepDemands demands_of(const workflow::Workflow& workflow);
+StepDemands task_demands(const workflow::Workflow& workflow);
 
 /// What a node leaves for tasks. No memory stands for what the scheduler decides, and counts as unlimited.
 Resources usable_resources(const Resources& node);

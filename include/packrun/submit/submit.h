@@ -25,14 +25,14 @@ struct SubmitOptions {
 };
 
 /// Results go to `out`, and remarks to `err`.
-struct Streams {
+struct OutputStreams {
   std::ostream& out;
   std::ostream& err;
 };
 
 namespace scaling {
 /// `--jobs`, `--cores`, `--memory` and `--gpus`, or their `--min-` or `--max-` forms.
-struct Totals {
+struct ScaleTotals {
   std::optional<int> jobs;
   std::optional<int> cores;
   std::optional<Bytes> memory;
@@ -44,15 +44,16 @@ struct Totals {
 
 /// The size that `scale` is asked for.
 struct ScaleTarget {
-  scaling::Totals fixed;
+  scaling::ScaleTotals fixed;
   bool adapt = false;
-  scaling::Totals least;
-  scaling::Totals most;
+  scaling::ScaleTotals least;
+  scaling::ScaleTotals most;
 };
 
-void print_job_script(const SubmitOptions& options, Streams streams);
-ExitStatus submit_workflow(const SubmitOptions& options, Streams streams);
-ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, Streams streams);
-ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment, Streams streams);
+void print_job_script(const SubmitOptions& options, OutputStreams streams);
+ExitStatus submit_workflow(const SubmitOptions& options, OutputStreams streams);
+ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, OutputStreams streams);
+ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment,
+                           OutputStreams streams);
 
 }  // namespace packrun::submit

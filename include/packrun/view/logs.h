@@ -16,7 +16,7 @@ class LogReader {
  public:
   /// Passes on what has come since the last call. Starts again if a new attempt has replaced the log.
   /// Returns false if there is no log. Throws UserError if there is one that cannot be read.
-  bool read_more(const Snapshot& snapshot, const TaskView& task, const Output& output);
+  bool read_more(const Snapshot& snapshot, const TaskView& task, const OutputSink& output);
 
  private:
   std::uint64_t position_ = 0;

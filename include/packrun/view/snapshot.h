@@ -18,7 +18,7 @@ using store::AttemptRow;
 using store::TaskState;
 
 /// Receives a long result piece by piece.
-using Output = std::function<void(std::string_view)>;
+using OutputSink = std::function<void(std::string_view)>;
 
 /// The recorded history, with what it cannot know: the time, which runs are alive, and the queued jobs.
 struct Snapshot {

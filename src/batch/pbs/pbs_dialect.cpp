@@ -12,10 +12,10 @@ namespace {
 
 Words openpbs_resources(const JobRequest& job) {
   std::string select = fmt::format("-l select={}:ncpus={}", job.nodes, job.node.cpus);
-  if (job.memory == MemoryAsk::size) select += ":mem=" + size_text(job.node.memory, "mb", "gb");
+  if (job.memory == MemoryMode::size) select += ":mem=" + size_text(job.node.memory, "mb", "gb");
   if (job.node.gpus > 0) select += fmt::format(":ngpus={}", job.node.gpus);
   Words lines{select + ":mpiprocs=1"};
-  if (job.memory == MemoryAsk::all) {
+  if (job.memory == MemoryMode::all) {
     lines.emplace_back("-l place=scatter:exclhost");
   } else if (job.nodes > 1) {
     lines.emplace_back("-l place=scatter");
@@ -31,9 +31,9 @@ Words torque_resources(const JobRequest& job) {
   if (job.node.gpus > 0 && !job.gpu_type.empty()) nodes += ":" + directive_word(job.gpu_type);
   Words lines{nodes};
   // For the whole job. `pmem` would hold each process to one core's share.
-  if (job.memory == MemoryAsk::size)
+  if (job.memory == MemoryMode::size)
     lines.push_back("-l mem=" + size_text(job.node.memory * job.nodes, "mb", "gb"));
-  if (job.memory == MemoryAsk::all) lines.emplace_back("-n");
+  if (job.memory == MemoryMode::all) lines.emplace_back("-n");
   return lines;
 }
 

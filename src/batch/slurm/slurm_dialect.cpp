@@ -80,8 +80,8 @@ class SbatchDialect final : public ScriptDialect {
     lines.push_back(fmt::format("--nodes={}", job.nodes));
     lines.emplace_back("--ntasks-per-node=1");
     lines.push_back(fmt::format("--cpus-per-task={}", job.node.cpus));
-    if (job.memory == MemoryAsk::size) lines.push_back("--mem=" + size_text(job.node.memory, "M", "G"));
-    if (job.memory == MemoryAsk::all) lines.emplace_back("--mem=0");
+    if (job.memory == MemoryMode::size) lines.push_back("--mem=" + size_text(job.node.memory, "M", "G"));
+    if (job.memory == MemoryMode::all) lines.emplace_back("--mem=0");
     if (job.node.gpus > 0) {
       const std::string type = job.gpu_type.empty() ? "" : job.gpu_type + ":";
       lines.push_back("--gres=" + directive_word(fmt::format("gpu:{}{}", type, job.node.gpus)));

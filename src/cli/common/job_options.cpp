@@ -31,6 +31,6 @@ submit::SubmitOptions submit_options(const Arguments& arguments) {
   return options;
 }
 
-submit::Streams standard_streams() { return {std::cout << std::unitbuf, std::cerr}; }
+submit::OutputStreams standard_streams() { return {std::cout << std::unitbuf, std::cerr}; }
 
 }  // namespace packrun::cli

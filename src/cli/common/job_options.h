@@ -11,6 +11,6 @@ namespace packrun::cli {
 /// A flag for each key of `[job]`, and the options that a job script passes on to `run`.
 std::vector<Option> job_options();
 submit::SubmitOptions submit_options(const Arguments& arguments);
-submit::Streams standard_streams();
+submit::OutputStreams standard_streams();
 
 }  // namespace packrun::cli

@@ -181,7 +181,7 @@ void write_runs(hid_t file, const History& history) {
 void write_summary(hid_t file, const History& history) {
   std::string bytes;
   Encoder encoder(bytes);
-  encoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.items_read);
+  encoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.expansions);
   encoder(history.steps.size());
   for (const StepHistory& step : history.steps) encoder(step.name, step.tasks.size(), step.kept);
   encoder(history.texts.size());
@@ -205,7 +205,7 @@ std::vector<std::size_t> read_summary(hid_t file, History& history) {
     decoder(number);
     return std::min(number, bytes.size());
   };
-  decoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.items_read);
+  decoder(history.generation, history.runs, history.causes, history.dead_without_journal, history.expansions);
   std::vector<std::size_t> task_counts(count());
   for (std::size_t& tasks : task_counts) {
     StepHistory& step = history.steps.emplace_back();

@@ -117,9 +117,9 @@ class RunReplay {
     note_node(ended.start.node);
     apply_to_task(ended, ended.start.step, ended.start.generation);
   }
-  void apply(record::ItemsRead& read) {
+  void apply(record::Expansion& read) {
     note_generation(read.generation);
-    record::ItemsRead& known = history_.items_read[{read.set, read.parent}];
+    record::Expansion& known = history_.expansions[{read.set, read.parent}];
     if (read.generation >= known.generation) known = std::move(read);
   }
   void apply(record::Heartbeat& heartbeat) {

@@ -26,7 +26,7 @@ void offer(JobAssignment& assignment, std::size_t step, const Resources& node) {
 /// A run needs little of the job shapes, so an error in them is only a warning.
 std::vector<JobShape> shapes_if_sound(const workflow::Workflow& workflow) {
   try {
-    return job_shapes(workflow, demands_of(workflow), {});
+    return job_shapes(workflow, task_demands(workflow), {});
   } catch (const UserError& error) {
     log::warning(fmt::format("going without the workflow's job shapes: {}", error.what()));
     return {};

@@ -19,7 +19,7 @@ constexpr Duration kFirstBackoff = 30s;
 // A job claims about twice the tasks that it can start, and no other job gets those.
 constexpr double kRoundsClaimed = 2;
 
-JobCount divide(const Totals& totals, const SubmittedShape& shape, const std::string& prefix, bool up) {
+JobCount divide(const ScaleTotals& totals, const SubmittedShape& shape, const std::string& prefix, bool up) {
   JobCount count{.jobs = up ? 0 : kMostJobs};
   const auto take = [&](std::int64_t jobs, const std::string& line) {
     if (jobs > kMostJobs) {
@@ -114,11 +114,11 @@ bool is_backing_off(const Submission& submission, std::uint32_t shape, WallTime 
 
 }  // namespace
 
-JobCount jobs_to_reach(const Totals& totals, const SubmittedShape& shape, const std::string& prefix) {
+JobCount jobs_to_reach(const ScaleTotals& totals, const SubmittedShape& shape, const std::string& prefix) {
   return divide(totals, shape, prefix, true);
 }
 
-JobCount jobs_within(const Totals& totals, const SubmittedShape& shape) {
+JobCount jobs_within(const ScaleTotals& totals, const SubmittedShape& shape) {
   return divide(totals, shape, "--max-", false);
 }
 

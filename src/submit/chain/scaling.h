@@ -19,9 +19,10 @@ struct JobCount {
 
 /// The fewest jobs that reach every total. `prefix` is how the flags begin. Throws UserError for a total
 /// of something that the shape does not ask for.
-JobCount jobs_to_reach(const Totals& totals, const SubmittedShape& shape, const std::string& prefix = "--");
+JobCount jobs_to_reach(const ScaleTotals& totals, const SubmittedShape& shape,
+                       const std::string& prefix = "--");
 /// The most jobs that pass none of the `--max-` totals. Throws likewise.
-JobCount jobs_within(const Totals& totals, const SubmittedShape& shape);
+JobCount jobs_within(const ScaleTotals& totals, const SubmittedShape& shape);
 
 /// The heads of the shape's chains: its running and queued jobs, without their successors.
 std::vector<JobNumber> jobs_of(const Submission& submission, std::uint32_t shape);

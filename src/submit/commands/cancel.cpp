@@ -72,7 +72,8 @@ void cancel_others(const store::History& history, const Submission& submission,
 
 }  // namespace
 
-ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment, Streams streams) {
+ExitStatus cancel_workflow(const std::string& state_folder, const Environment& environment,
+                           OutputStreams streams) {
   Submitter submitter(state_folder, latest_submission_log(state_folder), environment);
   Cancelled cancelled;
   cancel_submitted(submitter, cancelled);

@@ -110,9 +110,9 @@ std::string command_to_type(const std::string& verb, const SubmitOptions& option
                      options.state_is_stated ? " --state " + shell_quote(options.state_folder) : "");
 }
 
-void print_job_script(const SubmitOptions& options, Streams streams) {
+void print_job_script(const SubmitOptions& options, OutputStreams streams) {
   const workflow::Workflow workflow = load_for_jobs(options, options.overrides, std::nullopt, streams.err);
-  const StepDemands demands = demands_of(workflow);
+  const StepDemands demands = task_demands(workflow);
   const auto shapes = shapes_for(workflow, demands, options);
   const JobShape& shape = *std::ranges::find_if(
       shapes, [&](const JobShape& s) { return options.shape.empty() || s.name == options.shape; });

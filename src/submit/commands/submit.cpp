@@ -112,7 +112,7 @@ bool is_under_way(const Submission& submission, std::uint32_t shape, const graph
 
 }  // namespace
 
-ExitStatus submit_workflow(const SubmitOptions& options, Streams streams) {
+ExitStatus submit_workflow(const SubmitOptions& options, OutputStreams streams) {
   SubmitSession session(options, SubmitSession::OnEdit::refuse, streams);
   if (has_nothing_to_do(session, streams.out)) return ExitStatus::ok;
   const bool live = session.is_live();
@@ -144,13 +144,13 @@ ExitStatus submit_workflow(const SubmitOptions& options, Streams streams) {
   return status;
 }
 
-ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, Streams streams) {
+ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, OutputStreams streams) {
   check_target(target);
   SubmitSession session(options, SubmitSession::OnEdit::warn, streams);
   if (has_nothing_to_do(session, streams.out)) return ExitStatus::ok;
   const auto& shapes = session.submission().shapes;
   const auto count = static_cast<std::uint32_t>(shapes.size());
-  const scaling::Totals& fixed = target.fixed;
+  const scaling::ScaleTotals& fixed = target.fixed;
   const bool all = options.shape.empty() && fixed.jobs == 0 && !fixed.cores && !fixed.memory && !fixed.gpus;
   const std::uint32_t shape = all ? 0 : shape_to_scale(session, options, target);
   const JobBounds bounds = job_bounds(

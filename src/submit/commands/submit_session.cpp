@@ -46,7 +46,7 @@ bool has_settings(const SubmitOptions& options) {
 
 }  // namespace
 
-SubmitSession::SubmitSession(const SubmitOptions& options, OnEdit on_edit, Streams streams)
+SubmitSession::SubmitSession(const SubmitOptions& options, OnEdit on_edit, OutputStreams streams)
     : options_(options),
       streams_(streams),
       submitter_(options.state_folder, latest_submission_log(options.state_folder), options.environment) {
@@ -125,7 +125,7 @@ void SubmitSession::check_reruns(const resume::DryRun& found) const {
     const std::string text =
         fmt::format("{} of {} would run again, such as {}: {}", count_of(rerun.count, "done task"),
                     rerun.step, printable(rerun.example), rerun.reason);
-    if (rerun.text_changed) {
+    if (rerun.cause == resume::RerunCause::definition) {
       edits.push_back(
           {.file = options_.file,
            .problem = text,
@@ -139,7 +139,7 @@ void SubmitSession::check_reruns(const resume::DryRun& found) const {
 }
 
 std::vector<SubmittedShape> SubmitSession::plan_shapes(const workflow::Workflow& workflow) {
-  StepDemands demands = demands_of(workflow);
+  StepDemands demands = task_demands(workflow);
   const auto shapes = shapes_for(workflow, demands, options_);
   for (std::size_t step = 0; step < demands.size(); ++step) {
     if (backlog_[step].remaining() == 0) demands[step].clear();

@@ -18,7 +18,7 @@ class SubmitSession {
   /// What to do if the workflow was edited since its live jobs were submitted.
   enum class OnEdit { refuse, warn };
 
-  SubmitSession(const SubmitOptions& options, OnEdit on_edit, Streams streams);
+  SubmitSession(const SubmitOptions& options, OnEdit on_edit, OutputStreams streams);
 
   bool is_live() const { return live_; }
   const Submission& submission() const {
@@ -44,7 +44,7 @@ class SubmitSession {
   ExitStatus report_refusal(const Submitter::SubmitReport& sent) const;
 
   const SubmitOptions& options_;
-  Streams streams_;
+  OutputStreams streams_;
   Submitter submitter_;
   bool live_ = false;
   Submission draft_;

@@ -22,7 +22,7 @@ bool covers(const TaskDemand& larger, const TaskDemand& smaller) {
 
 }  // namespace
 
-StepDemands demands_of(const workflow::Workflow& workflow) {
+StepDemands task_demands(const workflow::Workflow& workflow) {
   StepDemands demands(workflow.steps.size());
   std::optional<graph::TaskCatalog> catalog;
   for (std::size_t index = 0; index < demands.size(); ++index) {

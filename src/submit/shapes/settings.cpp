@@ -28,10 +28,10 @@ void set_scheduler(const std::string& text, batch::JobRequest& request) {
 }
 
 void set_memory(const std::string& text, batch::JobRequest& request) {
-  request.memory = text == "all"    ? batch::MemoryAsk::all
-                   : text == "omit" ? batch::MemoryAsk::omit
-                                    : batch::MemoryAsk::size;
-  if (request.memory != batch::MemoryAsk::size) return;
+  request.memory = text == "all"    ? batch::MemoryMode::all
+                   : text == "omit" ? batch::MemoryMode::omit
+                                    : batch::MemoryMode::size;
+  if (request.memory != batch::MemoryMode::size) return;
   request.node.memory = parse_size(text);
   if (request.node.memory == Bytes{})
     throw UserError("it cannot be zero", R"(for the whole node, write "all")");

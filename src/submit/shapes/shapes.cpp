@@ -117,7 +117,7 @@ class ShapeDefaults {
     int at_once = stated_.contains("node_cpus") ? request.node.cpus / task.resources.cpus : 1;
     if (task.resources.gpus > 0) at_once = std::min(at_once, request.node.gpus / task.resources.gpus);
     at_once = std::max(at_once, 1);
-    request.memory = batch::MemoryAsk::size;
+    request.memory = batch::MemoryMode::size;
     request.node.memory = limit_for(memory(task) * at_once);
     record("node_memory", to_string(request.node.memory),
            fmt::format("derived: {} of {} like {}, and packrun's reserve", count_of(at_once, "task"),
@@ -270,7 +270,7 @@ Diagnostics find_oversized_tasks(const workflow::Workflow& workflow, const StepD
 
 Diagnostics check_job_settings(const workflow::Workflow& workflow) {
   if (workflow.job.empty() && workflow.jobs.empty()) return {};
-  const StepDemands demands = demands_of(workflow);
+  const StepDemands demands = task_demands(workflow);
   Diagnostics problems;
   const auto shapes = resolve_all(workflow, demands, {}, problems);
   if (has_errors(problems)) return problems;

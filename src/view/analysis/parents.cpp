@@ -58,8 +58,8 @@ class IdParser {
   }
 
   bool was_expanded_for(const std::string& set, std::string_view parent, std::string_view id) const {
-    const auto read = history_.items_read.find({set, std::string(parent)});
-    if (read == history_.items_read.end()) return false;
+    const auto read = history_.expansions.find({set, std::string(parent)});
+    if (read == history_.expansions.end()) return false;
     const auto child = id.substr(parent.size() + 1);
     return std::any_of(read->second.items.begin(), read->second.items.end(),
                        [&](const workflow::Item& item) { return item.id == id || item.id == child; });

@@ -73,7 +73,7 @@ std::string csv_field(std::string_view text) {
   return quoted + '"';
 }
 
-void write_tasks(const Snapshot& snapshot, TableFormat format, bool only_failed, const Output& output) {
+void write_tasks(const Snapshot& snapshot, TableFormat format, bool only_failed, const OutputSink& output) {
   const auto for_each_row = [&](auto visit) {
     for_each_task(snapshot, [&](const TaskView& task) {
       if (!only_failed || task.state == TaskState::failed) visit(task);

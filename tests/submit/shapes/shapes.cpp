@@ -31,7 +31,7 @@ struct WorkflowFixture {
   }
 
   std::vector<JobShape> shapes(const ShapeSources& sources = {.scheduler = "slurm"}) const {
-    return job_shapes(workflow, demands_of(workflow), sources);
+    return job_shapes(workflow, task_demands(workflow), sources);
   }
   std::string problems() const {
     std::string text;
@@ -77,8 +77,8 @@ TEST_CASE("Slurm's variables are read in Slurm's units") {
   CHECK(request_with({{"SBATCH_TIMELIMIT", "10:30"}}).time == Duration{630s});
   CHECK(request_with({{"SBATCH_TIMELIMIT", "1-02:00"}}).time == Duration{26h});
   CHECK(request_with({{"SBATCH_MEM_PER_NODE", "8000"}}).node.memory == mib(8000));
-  CHECK(request_with({{"SBATCH_MEM_PER_NODE", "0"}}).memory == batch::MemoryAsk::all);
-  CHECK(request_with({{"SBATCH_MEM_PER_CPU", "4G"}}).memory == batch::MemoryAsk::omit);
+  CHECK(request_with({{"SBATCH_MEM_PER_NODE", "0"}}).memory == batch::MemoryMode::all);
+  CHECK(request_with({{"SBATCH_MEM_PER_CPU", "4G"}}).memory == batch::MemoryMode::omit);
 }
 
 TEST_CASE("with no shape given, one is derived that the largest task fits") {
@@ -87,7 +87,7 @@ TEST_CASE("with no shape given, one is derived that the largest task fits") {
   CHECK(shapes.front().request.node == Resources{4, gib(7), 0});
   CHECK(shapes.front().request.time == Duration{5h});
   CHECK(source_of(shapes.front(), "node_cpus") == "derived: what large needs");
-  CHECK(find_oversized_tasks(fixture.workflow, demands_of(fixture.workflow), shapes).empty());
+  CHECK(find_oversized_tasks(fixture.workflow, task_demands(fixture.workflow), shapes).empty());
 }
 
 TEST_CASE("derived memory lets the CPUs that were asked for work") {
@@ -100,7 +100,7 @@ TEST_CASE("derived memory lets the CPUs that were asked for work") {
 
 TEST_CASE("what no step states is left to the queue") {
   const JobShape shape = WorkflowFixture("[steps.a]\nrun = 'true'\n").shapes().front();
-  CHECK(shape.request.memory == batch::MemoryAsk::omit);
+  CHECK(shape.request.memory == batch::MemoryMode::omit);
   CHECK_FALSE(shape.request.time);
   CHECK(contains(source_of(shape, "time"), "the queue's default"));
 }
