@@ -43,7 +43,7 @@ function(packrun_tests name)
   add_dependencies(unit_tests test_${name})
 endfunction()
 
-packrun_tests(base packrun_workflow nlohmann_json::nlohmann_json)
+packrun_tests(base nlohmann_json::nlohmann_json)
 packrun_tests(protocol)
 packrun_tests(workflow HDF5::HDF5)
 packrun_tests(import)

@@ -5,16 +5,31 @@
 #include <algorithm>
 #include <cctype>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun {
 namespace {
 
 std::size_t name_length(std::string_view text) {
   if (text.empty() || std::isdigit(static_cast<unsigned char>(text.front())) != 0) return 0;
-  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), in_name) - text.begin());
+  return static_cast<std::size_t>(std::ranges::find_if_not(text, is_name_character) - text.begin());
 }
 
 }  // namespace
+
+bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+bool is_variable_name(std::string_view name) { return !name.empty() && name_length(name) == name.size(); }
+
+bool mentions(std::string_view text, std::string_view name) {
+  for (auto at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
+    const std::size_t end = at + name.size();
+    if ((at == 0 || !is_name_character(text[at - 1])) &&
+        (end == text.size() || !is_name_character(text[end])))
+      return true;
+  }
+  return false;
+}
 
 Environment current_environment() {
   Environment environment;
@@ -28,8 +43,7 @@ Environment current_environment() {
 }
 
 std::optional<std::string> lookup(const Environment& environment, std::string_view name) {
-  const auto found = environment.find(name);
-  return found == environment.end() ? std::nullopt : std::optional(found->second);
+  return value_at(environment, name);
 }
 
 std::optional<std::string> lookup(const Variables& variables, std::string_view name) {

@@ -5,17 +5,10 @@
 #include <algorithm>
 #include <system_error>
 
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+
 namespace packrun {
-namespace {
-
-std::string join_lines(const Diagnostics& diagnostics) {
-  std::string text;
-  for (const auto& diagnostic : diagnostics) text += (text.empty() ? "" : "\n") + to_string(diagnostic);
-  return text;
-}
-
-}  // namespace
-
 std::string to_string(const Diagnostic& diagnostic) {
   std::string text = diagnostic.file;
   if (diagnostic.line > 0) text += fmt::format(":{}", diagnostic.line);
@@ -26,18 +19,34 @@ std::string to_string(const Diagnostic& diagnostic) {
 }
 
 bool has_errors(const Diagnostics& diagnostics) {
-  return std::any_of(diagnostics.begin(), diagnostics.end(),
-                     [](const Diagnostic& d) { return d.severity == Severity::error; });
+  return std::ranges::any_of(diagnostics, [](const Diagnostic& d) { return d.severity == Severity::error; });
 }
 
 UserError::UserError(Diagnostics diagnostics)
-    : std::runtime_error(join_lines(diagnostics)), diagnostics_(std::move(diagnostics)) {}
+    : std::runtime_error(
+          join(transformed(diagnostics, [](const Diagnostic& d) { return to_string(d); }), "\n")),
+      diagnostics_(std::move(diagnostics)) {}
 
 UserError::UserError(std::string problem, std::string fix)
     : UserError(Diagnostics{{.problem = std::move(problem), .fix = std::move(fix)}}) {}
 
 void broken(std::string_view invariant) {
   throw std::logic_error(fmt::format("a bug in packrun: expected that {}", invariant));
+}
+
+ExitStatus reporting_errors(const std::function<ExitStatus()>& action) {
+  try {
+    return action();
+  } catch (const UserError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return ExitStatus::bad_input;
+  } catch (const SaveError& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return ExitStatus::cannot_save;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return ExitStatus::internal_error;
+  }
 }
 
 std::string describe_errno(int error) { return std::generic_category().message(error); }

@@ -1,16 +1,20 @@
 #include "packrun/base/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cerrno>
 #include <climits>
+#include <memory>
 
 #include "packrun/base/hash.h"
 #include "packrun/base/owned.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun {
@@ -49,6 +53,37 @@ std::string parent_folder(std::string_view path) {
   return std::string(path.substr(0, slash == 0 ? 1 : slash));
 }
 
+std::optional<std::vector<std::string>> list_folder(const std::string& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  if (!folder) return std::nullopt;
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = readdir(folder.get());
+    if (entry == nullptr) break;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  if (errno != 0) return std::nullopt;
+  std::ranges::sort(names);
+  return names;
+}
+
+bool is_folder(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::string tidy_path(const std::string& path) {
+  std::string tidy = path.starts_with('/') ? "/" : "";
+  for (const auto part : split(path, '/')) {
+    if (part.empty() || part == ".") continue;
+    if (!tidy.empty() && !tidy.ends_with('/')) tidy += '/';
+    tidy += part;
+  }
+  return tidy.empty() ? "." : tidy;
+}
+
 bool make_folders(const std::string& path) {
   const auto make = [&] { return mkdir(path.c_str(), 0777) == 0 || errno == EEXIST; };
   if (make()) return true;
@@ -75,7 +110,7 @@ std::string safe_file_name(std::string_view text) {
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     const bool inner = !name.empty() && (c == '.' || c == '-');
-    const bool plain = std::isalnum(byte) != 0 || std::string_view("_,+=@").find(c) != std::string_view::npos;
+    const bool plain = std::isalnum(byte) != 0 || contains("_,+=@", c);
     if (plain || inner || (byte >= 0x80 && well_formed)) {
       name += c;
     } else {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "packrun/base/files.h"
-#include "packrun/base/folder.h"
 
 namespace packrun {
 namespace {
@@ -21,9 +20,9 @@ bool is_state_folder(std::string_view path, const std::vector<std::string>& name
   return path.ends_with(".packrun") || (holds("journals") && (holds("checkpoint.h5") || holds("claims")));
 }
 
-class Printer {
+class Fingerprinter {
  public:
-  Printer(const std::vector<std::string>& outputs, ReadContents read_contents)
+  Fingerprinter(const std::vector<std::string>& outputs, ReadContents read_contents)
       : read_contents_(read_contents) {
     for (const auto& output : outputs) {
       passed_over_.insert(tidy_path(output));
@@ -38,13 +37,13 @@ class Printer {
   }
 
   InputFingerprint result() const {
-    return {print_.size, print_.times, read_contents_ == ReadContents::yes ? print_.contents : 0};
+    return {result_.size, result_.times, read_contents_ == ReadContents::yes ? result_.contents : 0};
   }
 
  private:
   void mix(std::string_view text) {
-    print_.times = hash_text(text, print_.times);
-    print_.contents = hash_text(text, print_.contents);
+    result_.times = hash_text(text, result_.times);
+    result_.contents = hash_text(text, result_.contents);
   }
 
   void add(const std::string& path) {
@@ -56,13 +55,14 @@ class Printer {
     if (!exists || !S_ISREG(status.st_mode)) return mix(exists ? "special" : "missing");
 
     const Bytes size{status.st_size};
-    print_.size += size;
+    result_.size += size;
     mix(std::to_string(status.st_size));
     const auto seconds = static_cast<std::uint64_t>(status.st_mtime);
-    print_.times = hash_number(seconds, print_.times);
+    result_.times = hash_number(seconds, result_.times);
     const auto content =
         read_contents_ == ReadContents::yes && size < kSmallFile ? read_file(path) : std::nullopt;
-    print_.contents = content ? hash_text(*content, print_.contents) : hash_number(seconds, print_.contents);
+    result_.contents =
+        content ? hash_text(*content, result_.contents) : hash_number(seconds, result_.contents);
   }
 
   void add_folder(const std::string& path, const struct stat& status) {
@@ -78,7 +78,7 @@ class Printer {
   std::set<std::string> passed_over_;
   std::set<std::pair<dev_t, ino_t>> seen_;
   std::size_t root_length_ = 0;
-  InputFingerprint print_;
+  InputFingerprint result_;
 };
 
 }  // namespace
@@ -86,9 +86,9 @@ class Printer {
 InputFingerprint fingerprint_inputs(const std::vector<std::string>& inputs,
                                     const std::vector<std::string>& outputs, ReadContents read_contents) {
   if (inputs.empty()) return {};
-  Printer printer(outputs, read_contents);
-  for (const auto& input : inputs) printer.add_input(tidy_path(input));
-  return printer.result();
+  Fingerprinter fingerprinter(outputs, read_contents);
+  for (const auto& input : inputs) fingerprinter.add_input(tidy_path(input));
+  return fingerprinter.result();
 }
 
 }  // namespace packrun

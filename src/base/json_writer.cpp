@@ -60,7 +60,7 @@ JsonWriter& JsonWriter::value(std::string_view text) {
     return c >= ' ' && c < 0x7F && c != '"' && c != '\\' && c != '<';
   };
   raw("\"");
-  if (std::all_of(text.begin(), text.end(), plain)) {
+  if (std::ranges::all_of(text, plain)) {
     text_ += text;
   } else {
     append_escaped(text_, text, true);

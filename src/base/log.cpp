@@ -4,7 +4,6 @@
 #include <string>
 
 #include "packrun/base/files.h"
-#include "packrun/base/owned.h"
 
 namespace packrun::log {
 namespace {

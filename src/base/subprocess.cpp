@@ -13,6 +13,7 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun {
@@ -41,9 +42,7 @@ bool is_executable_file(const std::string& path) {
 }
 
 std::vector<char*> pointers(std::vector<std::string>& texts) {
-  std::vector<char*> list;
-  list.reserve(texts.size() + 1);
-  for (auto& text : texts) list.push_back(text.data());
+  auto list = transformed(texts, [](std::string& text) { return text.data(); });
   list.push_back(nullptr);
   return list;
 }
@@ -73,9 +72,7 @@ int spawn(pid_t& pid, std::vector<std::string> command, const Environment& envir
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
 
-  std::vector<std::string> entries;
-  entries.reserve(environment.size());
-  for (const auto& [name, value] : environment) entries.push_back(fmt::format("{}={}", name, value));
+  auto entries = transformed(environment, [](const auto& entry) { return entry.first + "=" + entry.second; });
   const int error = posix_spawn(&pid, command.front().c_str(), &actions, &attributes,
                                 pointers(command).data(), pointers(entries).data());
   posix_spawnattr_destroy(&attributes);
@@ -94,8 +91,7 @@ PipeEnds open_pipe(Fd PipeEnds::*nonblocking) {
 }
 
 std::optional<std::string> find_program(const std::string& name, const Environment& environment) {
-  if (name.find('/') != std::string::npos)
-    return is_executable_file(name) ? std::optional(name) : std::nullopt;
+  if (contains(name, '/')) return is_executable_file(name) ? std::optional(name) : std::nullopt;
   const std::string path = lookup(environment, "PATH").value_or("/usr/bin:/bin");
   for (const auto folder : split(path, ':')) {
     std::string file = resolve_path(folder.empty() ? "." : folder, name);
@@ -106,7 +102,7 @@ std::optional<std::string> find_program(const std::string& name, const Environme
 
 std::optional<std::string> find_program_in_absolute_path(const std::string& name,
                                                          std::string_view search_path) {
-  if (name.find('/') != std::string::npos) return name;
+  if (contains(name, '/')) return name;
   for (const auto folder : split(search_path, ':')) {
     if (!folder.starts_with('/')) break;
     if (std::string file = resolve_path(folder, name); is_executable_file(file)) return file;
@@ -150,8 +146,7 @@ CommandResult run_command(const std::vector<std::string>& command, const Environ
   CommandResult result{.output = std::move(output.text), .errors = std::move(errors.text)};
   if (ended == 0) {
     kill(-pid, SIGKILL);
-    while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-    }
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
     result.errors += fmt::format("{} did not answer within {}", name, to_string(timeout));
   } else if (ended == pid && WIFEXITED(status)) {
     result.status = WEXITSTATUS(status);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "packrun/base/error.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun {
@@ -86,7 +87,7 @@ std::optional<double> seconds_in_clock_form(std::string_view text) {
 
 std::string three_digits(double value) {
   std::string text = fmt::format("{:.{}f}", value, value < 10 ? 2 : value < 100 ? 1 : 0);
-  if (text.find('.') == std::string::npos) return text;
+  if (!contains(text, '.')) return text;
   text.erase(text.find_last_not_of('0') + 1);
   if (text.back() == '.') text.pop_back();
   return text;
@@ -125,8 +126,7 @@ Duration parse_duration(std::string_view text) {
                     fmt::format(R"(write "{0}s", "{0}m" or "{0}h")", shown));
   }
   const auto fields = split(lowered, ':');
-  if (fields.size() == 2 && lowered.find('-') == std::string::npos && parse_integer(fields[0]) &&
-      parse_integer(fields[1])) {
+  if (fields.size() == 2 && !contains(lowered, '-') && parse_integer(fields[0]) && parse_integer(fields[1])) {
     throw UserError(fmt::format("the duration '{}' could mean hours or minutes", shown),
                     fmt::format(R"(write "{0}h{1}m" or "{0}m{1}s")", fields[0], fields[1]));
   }

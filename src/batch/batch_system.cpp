@@ -1,8 +1,10 @@
 #include "packrun/batch/batch_system.h"
 
 #include "batch/commands.h"
+#include "batch/host_list.h"
 #include "batch/pbs/pbs.h"
 #include "batch/slurm/slurm.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch {
@@ -68,9 +70,34 @@ Environment outside_the_job(Environment environment) {
   if (!job) return environment;
   std::erase_if(environment, [&](const auto& entry) {
     // Many sites give each job a TMPDIR that is named after it and removed with it.
-    return belongs_to_the_job(entry.first) || (entry.first == "TMPDIR" && mentions(entry.second, {job->id}));
+    return belongs_to_the_job(entry.first) || (entry.first == "TMPDIR" && contains(entry.second, job->id));
   });
   return environment;
+}
+
+std::optional<Allocation> detect_allocation(const Environment& environment) {
+  const auto job = enclosing_job(environment);
+  if (!job) return std::nullopt;
+  return batch_system(job->scheduler, environment)->allocation();
+}
+
+const Grant* find_grant(const Allocation& allocation, const std::string& host) {
+  const Grant* similar = nullptr;
+  for (const auto& grant : allocation.nodes) {
+    if (grant.node == host) return &grant;
+    if (similar == nullptr && same_host(grant.node, host)) similar = &grant;
+  }
+  return similar;
+}
+
+std::optional<Duration> query_time_left(const Allocation& allocation) {
+  const auto system = batch_system(allocation.scheduler, current_environment());
+  return system ? system->time_left(allocation.job) : std::nullopt;
+}
+
+bool job_is_over(const std::string& scheduler, const std::string& job, std::uint32_t restarts) {
+  const auto system = batch_system(scheduler, current_environment());
+  return system && !job.empty() && system->is_over(job, restarts);
 }
 
 }  // namespace packrun::batch

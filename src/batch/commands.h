@@ -6,14 +6,16 @@
 #include <vector>
 
 #include "packrun/base/subprocess.h"
+#include "packrun/base/text.h"
+#include "packrun/base/units.h"
 
 namespace packrun::batch {
 
-// Helpers for running a batch system's commands, and for reading their output and its variables.
+// Helpers for writing a batch system's commands and directives, and for reading their output.
 
 /// Longer than Slurm's own MessageTimeout of 10 s, so that its error message reaches the user.
-constexpr Duration kQueryTimeout = std::chrono::seconds{15};
-constexpr Duration kChangeTimeout = std::chrono::seconds{60};
+constexpr Duration kQueryTimeout = 15s;
+constexpr Duration kChangeTimeout = 60s;
 
 using Words = std::vector<std::string>;
 Words operator+(Words first, const Words& second);
@@ -22,9 +24,14 @@ Words operator+(Words first, const Words& second);
 inline std::string value_of(const Environment& environment, std::string_view name) {
   return lookup(environment, name).value_or("");
 }
-bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases);
-bool starts_with_any(std::string_view text, const std::vector<std::string_view>& prefixes);
 /// What a failed command said, leaving out the lines that hold one of `harmless`. Empty if it succeeded.
 std::string complaint(const CommandResult& result, std::initializer_list<std::string_view> harmless = {});
+
+/// One word of a directive, quoted where needed.
+std::string directive_word(std::string_view text);
+/// `512M` or `4gb`. Rounded up to a mebibyte, since zero would ask for the whole node.
+std::string size_text(Bytes size, std::string_view mega, std::string_view giga);
+/// `HH:MM:SS`
+std::string clock_text(std::chrono::seconds time);
 
 }  // namespace packrun::batch

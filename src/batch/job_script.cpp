@@ -6,9 +6,8 @@
 #include <cctype>
 
 #include "batch/commands.h"
-#include "batch/directive_text.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/script_dialect.h"
 
 namespace packrun::batch {
 namespace {
@@ -30,9 +29,8 @@ std::string plain_name(std::string name, std::size_t longest) {
 }
 
 bool share_a_key(const std::string& scheduler, std::string_view a, std::string_view b) {
-  const Words first = directive_keys(scheduler, a);
   const Words second = directive_keys(scheduler, b);
-  return std::find_first_of(first.begin(), first.end(), second.begin(), second.end()) != first.end();
+  return std::ranges::any_of(directive_keys(scheduler, a), [&](auto& key) { return contains(second, key); });
 }
 
 bool is_omitted(const JobRequest& job, std::string_view line) {
@@ -67,8 +65,7 @@ void add_run_limits(const JobRequest& job, const ScriptSyntax& syntax, Words& co
     command = command + Words{"--node-memory", size_text(job.node.memory, "M", "G")};
   }
   if (!job.time) return;
-  const bool is_rounded =
-      syntax.time_unit > std::chrono::seconds{1} && *job.time % syntax.time_unit != Duration{};
+  const bool is_rounded = syntax.time_unit > 1s && *job.time % syntax.time_unit != Duration{};
   if (is_rounded || is_omitted(job, syntax.time_directive)) {
     command = command + Words{"--time", clock_text(std::chrono::ceil<std::chrono::seconds>(*job.time))};
   }
@@ -98,8 +95,7 @@ void check_directives(const std::string& scheduler, const std::vector<std::strin
                       fmt::format("write an option, such as \"{}\"; shell lines go in `prologue`",
                                   syntax.example_directive));
     }
-    const Words keys = directive_keys(scheduler, line);
-    memory_flags += std::count(keys.begin(), keys.end(), "mem");
+    memory_flags += std::ranges::count(directive_keys(scheduler, line), "mem");
   }
   if (memory_flags > 1)
     throw UserError("the directives ask for memory twice, which Slurm refuses", "keep one");
@@ -109,7 +105,7 @@ void check_omissions(const std::string& scheduler, const std::vector<std::string
   JobRequest full{.scheduler = scheduler,
                   .account = "a",
                   .queue = "q",
-                  .time = std::chrono::minutes{1},
+                  .time = 1min,
                   .nodes = 2,
                   .node = {1, gib(1), 1},
                   .gpu_type = "t",
@@ -120,7 +116,7 @@ void check_omissions(const std::string& scheduler, const std::vector<std::string
     for (const auto& line : script_dialect(scheduler)->directives(full, "n")) {
       const std::string option =
           line.substr(0, line.starts_with("-l") ? line.find('=') : line.find_first_of("= "));
-      if (std::ranges::count(known, option) == 0) known.push_back(option);
+      if (!contains(known, option)) known.push_back(option);
     }
   }
   for (const auto& entry : omissions) {

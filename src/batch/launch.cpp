@@ -9,7 +9,6 @@
 #include "batch/commands.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
-#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/batch_system.h"
 

@@ -1,12 +1,9 @@
-#include "batch/mpiexec.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 
 #include "batch/commands.h"
 #include "batch/registry.h"
 #include "batch/slurm/slurm.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch {
@@ -15,19 +12,11 @@ namespace {
 /// The names of the job script's variables that are to reach every node: all but those that each node has of
 /// its own. By default Open MPI forwards none, and MPICH all.
 Words shared_variables(const Environment& environment) {
-  const Words per_node{"_",
-                       "HOST",
-                       "HOSTNAME",
-                       "NCPUS",
-                       "TMPDIR",
-                       "PWD",
-                       "GPU_DEVICE_ORDINAL",
-                       "PBS_JOBDIR",
-                       kRemoteShellVariable};
+  const Words per_node{"_", "HOST", "HOSTNAME", "NCPUS", "TMPDIR", "PWD", "GPU_DEVICE_ORDINAL", "PBS_JOBDIR"};
   Words names;
   for (const auto& [name, value] : environment) {
-    bool stays = std::ranges::count(per_node, name) > 0 || name.ends_with("_VISIBLE_DEVICES") ||
-                 name.starts_with("OMPI_") || mentions(name, {","});
+    bool stays = contains(per_node, name) || name == kRemoteShellVariable ||
+                 name.ends_with("_VISIBLE_DEVICES") || name.starts_with("OMPI_") || contains(name, ",");
     for (const RegistryRow& row : registry()) stays |= starts_with_any(name, row.node_variables);
     if (!stays) names.push_back(name);
   }
@@ -61,8 +50,7 @@ Words mpich_flags(MpiexecRoute route, const std::string& hosts, const LaunchTool
 
 LaunchLine mpiexec_line(MpiexecRoute route, const Allocation& allocation, const LaunchTools& tools,
                         const std::string& interface, const Environment& environment) {
-  Words hosts;
-  for (const auto& grant : allocation.nodes) hosts.push_back(grant.node);
+  const Words hosts = transformed(allocation.nodes, &Grant::node);
   const bool open_mpi = tools.family == MpiFamily::open_mpi;
   LaunchLine line{.words = Words{tools.mpiexec, "-n", std::to_string(hosts.size())} +
                            (open_mpi ? open_mpi_flags : mpich_flags)(route, join(hosts, ","), tools,

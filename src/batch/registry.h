@@ -1,6 +1,7 @@
 #pragma once
 
 #include "packrun/batch/batch_system.h"
+#include "packrun/batch/launch.h"
 
 namespace packrun::batch {
 
@@ -19,5 +20,12 @@ struct RegistryRow {
 
 /// One row for each folder, in the order of detection.
 const std::vector<RegistryRow>& registry();
+
+/// How mpiexec reaches the other nodes.
+enum class MpiexecRoute { scheduler, remote_shell, ssh };
+
+/// The line on which MPI's own launcher starts one rank on each node.
+LaunchLine mpiexec_line(MpiexecRoute route, const Allocation& allocation, const LaunchTools& tools,
+                        const std::string& interface, const Environment& environment);
 
 }  // namespace packrun::batch

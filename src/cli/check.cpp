@@ -19,8 +19,8 @@ Diagnostics check_shell_syntax(const workflow::Workflow& workflow) {
   const Environment environment{{"PATH", lookup(current_environment(), "PATH").value_or("")}};
   const auto check = [&](const std::string& script, const std::string& key, std::uint32_t line) {
     if (script.empty()) return;
-    const CommandResult result = run_command({"bash", "-O", "extglob", "-n", "-c", "--", script}, environment,
-                                             std::chrono::seconds{30});
+    const CommandResult result =
+        run_command({"bash", "-O", "extglob", "-n", "-c", "--", script}, environment, 30s);
     if (!result.status || result.succeeded()) return;
     std::string_view complaint = split(result.errors, '\n').front();
     if (const auto at = complaint.find("line "); at != std::string_view::npos) complaint.remove_prefix(at);
@@ -55,15 +55,12 @@ void print_dry_run(const workflow::Workflow& workflow, const resume::DryRun& fou
   std::size_t width = 0;
   for (const workflow::Step& step : workflow.steps) width = std::max(width, step.name().size());
   std::string text;
-  std::int64_t remaining = 0;
-  for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
+  for (std::size_t i = 0; i < workflow.steps.size(); ++i)
     text += step_line(workflow.steps[i], found.backlog[i], width);
-    remaining += found.backlog[i].remaining();
-  }
   for (const resume::RerunGroup& rerun : found.reruns) text += to_string(rerun) + "\n";
   if (!found.reruns.empty()) text += "--keep accepts done tasks as they are\n";
   print_result(text + printable(workflow.file) +
-               (remaining > 0 ? " is ready to run\n" : ": nothing to do\n"));
+               (remaining(found.backlog) > 0 ? " is ready to run\n" : ": nothing to do\n"));
 }
 
 ExitStatus check_workflow(const Arguments& arguments) {
@@ -74,10 +71,7 @@ ExitStatus check_workflow(const Arguments& arguments) {
   if (has_errors(found)) throw UserError(found);
 
   const store::History history = store::load_history(*store::real_disk(state_folder(arguments)));
-  for (Diagnostic diagnostic : history.damage) {
-    diagnostic.severity = Severity::warning;
-    found.push_back(std::move(diagnostic));
-  }
+  found.insert(found.end(), history.damage.begin(), history.damage.end());
   if (const store::RunHistory* before = history.latest_run();
       before != nullptr && before->started.setup != workflow.setup) {
     found.push_back({.file = workflow.file,

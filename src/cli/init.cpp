@@ -8,7 +8,7 @@
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
 #include "packrun/base/text.h"
-#include "packrun/workflow/templates.h"
+#include "packrun/workflow/load.h"
 
 namespace packrun::cli {
 namespace {

@@ -20,7 +20,7 @@ std::string_view why_no_log(const view::TaskView& task) {
 }
 
 ExitStatus show_log(const Arguments& arguments) {
-  constexpr auto kPause = std::chrono::milliseconds(250);
+  constexpr auto kPause = 250ms;
   const bool follow = arguments.has("--follow");
   const bool on_terminal = isatty(STDOUT_FILENO) == 1;
   view::Observer observer = observe(arguments, follow);

@@ -1,4 +1,4 @@
-#include "packrun/view/nodes.h"
+#include "packrun/view/text.h"
 
 #include <fmt/core.h>
 
@@ -39,8 +39,7 @@ std::string results_json(const std::vector<runtime::NodeCommandResult>& results)
   json.begin_array();
   for (const auto& [node, exit_code, output, problem] : results) {
     json.begin_object().field("node", node).field("exit_code", exit_code).field("output", output);
-    json.field("reason", problem.empty() ? std::nullopt : std::optional<std::string_view>(problem))
-        .end_object();
+    json.field("reason", unless_empty(problem)).end_object();
   }
   return json.end_array().take() + '\n';
 }
@@ -119,7 +118,9 @@ ExitStatus show_nodes(const Arguments& arguments) {
   const view::Snapshot snapshot = checked_snapshot(observer);
   if (!snapshot.any_live()) fmt::print(stderr, "no job is running {}\n", printable(*arguments.value("WF")));
   if (!arguments.after_dashes.empty()) return start_in_live_jobs(arguments, snapshot);
-  print_nodes(arguments, view::live_nodes(snapshot));
+  std::vector<view::JobNode> nodes = view::nodes_of_live_runs(snapshot);
+  std::erase_if(nodes, [](const view::JobNode& node) { return node.left.has_value(); });
+  print_nodes(arguments, nodes);
   return ExitStatus::ok;
 }
 

@@ -5,8 +5,8 @@
 #include "cli/common/options.h"
 #include "cli/common/output.h"
 #include "packrun/base/text.h"
+#include "packrun/simulate/plan.h"
 #include "packrun/simulate/plan_output.h"
-#include "packrun/simulate/trace.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/submit/shapes.h"
 
@@ -30,7 +30,7 @@ void check_plannable(const simulate::Shape& shape) {
     throw UserError(fmt::format("a node of {} leaves tasks no memory", to_string(shape.node.memory)),
                     "give --node-memory 64M or more");
   }
-  if (shape.time && *shape.time < std::chrono::seconds{1}) {
+  if (shape.time && *shape.time < 1s) {
     throw UserError("the job is too short to run anything", "give --time 1s or more");
   }
 }
@@ -72,8 +72,7 @@ submit::JobShape requested_job(const Arguments& arguments, const workflow::Workf
   if (const auto site = arguments.value("--site")) sources.site = workflow::load_site(*site);
   const std::vector<submit::JobShape> shapes =
       submit::job_shapes(workflow, submit::task_demands(workflow), sources);
-  return *std::find_if(shapes.begin(), shapes.end(),
-                       [&](const submit::JobShape& shape) { return shape.name == name; });
+  return *std::ranges::find_if(shapes, [&](const submit::JobShape& shape) { return shape.name == name; });
 }
 
 /// Completes the job from the last run's nodes, or else from this machine. Says in `source` which it used.
@@ -172,14 +171,14 @@ simulate::PlanSummary plan_workflow(const Arguments& arguments) {
     input.graph.introduce_all();
   }
 
-  simulate::RecordedWorkload workload(
-      workflow, history, input, duration_value(arguments, "--task-time").value_or(std::chrono::minutes{1}));
+  simulate::RecordedWorkload workload(workflow, history, input,
+                                      duration_value(arguments, "--task-time").value_or(1min));
   plan.prediction = workload.predict(shape);
   plan.steps = workload.steps();
   add_plan_notes(workflow, workload, plan);
   if (plan.steps.empty()) return plan;
 
-  const bool sized = std::none_of(plan.steps.begin(), plan.steps.end(), [](const simulate::StepStats& step) {
+  const bool sized = std::ranges::none_of(plan.steps, [](const simulate::StepStats& step) {
     return step.memory_source == simulate::EstimateSource::assumed;
   });
   Resources largest = workload.largest_task();
@@ -208,9 +207,9 @@ const Registration kPlanCommand([] {
                   {"--node-gpus", "GPUs on each node", "N"},
                   {"--gpu-memory", "Memory on each GPU, for steps that share them", "SIZE"},
                   {"--time", "Each job's time limit", "TIME"},
-                  {"--job", "PlanSummary this shape's steps: the NAME of [jobs.NAME], or default", "NAME"},
+                  {"--job", "Plan this shape's steps: the NAME of [jobs.NAME], or default", "NAME"},
                   site_option(),
-                  {"--all", "PlanSummary the done tasks too"},
+                  {"--all", "Plan the done tasks too"},
                   {"--task-time", "For tasks with no declared or recorded time (default: 1m)", "TIME"},
                   {"--trace", "Replay this table of measured tasks, in place of a workflow", "FILE"},
                   {"--budgets", "With --trace: declared, learned (default) or true", "KIND"},

@@ -4,7 +4,7 @@
 #include "packrun/runtime/bootstrap.h"
 #include "packrun/runtime/master.h"
 #include "packrun/store/state_folder.h"
-#include "packrun/view/advice.h"
+#include "packrun/view/text.h"
 
 namespace packrun::cli {
 namespace {

@@ -1,10 +1,11 @@
-#include "packrun/view/status.h"
-
 #include <algorithm>
 
 #include "cli/common/options.h"
 #include "cli/common/output.h"
+#include "cli/parser/command.h"
+#include "packrun/view/text.h"
 
+// The commands that print how a study stands: `status`, `tasks` and `why`.
 namespace packrun::cli {
 namespace {
 
@@ -16,8 +17,8 @@ ExitStatus status(const Arguments& arguments) {
   if (interval && !watch) throw UserError("--interval needs --watch");
   view::Observer observer = observe(arguments, true);
   if (watch) {
-    constexpr Duration kShortest = std::chrono::milliseconds(100);
-    view::watch_status(observer, std::max(interval.value_or(std::chrono::seconds(1)), kShortest));
+    constexpr Duration kShortest = 100ms;
+    view::watch_status(observer, std::max(interval.value_or(1s), kShortest));
   } else if (arguments.has("--json")) {
     print_result(view::status_json(observer.snapshot()));
   } else {
@@ -36,6 +37,46 @@ const Registration kStatus([] {
                              json_option(),
                              state_option()},
                  .run = status};
+});
+
+ExitStatus tasks(const Arguments& arguments) {
+  const bool json = arguments.has("--json");
+  const bool csv = arguments.has("--csv");
+  if (json && csv) throw UserError("--json and --csv do not go together", "choose one");
+  view::Observer observer = observe(arguments, false);
+  const view::Snapshot snapshot = checked_snapshot(observer);
+  const auto format = json ? view::TableFormat::json : csv ? view::TableFormat::csv : view::TableFormat::text;
+  view::write_tasks(snapshot, format, arguments.has("--failed"), print_result);
+  return ExitStatus::ok;
+}
+
+const Registration kTasks([] {
+  return Command{.name = "tasks",
+                 .summary = "List every task with its state, node, memory and time",
+                 .positionals = {workflow_argument()},
+                 .options = {{"--failed", "Only the failed tasks"},
+                             json_option(),
+                             {"--csv", "Print CSV"},
+                             state_option()},
+                 .run = tasks};
+});
+
+ExitStatus why(const Arguments& arguments) {
+  view::Observer observer = observe(arguments, true);
+  const view::Snapshot snapshot = checked_snapshot(observer);
+  const view::TaskView task = view::find_task(snapshot, arguments.text("TASK"));
+  const Terminal terminal = output_terminal();
+  print_result(arguments.has("--json") ? view::why_json(snapshot, task)
+                                       : render(view::why_lines(snapshot, task, terminal), terminal));
+  return ExitStatus::ok;
+}
+
+const Registration kWhy([] {
+  return Command{.name = "why",
+                 .summary = "Say why a task waits, failed or ran again",
+                 .positionals = {workflow_argument(), task_argument()},
+                 .options = {json_option(), state_option()},
+                 .run = why};
 });
 
 }  // namespace

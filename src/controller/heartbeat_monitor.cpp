@@ -15,8 +15,8 @@ void HeartbeatMonitor::note(NodeId node, const report::Usage& usage) {
 
 std::vector<HeartbeatMonitor::Change> HeartbeatMonitor::review(Instant now) {
   if (now < next_review_) return {};
-  next_review_ = now + std::min<Duration>(std::chrono::seconds{1}, lease_ / 8);
-  const Duration longest_silence = std::min<Duration>(std::chrono::seconds{10}, lease_ * 3 / 4);
+  next_review_ = now + std::min<Duration>(1s, lease_ / 8);
+  const Duration longest_silence = std::min<Duration>(10s, lease_ * 3 / 4);
   // While the master itself stood still, it could hear nobody.
   const Duration gap = now - std::exchange(reviewed_at_, now);
   std::vector<Change> changes;

@@ -4,8 +4,6 @@
 
 namespace packrun::controller {
 
-using namespace std::chrono_literals;
-
 void JournalFlusher::advance(bool stopping, Instant now) {
   // With the 250 ms that a node takes to confirm an ending, a kill loses well under two seconds of results.
   constexpr Duration kBetweenFlushes = 400ms;

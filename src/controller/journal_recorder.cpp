@@ -3,6 +3,9 @@
 #include <map>
 #include <tuple>
 
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+
 namespace packrun::controller {
 namespace {
 
@@ -124,11 +127,9 @@ void JournalRecorder::mark(const std::vector<TaskId>& tasks, store::TaskState st
 
 record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt) const {
   const TaskId task = attempt.id.task;
-  std::string gpus;
-  for (const std::uint32_t device : attempt.reservation.devices) {
-    if (!gpus.empty()) gpus += ',';
-    gpus += (*nodes_)[index_of(attempt.node)].devices[device].id;
-  }
+  const auto id_of = [&](std::uint32_t device) {
+    return (*nodes_)[index_of(attempt.node)].devices[device].id;
+  };
   return {
       .generation = attempt.generation,
       .step = static_cast<std::uint32_t>(task.step),
@@ -137,7 +138,7 @@ record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt
       .node = static_cast<std::uint32_t>(attempt.node),
       .cpus = attempt.reservation.cpus,
       .budget = attempt.reservation.memory,
-      .gpus = std::move(gpus),
+      .gpus = join(transformed(attempt.reservation.devices, id_of), ","),
       .gpu_budget = attempt.reservation.gpu_memory,
       .at = attempt.began,
       .log = attempt.ended.log,

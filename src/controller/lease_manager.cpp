@@ -22,7 +22,7 @@ void LeaseManager::advance(Instant now) {
   if (run_.phase != RunPhase::entering && !run_.cannot_save) check_own_lease(now);
   if (stalled_) return;
   if (now >= next_renewal_ || !dead_runs_.empty()) {
-    next_renewal_ = now + std::min<Duration>(std::chrono::seconds{5}, run_.settings.lease / 8);
+    next_renewal_ = now + std::min<Duration>(5s, run_.settings.lease / 8);
     for (const NodeId node : run_.heartbeats.renewable(now)) {
       run_.io.send(node, order::Renew{dead_runs_, run_.heartbeats.clock_of(node)});
     }

@@ -13,9 +13,8 @@
 //
 //  1. A node's keepers kill its tasks once L has passed with no Renew. Its lease has then lapsed, and only a
 //     Renew that answers a recent heartbeat of its own revives it (order::Renew::is_fresh).
-//  2. The master renews a node's lease only if it heard from that node within 3/4 L. It gives the node up,
-//  and
-//     requeues its tasks, after 2 L of silence (HeartbeatMonitor). By then the lease has lapsed.
+//  2. The master renews a node's lease only if it heard from that node within 3/4 L. It gives the node up
+//     and requeues its tasks after 2 L of silence (HeartbeatMonitor). By then the lease has lapsed.
 //  3. Other runs evict this one, and take its tasks, when its journal has stood still for 2 L, or when it is
 //     provably over (multijob::Membership). So the master renews no lease, and starts no task, once no flush
 //     of its journal has succeeded for L/2. It has then stalled.

@@ -9,8 +9,6 @@
 
 namespace packrun::controller {
 
-using namespace std::chrono_literals;
-
 class RunController::Impl {
  public:
   Impl(const workflow::Workflow& workflow, store::Disk& disk, RunIo& io, RunSettings settings)

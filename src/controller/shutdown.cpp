@@ -58,7 +58,7 @@ void Shutdown::begin(RunResult result, Instant now) {
   run_.phase = RunPhase::leaving;
   result_ = std::move(result);
   // A run that cannot get its entry in by then is evicted by the next, which costs only time.
-  leave_by_ = now + std::chrono::seconds{3};
+  leave_by_ = now + 3s;
 }
 
 void Shutdown::refuse(Instant now) {

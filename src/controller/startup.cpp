@@ -6,7 +6,7 @@
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
-#include "packrun/store/damage.h"
+#include "packrun/store/history.h"
 #include "packrun/store/state_folder.h"
 
 namespace packrun::controller {

@@ -9,8 +9,6 @@
 
 namespace packrun::controller {
 
-using namespace std::chrono_literals;
-
 std::string TaskStopper::reason_for(int signal) {
   if (signal == SIGINT) return "stopped by SIGINT";
   return signal == SIGUSR1 ? "stopped by SIGUSR1" : "stopped by SIGTERM";

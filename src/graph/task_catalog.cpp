@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <numeric>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/workflow/bounds.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 template <class Value>
 void add_once(std::vector<Value>& values, Value value) {
-  if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);
+  if (!contains(values, value)) values.push_back(value);
 }
 
 std::vector<SetId> with_ancestors(const workflow::Workflow& workflow, const std::vector<SetId>& each) {
@@ -71,9 +71,7 @@ void TaskCatalog::add_step(GraphStep graph_step) {
 }
 
 std::vector<TaskRange> TaskCatalog::ranges() const {
-  std::vector<TaskRange> all;
-  for (const StepId step : order_) all.push_back(range(step));
-  return all;
+  return transformed(order_, [&](StepId step) { return range(step); });
 }
 
 const workflow::Items& TaskCatalog::items(SetId set) const {
@@ -130,10 +128,8 @@ workflow::DeclaredResources TaskCatalog::declared_resources(TaskId task) const {
 }
 
 std::optional<StepId> TaskCatalog::find_step(std::string_view name) const {
-  const auto found =
-      std::find_if(steps_.begin(), steps_.end(), [&](const GraphStep& each) { return each.name == name; });
-  if (found == steps_.end()) return std::nullopt;
-  return id_at<StepId>(static_cast<std::size_t>(found - steps_.begin()));
+  const GraphStep* found = find_by(steps_, name, &GraphStep::name);
+  return found == nullptr ? std::nullopt : std::optional(id_at<StepId>(found - steps_.data()));
 }
 
 std::optional<TaskId> TaskCatalog::find(StepId step, std::string_view wanted) const {
@@ -149,9 +145,7 @@ std::optional<TaskId> TaskCatalog::find(StepId step, std::string_view wanted) co
 
 std::vector<TaskRange> TaskCatalog::add_items(TaskId expansion, const std::vector<workflow::Item>& found) {
   const SetId set = step(expansion.step).expands.value();
-  const auto is_over_set = [&](StepId step) {
-    return std::count(steps_[index_of(step)].each.begin(), steps_[index_of(step)].each.end(), set) > 0;
-  };
+  const auto is_over_set = [&](StepId step) { return contains(steps_[index_of(step)].each, set); };
   double total = std::accumulate(sizes_.begin(), sizes_.end(), 0.0);
   for (const StepId step : order_) {
     if (!is_over_set(step)) continue;

@@ -4,17 +4,9 @@
 #include <bit>
 
 #include "packrun/base/error.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::graph {
-namespace {
-
-template <class Value>
-bool has(const std::vector<Value>& values, Value value) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
-}  // namespace
-
 Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
                   std::uint32_t number) {
   return hash_text(item, hash_text(step, std::uint64_t{generation} << 32U | number));
@@ -34,7 +26,7 @@ TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool only_selected)
       if (!workflow.set(set).deferred) continue;
       for (const StepId parent : graph_step.after) {
         const GraphStep& above = catalog_.step(parent);
-        if (!above.expands && !has(above.sets, set)) add_edge(parent, catalog_.expansion_of(set), true);
+        if (!above.expands && !contains(above.sets, set)) add_edge(parent, catalog_.expansion_of(set), true);
       }
     }
   }
@@ -45,13 +37,10 @@ void TaskGraph::add_edge(StepId from, StepId to, bool predicted) {
   Links& above = links_[index_of(from)];
   Links& below = links_[index_of(to)];
   const auto is_same = [&](std::uint32_t edge) { return edges_[edge].from == from; };
-  if (std::any_of(below.in.begin(), below.in.end(), is_same) ||
-      std::any_of(below.predicted_in.begin(), below.predicted_in.end(), is_same)) {
-    return;
-  }
+  if (std::ranges::any_of(below.in, is_same) || std::ranges::any_of(below.predicted_in, is_same)) return;
   Edge edge{.from = from, .to = to};
   for (const SetId set : catalog_.step(from).sets) {
-    if (!has(catalog_.step(to).sets, set)) {
+    if (!contains(catalog_.step(to).sets, set)) {
       edge.gathers = !predicted && !catalog_.step(from).expands;
       continue;
     }
@@ -162,14 +151,12 @@ Hash TaskGraph::parents_stamp(TaskId task) const {
 bool TaskGraph::has_dependents(TaskId task) const {
   const Links& links = links_[index_of(task.step)];
   const auto has_child = [&](std::uint32_t edge) { return group(edges_[edge], task).first_child != kEnd; };
-  return std::any_of(links.out.begin(), links.out.end(), has_child) ||
-         std::any_of(links.predicted_out.begin(), links.predicted_out.end(), has_child);
+  return std::ranges::any_of(links.out, has_child) || std::ranges::any_of(links.predicted_out, has_child);
 }
 
 bool TaskGraph::is_needed(TaskId task) const {
   const std::vector<std::uint32_t>& out = links_[index_of(task.step)].out;
-  return std::any_of(out.begin(), out.end(),
-                     [&](std::uint32_t edge) { return group(edges_[edge], task).selected; });
+  return std::ranges::any_of(out, [&](std::uint32_t edge) { return group(edges_[edge], task).selected; });
 }
 
 void TaskGraph::select(TaskId task) {
@@ -308,7 +295,7 @@ std::vector<TaskRange> TaskGraph::expand(TaskId expansion, const std::vector<wor
 
 bool TaskGraph::gathers(StepId step) const {
   const std::vector<std::uint32_t>& in = links_[index_of(step)].in;
-  return std::any_of(in.begin(), in.end(), [&](std::uint32_t edge) { return edges_[edge].gathers; });
+  return std::ranges::any_of(in, [&](std::uint32_t edge) { return edges_[edge].gathers; });
 }
 
 Hash TaskGraph::gathered_key(TaskId task) const {

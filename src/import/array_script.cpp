@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "packrun/base/text.h"
-#include "workflow/entries.h"
-#include "workflow/text_file.h"
+#include "packrun/base/text_file.h"
 
 namespace packrun::import {
 namespace {
@@ -36,17 +35,16 @@ std::vector<std::string> directive_words(std::string_view text) {
 
 }  // namespace
 
-std::vector<Directive> find_directives(std::string_view script, std::string_view prefix,
-                                       workflow::Report& report) {
+std::vector<Directive> find_directives(std::string_view script, std::string_view prefix, Reporter& report) {
   std::vector<Directive> directives;
   bool commands_began = false;
   for (std::uint32_t number = 1; !script.empty(); ++number) {
-    const auto line = workflow::take_line(script);
+    const auto line = take_line(script);
     const auto text = trim(line);
     commands_began |= !text.empty() && !text.starts_with('#');
     if (!text.starts_with(prefix)) continue;
     if (commands_began || (prefix == "#SBATCH" && !line.starts_with(prefix))) {
-      report.warn(number, fmt::format("{} is ignored, as the scheduler ignores it", workflow::shown(text)),
+      report.warn(number, fmt::format("{} is ignored, as the scheduler ignores it", excerpt(text)),
                   "if it should count, put it at the start of a line, above the first command");
     } else {
       directives.push_back({number, directive_words(text.substr(prefix.size()))});
@@ -55,8 +53,8 @@ std::vector<Directive> find_directives(std::string_view script, std::string_view
   return directives;
 }
 
-void not_carried(workflow::Report& report, std::uint32_t line, std::string_view option, std::string fix) {
-  report.warn(line, fmt::format("{} is not carried over", workflow::shown(option)), std::move(fix));
+void not_carried(Reporter& report, std::uint32_t line, std::string_view option, std::string fix) {
+  report.warn(line, fmt::format("{} is not carried over", excerpt(option)), std::move(fix));
 }
 
 std::optional<Bytes> total_memory(Bytes each, int count) {
@@ -70,7 +68,7 @@ void add_exports(std::string_view list, ArrayScript& script) {
   for (const auto entry : split(list, ',')) {
     const auto equals = entry.find('=');
     const std::string name(trim(entry.substr(0, equals)));
-    if (equals == std::string_view::npos || !workflow::is_variable_name(name)) continue;
+    if (equals == std::string_view::npos || !is_variable_name(name)) continue;
     std::erase_if(script.exports, [&](const auto& variable) { return variable.first == name; });
     script.exports.emplace_back(name, entry.substr(equals + 1));
   }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "packrun/base/environment.h"
+#include "packrun/base/reporter.h"
 #include "packrun/base/units.h"
-#include "workflow/report.h"
 
 namespace packrun::import {
 
@@ -25,7 +25,7 @@ struct ArrayScript {
   std::string array;  ///< As written, with any `%` cap. Empty if the job is no array.
   std::uint32_t array_line = 0;
   int ranks = 1;
-  int cpus = 1;  ///< Of all ranks together.
+  int cpus = 1;  ///< The CPUs of all ranks together.
   int gpus = 0;
   std::string gpu_type;
   std::optional<Bytes> memory;
@@ -38,7 +38,7 @@ struct ArrayScript {
   std::string log;
   std::uint32_t log_line = 0;
   Variables exports;
-  std::vector<std::string> directives;  ///< Those that suit a packed job as they are.
+  std::vector<std::string> directives;  ///< The directives that suit a packed job as they are.
 };
 
 /// Where the script's scheduler puts an element's index.
@@ -48,11 +48,10 @@ inline const char* index_variable(const ArrayScript& script) {
 }
 
 /// The directives that start with `prefix` and that the scheduler would read. Others are reported.
-std::vector<Directive> find_directives(std::string_view script, std::string_view prefix,
-                                       workflow::Report& report);
+std::vector<Directive> find_directives(std::string_view script, std::string_view prefix, Reporter& report);
 
 /// Reports "`option` is not carried over".
-void not_carried(workflow::Report& report, std::uint32_t line, std::string_view option, std::string fix);
+void not_carried(Reporter& report, std::uint32_t line, std::string_view option, std::string fix);
 
 /// Reads `A=1,B=2`. Names alone need nothing, since tasks inherit packrun's environment.
 void add_exports(std::string_view list, ArrayScript& script);
@@ -62,7 +61,7 @@ std::optional<Bytes> total_memory(Bytes each, int count);
 
 /// `default_name` is the job's, unless a directive names it.
 ArrayScript read_slurm_script(const std::vector<Directive>& directives, const std::string& default_name,
-                              workflow::Report& report);
-ArrayScript read_pbs_script(const std::vector<Directive>& directives, workflow::Report& report);
+                              Reporter& report);
+ArrayScript read_pbs_script(const std::vector<Directive>& directives, Reporter& report);
 
 }  // namespace packrun::import

@@ -5,34 +5,33 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "import/import_array.h"
-#include "import/import_commands.h"
-#include "import/script_checks.h"
+#include "import/importers.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
+#include "packrun/base/text_file.h"
 #include "packrun/workflow/bounds.h"
-#include "workflow/shell_words.h"
-#include "workflow/text_file.h"
+#include "packrun/workflow/shell_variables.h"
 
 namespace packrun::import {
 namespace {
 
 bool has_directive(std::string_view text, std::string_view prefix) {
   while (!text.empty()) {
-    if (trim(workflow::take_line(text)).starts_with(prefix)) return true;
+    if (trim(take_line(text)).starts_with(prefix)) return true;
   }
   return false;
 }
 
-/// Nothing for a file of commands.
+/// Returns nothing for a file of commands.
 std::optional<ArrayScript> read_job_script(const std::string& file, std::string_view text, bool has_range,
-                                           workflow::Report& report) {
+                                           Reporter& report) {
   if (has_directive(text, "#SBATCH")) {
     return read_slurm_script(find_directives(text, "#SBATCH", report), std::filesystem::path(file).filename(),
                              report);
   }
   if (has_directive(text, "#PBS")) return read_pbs_script(find_directives(text, "#PBS", report), report);
-  const bool reads_index = std::any_of(workflow::kArrayIndexes.begin(), workflow::kArrayIndexes.end(),
-                                       [&](const char* name) { return line_with_word(text, name) > 0; });
+  const bool reads_index = std::ranges::any_of(
+      workflow::kArrayIndexes, [&](const char* name) { return line_with_word(text, name) > 0; });
   if (reads_index || has_range) return ArrayScript{};
   if (has_directive(text, "#BSUB") || has_directive(text, "#$ -")) {
     throw UserError(
@@ -42,7 +41,7 @@ std::optional<ArrayScript> read_job_script(const std::string& file, std::string_
 }
 
 void import_script(const std::string& file, std::string_view text, ArrayScript script,
-                   const std::string& array, TomlWriter& out, workflow::Report& report) {
+                   const std::string& array, TomlWriter& out, Reporter& report) {
   if (!array.empty()) {
     script.array = array;
     script.array_line = 0;
@@ -61,7 +60,7 @@ void import_script(const std::string& file, std::string_view text, ArrayScript s
   try {
     import_array(file, text, script, out, report);
   } catch (const UserError& error) {
-    report.adopt(error, script.array_line, "the array");
+    report.add(error, script.array_line, "the array");
   }
 }
 
@@ -69,19 +68,18 @@ void import_script(const std::string& file, std::string_view text, ArrayScript s
 
 Imported import_workflow(const std::string& file, const std::string& array) {
   if (printable(file) != file) {
-    throw UserError(fmt::format("a workflow cannot hold the name {}", workflow::shown(file)),
-                    "rename the file");
+    throw UserError(fmt::format("a workflow cannot hold the name {}", excerpt(file)), "rename the file");
   }
   if (file.ends_with(".toml"))
-    throw UserError(workflow::shown(file) + " is a workflow already", "try `packrun check` on it");
-  const std::string bytes = workflow::read_bytes(file, workflow::bounds::kWorkflowFile);
-  const std::string text = workflow::decode_text(bytes, file);
+    throw UserError(excerpt(file) + " is a workflow already", "try `packrun check` on it");
+  const std::string bytes = read_bytes(file, workflow::bounds::kWorkflowFile);
+  const std::string text = decode_text(bytes, file);
   Imported imported;
-  workflow::Report report(file, imported.notes);
+  Reporter report(file, imported.notes);
   TomlWriter tables;
   if (auto script = read_job_script(file, text, !array.empty(), report)) {
-    // The script runs as it is, so it gets none of the mending that a table does.
-    if (bytes.find('\r') != std::string::npos || bytes.substr(0, 2) != text.substr(0, 2)) {
+    // The script runs as it is, so it gets none of the decoding that a table does.
+    if (contains(bytes, '\r') || bytes.substr(0, 2) != text.substr(0, 2)) {
       report.error(1, "the script has Windows line ends or a byte-order mark, which a shell cannot read",
                    "run `dos2unix` on it");
     }
@@ -89,8 +87,8 @@ Imported import_workflow(const std::string& file, const std::string& array) {
   } else {
     import_commands(file, text, tables, report);
   }
-  std::stable_sort(imported.notes.begin(), imported.notes.end(),
-                   [](const Diagnostic& a, const Diagnostic& b) { return a.line < b.line; });
+  std::ranges::stable_sort(imported.notes,
+                           [](const Diagnostic& a, const Diagnostic& b) { return a.line < b.line; });
   if (has_errors(imported.notes)) throw UserError(imported.notes);
 
   TomlWriter heading;

@@ -1,18 +1,18 @@
-#include "import/import_array.h"
+#include "import/importers.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "import/script_checks.h"
 #include "packrun/base/files.h"
 #include "packrun/base/hash.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "workflow/entries.h"
-#include "workflow/range.h"
-#include "workflow/shell_words.h"
-#include "workflow/text_file.h"
+#include "packrun/base/text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "packrun/workflow/range.h"
+#include "packrun/workflow/shell_variables.h"
 
 namespace packrun::import {
 namespace {
@@ -31,7 +31,7 @@ constexpr std::string_view kSrunStandIn = R"(srun() {  # Runs the command here, 
 export -f srun
 )";
 
-struct Elements {
+struct ArrayRange {
   std::string range;  ///< Empty if the job is no array.
   std::optional<int> cap;
   std::uint64_t count = 1;
@@ -40,17 +40,17 @@ struct Elements {
   std::uint64_t stride = 1;
 };
 
-Elements read_elements(const std::string& array) {
+ArrayRange read_elements(const std::string& array) {
   if (array.empty()) return {};
   const auto halves = split(array, '%');
   const auto spans = workflow::parse_range(halves.front());
-  Elements elements{.count = 0, .first = UINT64_MAX, .stride = spans.size() == 1 ? spans.front().stride : 1};
+  ArrayRange elements{
+      .count = 0, .first = UINT64_MAX, .stride = spans.size() == 1 ? spans.front().stride : 1};
   if (halves.size() > 1 && halves.back() != "0") elements.cap = workflow::parse_count(halves.back(), 1);
   // Written afresh, since a scheduler drops leading zeros and packrun keeps them.
   std::vector<std::string> parts;
-  for (const workflow::Span& span : spans) {
-    if (span.count == 0)
-      throw UserError(workflow::shown(array) + " has no elements", "put the smaller number first");
+  for (const workflow::RangePart& span : spans) {
+    if (span.count == 0) throw UserError(excerpt(array) + " has no elements", "put the smaller number first");
     const std::uint64_t last = span.first + (span.count - 1) * span.stride;
     parts.push_back(std::to_string(span.first));
     if (span.count > 1) parts.back() += fmt::format("-{}", last);
@@ -65,7 +65,7 @@ Elements read_elements(const std::string& array) {
 
 std::string exact_size(Bytes size) {
   if (size.count() % gib(1).count() == 0) return fmt::format("{}G", size.count() / gib(1).count());
-  return fmt::format("{}M", (size.count() + mib(1).count() - 1) / mib(1).count());
+  return fmt::format("{}M", divide_up(size.count(), mib(1).count()));
 }
 
 std::string exact_time(Duration time) {
@@ -75,8 +75,7 @@ std::string exact_time(Duration time) {
 
 class ArrayImport {
  public:
-  ArrayImport(const std::string& file, std::string_view text, const ArrayScript& script,
-              workflow::Report& report)
+  ArrayImport(const std::string& file, std::string_view text, const ArrayScript& script, Reporter& report)
       : file_(file),
         text_(text),
         script_(script),
@@ -157,7 +156,7 @@ class ArrayImport {
   std::string interpreter() const {
     if (!script_.shell.empty()) return shell_quote(script_.shell);
     std::string_view rest = text_;
-    const auto line = text_.starts_with("#!") ? trim(workflow::take_line(rest).substr(2)) : "";
+    const auto line = text_.starts_with("#!") ? trim(take_line(rest).substr(2)) : "";
     if (line.empty()) return "bash";
     const auto program = words(line).front();
     const auto argument = trim(line.substr(program.size()));
@@ -187,7 +186,7 @@ class ArrayImport {
     fill("${array_id}", array_id_);
     if (!is_array()) fill("${index}", "");
     if (path.empty() || path == "/dev/null") return "";
-    if (is_array() && path.find("${index}") == std::string::npos) {
+    if (is_array() && !contains(path, "${index}")) {
       report_.warn(script_.log_line, "the log's name is not carried over, since all elements would share it",
                    "`packrun log` shows each element's own");
       return "";
@@ -249,15 +248,15 @@ class ArrayImport {
   const std::string& file_;
   std::string_view text_;
   const ArrayScript& script_;
-  workflow::Report& report_;
-  Elements elements_;
+  Reporter& report_;
+  ArrayRange elements_;
   std::string array_id_;
 };
 
 }  // namespace
 
 void import_array(const std::string& file, std::string_view text, const ArrayScript& script, TomlWriter& out,
-                  workflow::Report& report) {
+                  Reporter& report) {
   ArrayImport(file, text, script, report).write(out);
 }
 

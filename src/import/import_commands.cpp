@@ -1,16 +1,16 @@
-#include "import/import_commands.h"
+#include "import/importers.h"
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <utility>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "workflow/entries.h"
-#include "workflow/records.h"
-#include "workflow/text_file.h"
+#include "packrun/base/text_file.h"
+#include "packrun/workflow/bounds.h"
+#include "packrun/workflow/items.h"
 
 namespace packrun::import {
 namespace {
@@ -20,9 +20,8 @@ bool only_prepares(std::string_view line) {
   constexpr std::array kCommands{"cd", "module", "ml", "export", "source", ".", "set", "ulimit", "umask"};
   if (line.find_first_of(";&|") != std::string_view::npos) return false;
   const auto given = words(line);
-  if (given.size() == 1)
-    return line.find('=') != std::string_view::npos && workflow::is_variable_name(split(line, '=').front());
-  return given[1] == "activate" || std::find(kCommands.begin(), kCommands.end(), given[0]) != kCommands.end();
+  if (given.size() == 1) return contains(line, '=') && is_variable_name(split(line, '=').front());
+  return given[1] == "activate" || contains(kCommands, given[0]);
 }
 
 /// A block of several lines is known by its end.
@@ -33,11 +32,11 @@ bool ends_a_block(std::string_view line) {
 
 class CommandList {
  public:
-  explicit CommandList(workflow::Report& report) : report_(report) {}
+  explicit CommandList(Reporter& report) : report_(report) {}
 
   void add(std::string_view line, std::uint32_t number) {
     if (ends_a_block(line)) {
-      report_.error(number, fmt::format("{} is not a command by itself", workflow::shown(line)),
+      report_.error(number, fmt::format("{} is not a command by itself", excerpt(line)),
                     "write one whole command on each line, or start from `packrun init`");
     } else if (only_prepares(line)) {
       add_preparation(line, number);
@@ -57,10 +56,9 @@ class CommandList {
       preparation_.emplace_back(line);
       return;
     }
-    report_.error(
-        number,
-        fmt::format("{} would not reach the commands below it, which run apart", workflow::shown(line)),
-        "join it to each of them with &&, or move it to the top of the file");
+    report_.error(number,
+                  fmt::format("{} would not reach the commands below it, which run apart", excerpt(line)),
+                  "join it to each of them with &&, or move it to the top of the file");
   }
 
   void add_command(std::string_view line, std::uint32_t number) {
@@ -73,12 +71,12 @@ class CommandList {
     const int copy = ++copies_[std::string(line)];
     commands_.push_back(copy == 1 ? std::string(line) : fmt::format("{} # copy {}", line, copy));
     if (copy == 2) {
-      report_.warn(number, fmt::format("{} is repeated, and runs once for each copy", workflow::shown(line)),
+      report_.warn(number, fmt::format("{} is repeated, and runs once for each copy", excerpt(line)),
                    "delete the copies if they are a slip");
     }
   }
 
-  workflow::Report& report_;
+  Reporter& report_;
   std::vector<std::string> preparation_;
   std::vector<std::string> commands_;
   std::map<std::string, int> copies_;
@@ -87,19 +85,18 @@ class CommandList {
 
 }  // namespace
 
-void import_commands(const std::string& file, std::string_view text, TomlWriter& out,
-                     workflow::Report& report) {
+void import_commands(const std::string& file, std::string_view text, TomlWriter& out, Reporter& report) {
   CommandList list(report);
   bool has_comments = false;
   std::string_view rest = text;
   for (std::uint32_t number = 1; !rest.empty() && report.errors() == 0; ++number) {
     const std::uint32_t first = number;
-    std::string line(workflow::trim_blanks(workflow::take_line(rest)));
+    std::string line(trim_blanks(take_line(rest)));
     has_comments |= line.starts_with('#');
     if (line.starts_with('#')) continue;
     for (; line.ends_with('\\') && !rest.empty(); ++number) {
       line.pop_back();
-      line += workflow::take_line(rest);
+      line += take_line(rest);
     }
     if (!trim(line).empty()) list.add(trim(line), first);
   }

@@ -5,8 +5,9 @@
 
 #include "import/array_script.h"
 #include "import/toml_writer.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "workflow/entries.h"
+#include "packrun/workflow/bounds.h"
 
 namespace packrun::import {
 namespace {
@@ -29,8 +30,7 @@ Duration qsub_time(const std::string& text) {
   try {
     return parse_duration(spelled);
   } catch (const UserError&) {
-    throw UserError(fmt::format("{} is not a PBS duration", workflow::shown(text)),
-                    "write one like 02:00:00");
+    throw UserError(fmt::format("{} is not a PBS duration", excerpt(text)), "write one like 02:00:00");
   }
 }
 
@@ -41,7 +41,7 @@ std::pair<std::string, std::string> name_and_value(std::string_view text) {
 
 class PbsReader {
  public:
-  explicit PbsReader(workflow::Report& report) : report_(report) {}
+  explicit PbsReader(Reporter& report) : report_(report) {}
 
   void add(const Directive& directive) {
     constexpr std::string_view kWithoutValue = "VhzIXf";
@@ -57,7 +57,7 @@ class PbsReader {
       try {
         add_option(flag, value);
       } catch (const UserError& error) {
-        report_.adopt(error, line_, printable(flag));
+        report_.add(error, line_, printable(flag));
       }
     }
   }
@@ -66,11 +66,11 @@ class PbsReader {
     try {
       if (!script_.memory) script_.memory = total_memory(process_memory_, script_.cpus);
     } catch (const UserError& error) {
-      report_.adopt(error, 0, "pmem");
+      report_.add(error, 0, "pmem");
     }
     // Torque adds the index to the name itself.
     if (script_.scheduler == "torque" && !script_.array.empty() && !script_.log.empty() &&
-        script_.log.find("${index}") == std::string::npos) {
+        !contains(script_.log, "${index}")) {
       script_.log += "-${index}";
     }
     return std::move(script_);
@@ -144,9 +144,8 @@ class PbsReader {
     const auto count = parse_integer(parts.front());
     if (count) parts.erase(parts.begin());
     if (count > 1 || chunks.size() > 1) {
-      report_.warn(
-          line_, fmt::format("of {}, only one chunk is carried over", workflow::shown(kind + "=" + request)),
-          "a task runs on one node; if an element fits on one, raise `cpus` and `memory`");
+      report_.warn(line_, fmt::format("of {}, only one chunk is carried over", excerpt(kind + "=" + request)),
+                   "a task runs on one node; if an element fits on one, raise `cpus` and `memory`");
     }
     for (const auto part : parts) {
       const auto [name, value] = name_and_value(part);
@@ -171,7 +170,7 @@ class PbsReader {
     return true;
   }
 
-  workflow::Report& report_;
+  Reporter& report_;
   std::uint32_t line_ = 0;
   std::set<std::string> resources_;
   Bytes process_memory_;
@@ -180,7 +179,7 @@ class PbsReader {
 
 }  // namespace
 
-ArrayScript read_pbs_script(const std::vector<Directive>& directives, workflow::Report& report) {
+ArrayScript read_pbs_script(const std::vector<Directive>& directives, Reporter& report) {
   PbsReader reader(report);
   for (const auto& directive : directives) reader.add(directive);
   return reader.finish();

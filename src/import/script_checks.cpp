@@ -1,30 +1,30 @@
-#include "import/script_checks.h"
+#include "import/importers.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "workflow/scope.h"
-#include "workflow/shell_words.h"
-#include "workflow/text_file.h"
+#include "packrun/base/text_file.h"
+#include "packrun/workflow/shell_variables.h"
 
 namespace packrun::import {
 namespace {
 
 bool looks_like_index(const std::string& name) {
   const std::string folded = lower(name);
-  const auto has = [&](const char* part) { return folded.find(part) != std::string::npos; };
+  const auto has = [&](const char* part) { return contains(folded, part); };
   return closest(name, {workflow::kArrayIndexes.begin(), workflow::kArrayIndexes.end()}) ||
          ((has("slurm") || has("pbs")) && (has("array") || has("task_id") || has("taskid")));
 }
 
 void check_variables(std::string_view text, const ArrayScript& script, const Variables& provided,
-                     workflow::Report& report) {
-  const workflow::ShellWords shell = workflow::scan_shell(text);
+                     Reporter& report) {
+  const workflow::ShellVariables shell = workflow::scan_shell(text);
   const std::vector<std::string> bound(shell.bound.begin(), shell.bound.end());
-  const bool reads_index = std::any_of(workflow::kArrayIndexes.begin(), workflow::kArrayIndexes.end(),
-                                       [&](const char* name) { return line_with_word(text, name) > 0; });
+  const bool reads_index = std::ranges::any_of(
+      workflow::kArrayIndexes, [&](const char* name) { return line_with_word(text, name) > 0; });
   const std::size_t errors_before = report.errors();
   for (const auto& name : shell.read) {
     if (shell.bound.contains(name) || lookup(provided, name)) continue;
@@ -54,14 +54,14 @@ void check_variables(std::string_view text, const ArrayScript& script, const Var
 
 std::uint32_t line_with_word(std::string_view text, std::string_view word) {
   for (std::uint32_t number = 1; !text.empty(); ++number) {
-    const auto line = trim(workflow::take_line(text));
-    if (!line.starts_with('#') && workflow::mentions(line, word)) return number;
+    const auto line = trim(take_line(text));
+    if (!line.starts_with('#') && mentions(line, word)) return number;
   }
   return 0;
 }
 
 void check_script_body(std::string_view text, const ArrayScript& script, const Variables& provided,
-                       workflow::Report& report) {
+                       Reporter& report) {
   check_variables(text, script, provided, report);
   for (const char* command : {"sbatch", "qsub", "scancel", "qdel", "scontrol", "pbsdsh"}) {
     if (const std::uint32_t line = line_with_word(text, command)) {

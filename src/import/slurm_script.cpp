@@ -5,8 +5,9 @@
 
 #include "import/array_script.h"
 #include "import/toml_writer.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "workflow/entries.h"
+#include "packrun/workflow/bounds.h"
 
 namespace packrun::import {
 namespace {
@@ -14,18 +15,15 @@ namespace {
 constexpr std::string_view kShortOptions =
     "a:array A:account c:cpus-per-task C:constraint d:dependency D:chdir e:error G:gpus J:job-name "
     "L:licenses M:clusters n:ntasks N:nodes o:output p:partition q:qos t:time w:nodelist x:exclude";
-/// These describe an element.
+/// The options that describe one element of the array.
 constexpr std::string_view kElementOptions =
     "array account partition job-name time nodes ntasks ntasks-per-node cpus-per-task cpus-per-gpu mem "
     "mem-per-cpu mem-per-gpu gres gpus gpus-per-node gpus-per-task output error chdir export";
-/// These mean the same for a job that holds many elements.
+/// The options that mean the same for a job that holds many elements.
 constexpr std::string_view kJobOptions =
     "qos constraint reservation mail-user mail-type exclude comment wckey clusters nice";
 
-bool is_among(std::string_view names, std::string_view name) {
-  const auto all = words(names);
-  return std::find(all.begin(), all.end(), name) != all.end();
-}
+bool is_among(std::string_view names, std::string_view name) { return contains(words(names), name); }
 
 struct SlurmOption {
   std::string name;  ///< In full and without dashes, if it is one that we know.
@@ -73,7 +71,7 @@ std::vector<SlurmOption> slurm_options(const Directive& directive) {
 
 std::optional<Duration> sbatch_time(const std::string& text) {
   if (is_among("-1 infinite unlimited", lower(text))) return std::nullopt;
-  const bool minutes_and_seconds = split(text, ':').size() == 2 && text.find('-') == std::string::npos;
+  const bool minutes_and_seconds = split(text, ':').size() == 2 && !contains(text, '-');
   const Duration time = parse_duration(parse_integer(text)   ? text + "m"
                                        : minutes_and_seconds ? "0:" + text
                                                              : text);
@@ -99,13 +97,12 @@ std::string log_pattern(std::string_view pattern, const std::string& job_name) {
 
 class SlurmReader {
  public:
-  explicit SlurmReader(workflow::Report& report) : report_(report) {}
+  explicit SlurmReader(Reporter& report) : report_(report) {}
 
   void add(const SlurmOption& option) {
     if (is_among(kElementOptions, option.name)) {
       if (option.value.empty()) {
-        report_.error(option.line, fmt::format("{} has no value", workflow::shown(option.written)),
-                      "give it one");
+        report_.error(option.line, fmt::format("{} has no value", excerpt(option.written)), "give it one");
       } else {
         options_[option.name] = option;  // The last one counts.
       }
@@ -159,7 +156,7 @@ class SlurmReader {
     try {
       if (found != options_.end()) use(found->second);
     } catch (const UserError& error) {
-      report_.adopt(error, found->second.line, "--" + name);
+      report_.add(error, found->second.line, "--" + name);
     }
   }
 
@@ -227,7 +224,7 @@ class SlurmReader {
     });
   }
 
-  workflow::Report& report_;
+  Reporter& report_;
   std::map<std::string, SlurmOption> options_;
   ArrayScript script_{.scheduler = "slurm"};
 };
@@ -235,7 +232,7 @@ class SlurmReader {
 }  // namespace
 
 ArrayScript read_slurm_script(const std::vector<Directive>& directives, const std::string& default_name,
-                              workflow::Report& report) {
+                              Reporter& report) {
   SlurmReader reader(report);
   for (const auto& directive : directives) {
     for (const auto& option : slurm_options(directive)) reader.add(option);

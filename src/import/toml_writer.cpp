@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "packrun/base/environment.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/workflow/bounds.h"
-#include "workflow/entries.h"
 
 namespace packrun::import {
 
 std::string toml_string(std::string_view text) {
-  const auto lacks = [&](std::string_view part) { return text.find(part) == std::string_view::npos; };
+  const auto lacks = [&](std::string_view part) { return !contains(text, part); };
   const auto lines = split(text, '\n');
-  const bool plain =
-      std::all_of(lines.begin(), lines.end(), [](auto line) { return printable(line) == line; });
+  const bool plain = std::ranges::all_of(lines, [](auto line) { return printable(line) == line; });
   if (plain && text.ends_with('\n') && lacks("'''")) return fmt::format("'''\n{}'''", text);
   if (plain && lacks("\n") && lacks("'") && !(lacks("\"") && lacks("\\"))) return fmt::format("'{}'", text);
   return json_quote(text);  // JSON's escapes are TOML's too.
@@ -35,8 +35,8 @@ std::string unexpanded(std::string_view text) {
 
 std::string step_name_for(const std::string& file) {
   std::string name = std::filesystem::path(file).stem().string().substr(0, workflow::bounds::kNameLength);
-  std::replace_if(
-      name.begin(), name.end(), [](char c) { return !workflow::is_name_character(c) && c != '-'; }, '_');
+  std::ranges::replace_if(
+      name, [](char c) { return !is_name_character(c) && c != '-'; }, '_');
   return workflow::is_plain_name(name) ? name : "main";
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "packrun/base/encoding.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::multijob {
 namespace {
@@ -124,9 +125,7 @@ std::vector<TaskNames> ClaimTable::held() const {
 }
 
 std::vector<Member> ClaimTable::members() const {
-  std::vector<Member> all;
-  for (const auto& [run, state] : members_) all.push_back(state.member);
-  return all;
+  return transformed(members_, [](const auto& entry) { return entry.second.member; });
 }
 
 std::optional<RunId> ClaimTable::holder(std::string_view step, std::string_view item) const {

@@ -10,8 +10,6 @@
 namespace packrun::multijob {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr Duration kPoll = 400ms;
 constexpr Duration kQuickPoll = 50ms;
 /// An entry that stays unreadable this long is damaged, not merely being written.
@@ -68,7 +66,7 @@ void Membership::listen(const store::History& history, Listener listener) {
 }
 
 bool Membership::is_caught_up() const {
-  return has_read_log_ && std::all_of(peers_.begin(), peers_.end(), [](const auto& entry) {
+  return has_read_log_ && std::ranges::all_of(peers_, [](const auto& entry) {
            return entry.second.offset >= entry.second.required;
          });
 }

@@ -5,7 +5,6 @@
 
 namespace packrun::multijob {
 
-using namespace std::chrono_literals;
 using scheduler::Claimant;
 
 WorkSharing::WorkSharing(Membership& membership, scheduler::Scheduler& scheduler,

@@ -1,9 +1,8 @@
 #include "packrun/resume/definition.h"
 
-#include <algorithm>
-
 #include "packrun/base/encoding.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::resume {
 namespace {
@@ -17,10 +16,6 @@ std::vector<std::string> essential_variables(const workflow::Workflow& workflow,
   std::vector<std::string> names = set.items.variable_names();
   std::erase_if(names, [&](const std::string& name) { return workflow::is_incidental(workflow, name); });
   return names;
-}
-
-bool is_listed(const std::vector<std::string>& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 template <class Change>
@@ -47,7 +42,7 @@ std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
                              .when_ended = graph_step.when_ended};
     for (const SetId set : graph_step.each) record.each.push_back(workflow.set(set).name);
     for (const StepId parent : graph_step.after) {
-      if (!is_listed(record.after, catalog.step(parent).name)) {
+      if (!contains(record.after, catalog.step(parent).name)) {
         record.after.push_back(catalog.step(parent).name);
       }
     }
@@ -84,7 +79,7 @@ Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::v
     if (set != graph_step.sets.end() && variable.first == workflow.set(*set).name) {
       is_deferred = workflow.set(*set++).deferred;
     } else if (is_deferred ? !workflow::is_incidental(workflow, variable.first)
-                           : is_listed(covered, variable.first)) {
+                           : contains(covered, variable.first)) {
       sum += hash_variable(variable);
     }
   }
@@ -108,7 +103,7 @@ Hash workflow_digest(const workflow::Workflow& workflow) {
       if (!essential.empty()) set.items.append_variables(item, variables);
       Hash own = 0;
       for (const auto& variable : variables) {
-        if (is_listed(essential, variable.first)) own += hash_variable(variable);
+        if (contains(essential, variable.first)) own += hash_variable(variable);
       }
       sum += hash_text(set.items.id(item), own);
     }

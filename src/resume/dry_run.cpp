@@ -31,4 +31,13 @@ std::string to_string(const RerunGroup& group) {
   return text + fmt::format(" if the tasks that {} for end with new results", one ? "it waits" : "they wait");
 }
 
+PlanInput plan_input(const workflow::Workflow& workflow, const store::History& history) {
+  const FileFinder files(workflow, workflow.environment);
+  return {ResumePlanner(workflow, history, files, {}).build_graph(), seed_estimator(workflow, history),
+          [files](const graph::TaskCatalog& catalog, TaskId task) {
+            const TaskFiles paths = files.files_of(catalog, task);
+            return fingerprint_inputs(paths.inputs, paths.outputs, ReadContents::no).size;
+          }};
+}
+
 }  // namespace packrun::resume

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::resume {
@@ -30,9 +29,7 @@ bool Patterns::may_match_after(const graph::TaskCatalog& catalog, TaskId expansi
   const graph::GraphStep& expanding = catalog.step(expansion.step);
   bool any = false;
   for (const graph::GraphStep& graph_step : catalog.steps()) {
-    if (graph_step.expands ||
-        std::count(graph_step.sets.begin(), graph_step.sets.end(), expanding.expands) == 0)
-      continue;
+    if (graph_step.expands || !contains(graph_step.sets, expanding.expands)) continue;
     std::string start = graph_step.name + '/';
     if (graph_step.each.size() == 1 && !expanding.each.empty()) start += catalog.item(expansion) + '/';
     for (std::size_t i = 0; i < patterns_.size(); ++i) {
@@ -48,11 +45,10 @@ bool Patterns::may_match_after(const graph::TaskCatalog& catalog, TaskId expansi
 }
 
 void Patterns::report_unused(const graph::TaskCatalog& catalog, Diagnostics& problems) const {
-  std::vector<std::string> steps;
-  for (const workflow::Step& step : catalog.workflow().steps) steps.push_back(step.name());
+  const auto steps = transformed(catalog.workflow().steps, &workflow::Step::name);
   for (std::size_t i = 0; i < patterns_.size(); ++i) {
     const std::string& pattern = patterns_[i];
-    if (used_[i] || pattern.empty() || std::count(steps.begin(), steps.end(), pattern) > 0) continue;
+    if (used_[i] || pattern.empty() || contains(steps, pattern)) continue;
     const auto meant = closest(pattern, steps);
     problems.push_back(
         {.problem = fmt::format("{} '{}' matches no task", flag_, printable(pattern)),

@@ -242,11 +242,7 @@ std::vector<RerunGroup> ResumePlanner::reruns(const TaskGraph& graph) const {
       RerunGroup& group = by_reason[number];
       if (group.count++ > 0) continue;
       const auto [cause, text] = reasons_[number];
-      group = {graph.catalog().step(range.step).name,
-               std::string(text),
-               cause == RerunCause::definition,
-               cause,
-               1,
+      group = {graph.catalog().step(range.step).name, std::string(text), cause, 1,
                graph.catalog().name(task)};
     }
     for (auto& entry : by_reason) all.push_back(std::move(entry.second));

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "packrun/base/ranges.h"
 #include "packrun/graph/task_graph.h"
 
 namespace packrun::resume {
@@ -27,7 +28,7 @@ std::string normal_path(const std::string& path) {
 Hash with_outputs_waived(Hash variables) { return hash_number(1, variables); }
 
 Variables sorted_by_name(Variables variables) {
-  std::sort(variables.begin(), variables.end());
+  std::ranges::sort(variables);
   return variables;
 }
 
@@ -38,11 +39,9 @@ std::string text_change(const graph::TaskCatalog& catalog, StepId id, const reco
   if (then.run != step.command.run) return "its `run` changed";
   if (then.setup != step.command.setup) return "its `setup` changed";
   if (sorted_by_name(then.env) != sorted_by_name(step.command.env)) return "its `env` changed";
-  std::vector<std::string> each;
-  for (const SetId set : step.each) each.push_back(workflow.set(set).name);
+  const auto each = transformed(step.each, [&](SetId set) { return workflow.set(set).name; });
   // In another order, a product's names stand for other tasks.
-  if (each != then.each &&
-      std::is_permutation(each.begin(), each.end(), then.each.begin(), then.each.end())) {
+  if (each != then.each && std::ranges::is_permutation(each, then.each)) {
     return "the order of its `each` changed";
   }
   for (const auto& variable : run.env) {
@@ -78,12 +77,9 @@ const Staleness::Comparison& Staleness::compare_text(const graph::TaskCatalog& c
   const auto [entry, is_new] = comparisons_.try_emplace({step, run});
   if (is_new) {
     const record::RunStarted& started = history_->runs[run].started;
-    const auto then =
-        std::find_if(started.steps.begin(), started.steps.end(),
-                     [&](const store::StepRecord& each) { return each.name == catalog.step(step).name; });
-    entry->second = then == started.steps.end()
-                        ? Comparison{"the record of its definition is damaged"}
-                        : Comparison{text_change(catalog, step, started, *then), &*then};
+    const store::StepRecord* then = find_by(started.steps, catalog.step(step).name, &store::StepRecord::name);
+    entry->second = then == nullptr ? Comparison{"the record of its definition is damaged"}
+                                    : Comparison{text_change(catalog, step, started, *then), then};
   }
   return entry->second;
 }

@@ -8,21 +8,18 @@ bool LiveRunIo::is_gone(const store::RunOwner& owner) {
 }
 
 void LiveRunIo::defer(IoQueue kind, std::function<void()> work, std::function<void()> then) {
+  if (stopped_) return;
   ThreadQueue& queue = queues_[index_of(kind)];
-  {
-    const std::scoped_lock lock(mutex_);
-    if (stopping_) return;
-    queue.pending.push_back({std::move(work), std::move(then)});
-  }
-  if (!queue.thread.joinable()) queue.thread = std::thread([this, &queue] { serve(queue); });
+  if (!queue.thread.joinable())
+    queue.thread = std::jthread([this, &queue](const std::stop_token& stop) { serve(queue, stop); });
+  const std::scoped_lock lock(mutex_);
+  queue.pending.push_back({std::move(work), std::move(then)});
   queue.changed.notify_one();
 }
 
-void LiveRunIo::serve(ThreadQueue& queue) {
+void LiveRunIo::serve(ThreadQueue& queue, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  for (;;) {
-    queue.changed.wait(lock, [&] { return stopping_ || !queue.pending.empty(); });
-    if (stopping_) return;
+  while (queue.changed.wait(lock, stop, [&] { return !queue.pending.empty(); }) && !stop.stop_requested()) {
     DeferredWork next = std::move(queue.pending.front());
     queue.pending.pop_front();
     lock.unlock();
@@ -43,13 +40,10 @@ void LiveRunIo::deliver() {
 }
 
 void LiveRunIo::stop() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
+  stopped_ = true;
+  for (ThreadQueue& queue : queues_) queue.thread.request_stop();
   for (ThreadQueue& queue : queues_) {
-    queue.changed.notify_one();
-    if (queue.thread.joinable()) queue.thread.join();
+    queue.thread = {};
     queue.pending.clear();
   }
   finished_.clear();

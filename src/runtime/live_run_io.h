@@ -39,17 +39,17 @@ class LiveRunIo : public controller::RunIo {
   };
   struct ThreadQueue {
     std::deque<DeferredWork> pending;
-    std::condition_variable changed;
-    std::thread thread;
+    std::condition_variable_any changed;
+    std::jthread thread;
   };
 
-  void serve(ThreadQueue& queue);
+  void serve(ThreadQueue& queue, const std::stop_token& stop);
 
   NodeLinks* links_;
-  std::mutex mutex_;  // Guards each `pending`, finished_ and stopping_.
+  std::mutex mutex_;  // Guards each `pending`, and finished_.
   std::array<ThreadQueue, index_of(IoQueue::checkpoint) + 1> queues_;
   std::vector<std::function<void()>> finished_;
-  bool stopping_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace packrun::runtime

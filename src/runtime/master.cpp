@@ -5,14 +5,11 @@
 #include <algorithm>
 #include <csignal>
 
-#include "packrun/base/log.h"
 #include "runtime/live_run_io.h"
 #include "runtime/progress_printer.h"
 
 namespace packrun::runtime {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// A larger run gets no summary, which needs the whole history in memory, and skips its last compaction if it
 /// changed no task.
@@ -86,6 +83,7 @@ class MasterLoop {
   controller::RunResult run(ProgressPrinter& printer) {
     for (;;) {
       io_.deliver();
+      async_.rethrow_error();
       const Duration wait = controller_.advance();
       if (controller_.result()) return *controller_.result();
       const Instant now = monotonic_now();
@@ -106,34 +104,29 @@ class MasterLoop {
   }
 
   void query_time() {
-    const auto end = std::make_shared<std::optional<Instant>>();
-    io_.defer(
-        IoQueue::queries,
-        [this, end] {
-          const Instant asked = monotonic_now();
-          if (const auto left = batch::query_time_left(*links_->allocation())) *end = asked + *left;
-        },
-        [this, end] {
-          // Batch systems count in whole seconds.
-          if (*end && std::chrono::abs(**end - job_end_) > 3s) {
-            job_end_ = **end;
-            const Duration left = std::max(job_end_ - monotonic_now(), Duration{});
-            log::info(fmt::format("The job's time limit was changed: {} left", to_string(left)));
-            controller_.set_time_left(left);
-          }
-          time_query_.end(time_query_interval());
-        });
+    const auto ask = [this] {
+      const Instant asked = monotonic_now();
+      const auto left = batch::query_time_left(*links_->allocation());
+      return left ? std::optional(asked + *left) : std::nullopt;
+    };
+    async_.run(IoQueue::queries, ask, [this](std::optional<Instant> end) {
+      // Batch systems count in whole seconds.
+      if (end && std::chrono::abs(*end - job_end_) > 3s) {
+        job_end_ = *end;
+        const Duration left = std::max(job_end_ - monotonic_now(), Duration{});
+        log::info(fmt::format("The job's time limit was changed: {} left", to_string(left)));
+        controller_.set_time_left(left);
+      }
+      time_query_.end(time_query_interval());
+    });
   }
 
   void update_chain() {
-    const auto must_leave = std::make_shared<bool>();
-    io_.defer(
-        IoQueue::job_chain,
-        [this, must_leave, backlog = controller_.backlog()] { *must_leave = chain_->update(backlog); },
-        [this, must_leave] {
-          if (*must_leave) controller_.drain();
-          chain_update_.end(1s);
-        });
+    const auto update = [this, backlog = controller_.backlog()] { return chain_->update(backlog); };
+    async_.run(IoQueue::job_chain, update, [this](bool must_leave) {
+      if (must_leave) controller_.drain();
+      chain_update_.end(1s);
+    });
   }
 
   /// Keeps the journals' tails short for `status`, and takes at most a twentieth of the run's time.
@@ -148,6 +141,7 @@ class MasterLoop {
   store::Disk* disk_;
   submit::JobChainManager* chain_;
   LiveRunIo io_;
+  AsyncRunner async_{io_};
   bool queries_time_;
   Instant job_end_;
   RecurringWork time_query_, chain_update_, compaction_;

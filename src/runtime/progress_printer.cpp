@@ -11,8 +11,6 @@
 namespace packrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
-
 std::string describe_node(const protocol::NodeInfo& node) {
   std::string text =
       fmt::format("{} ({}), {} of memory ({}) with {} for tasks", count_of(node.cpus, "CPU"),
@@ -57,8 +55,7 @@ void ProgressPrinter::print_nodes(const NodeLinks& links, std::optional<Duration
   std::vector<std::pair<std::string, std::vector<std::string>>> kinds;
   for (const protocol::NodeInfo& node : links.nodes()) {
     const std::string text = describe_node(node);
-    auto kind =
-        std::find_if(kinds.begin(), kinds.end(), [&](const auto& each) { return each.first == text; });
+    auto kind = std::ranges::find_if(kinds, [&](const auto& each) { return each.first == text; });
     if (kind == kinds.end()) kind = kinds.insert(kind, {text, {}});
     kind->second.push_back(node.name);
   }

@@ -2,8 +2,6 @@
 
 #include <atomic>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "packrun/base/log.h"
 #include "packrun/base/terminal.h"

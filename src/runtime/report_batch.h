@@ -13,7 +13,7 @@ namespace packrun::runtime {
 /// about as much as starting a short task, so it gets many reports at once.
 class ReportBatch {
  public:
-  static constexpr Duration kLongestHold = std::chrono::milliseconds(5);
+  static constexpr Duration kLongestHold = 5ms;
 
   /// Call with every order that the node is given.
   void note(const protocol::Order& order);

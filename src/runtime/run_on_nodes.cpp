@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
@@ -13,12 +12,11 @@
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/overloaded.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::runtime {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr Duration kCommandLease = 30s;
 
@@ -51,15 +49,14 @@ class SharedScratch {
 class NodeCommandRunner {
  public:
   NodeCommandRunner(NodeLinks& links, const NodeCommand& command) : links_(links), scratch_(command.folder) {
-    std::vector<std::string> quoted(command.words.size());
-    std::transform(command.words.begin(), command.words.end(), quoted.begin(), shell_quote);
-    const order::Prepare prepare{.run = random_run_id(),
-                                 .folder = command.folder,
-                                 .state_folder = scratch_.path(),
-                                 .setup = command.setup,
-                                 .env = command.env,
-                                 .steps = {{.name = kStep, .run = join(quoted, " ")}},
-                                 .lease = kCommandLease};
+    const order::Prepare prepare{
+        .run = random_run_id(),
+        .folder = command.folder,
+        .state_folder = scratch_.path(),
+        .setup = command.setup,
+        .env = command.env,
+        .steps = {{.name = kStep, .run = join(transformed(command.words, shell_quote), " ")}},
+        .lease = kCommandLease};
     for (const protocol::NodeInfo& info : links.nodes()) {
       awaited_.emplace(id_at<NodeId>(results_.size()), monotonic_now());
       links.send(id_at<NodeId>(results_.size()), prepare);

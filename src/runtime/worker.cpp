@@ -17,8 +17,6 @@
 namespace packrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// Polls MPI for its parent's messages, and between polls runs the NodeAgent or sleeps.
 class WorkerLoop {
  public:

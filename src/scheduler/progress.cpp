@@ -1,4 +1,4 @@
-#include "scheduler/progress.h"
+#include "scheduler/components.h"
 
 #include <fmt/core.h>
 

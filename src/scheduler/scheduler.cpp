@@ -1,10 +1,7 @@
 #include "packrun/scheduler/scheduler.h"
 
-#include <algorithm>
-
 #include "packrun/base/overloaded.h"
 #include "scheduler/components.h"
-#include "scheduler/progress.h"
 
 namespace packrun::scheduler {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "packrun/base/text.h"
 
 namespace packrun::simulate {

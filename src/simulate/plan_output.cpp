@@ -6,8 +6,8 @@
 #include <array>
 
 #include "packrun/base/json_writer.h"
-#include "packrun/base/rounding.h"
 #include "packrun/base/text.h"
+#include "packrun/base/units.h"
 
 namespace packrun::simulate {
 namespace {
@@ -81,20 +81,16 @@ constexpr int kSecondsDecimals = 3;
 void write_fractions(JsonWriter& json, std::string_view name, const ResourceSeconds& fractions) {
   constexpr int kDecimals = 4;
   json.key(name).begin_object().key("cpus").fixed(fractions.cpus, kDecimals);
-  json.key("memory")
-      .fixed(fractions.bytes, kDecimals)
-      .key("gpus")
-      .fixed(fractions.gpus, kDecimals)
-      .end_object();
+  json.key("memory").fixed(fractions.bytes, kDecimals);
+  json.key("gpus").fixed(fractions.gpus, kDecimals).end_object();
 }
 
 /// Writes the prediction's fields into an open object.
 void write_prediction(JsonWriter& json, const Prediction& prediction) {
   const Shape& shape = prediction.shape;
   const SimResult& outcome = prediction.outcome;
-  json.key("makespan_seconds")
-      .fixed(to_seconds(outcome.length), kSecondsDecimals)
-      .field("jobs", outcome.jobs);
+  json.key("makespan_seconds").fixed(to_seconds(outcome.length), kSecondsDecimals);
+  json.field("jobs", outcome.jobs);
   json.field("tasks", outcome.done + prediction.unfinished).field("unfinished", prediction.unfinished);
   json.field("memory_stops", outcome.memory_stops).field("interrupted", outcome.interrupted);
   json.field("limit", text_of(prediction.limit).key);

@@ -6,13 +6,11 @@
 #include <cstdint>
 #include <utility>
 
-#include "packrun/base/rounding.h"
+#include "packrun/base/units.h"
 #include "packrun/simulate/plan.h"
 
 namespace packrun::simulate {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// A smaller job is worth a finish that is this much later.
 constexpr double kAcceptedSlowdown = 1.1;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <chrono>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::simulate {
 namespace {
 
 /// What packrun takes to start a task and to hear of its end.
-constexpr Duration kOverhead = std::chrono::milliseconds{1};
+constexpr Duration kOverhead = 1ms;
 
 bool was_cut_short(protocol::Ending ending) {
   return ending == protocol::Ending::interrupted || ending == protocol::Ending::lost;
@@ -78,7 +80,7 @@ Prediction RecordedWorkload::predict(const Shape& shape) {
   Prediction prediction = simulate::predict(shape, scheduler, *this);
   // Tasks that never ran count too, since a larger job would run them.
   for (std::size_t step = 0; step < steps_.size(); ++step) {
-    for (TaskId task{id_at<StepId>(step), 0}; task.index < graph.catalog().size(task.step); ++task.index) {
+    for (const TaskId task : graph.catalog().range(id_at<StepId>(step))) {
       if (graph.phase(task) != graph::TaskPhase::done) add_to_stats(task);
     }
   }
@@ -206,7 +208,7 @@ std::vector<workflow::Item> RecordedWorkload::expand(TaskId expansion) {
     for (workflow::Item& item : items) item.id = child_id(item.id);
     return items;
   }
-  if (std::ranges::find(guessed_sets_, name) == guessed_sets_.end()) guessed_sets_.push_back(name);
+  if (!contains(guessed_sets_, name)) guessed_sets_.push_back(name);
   Variables variables = placeholder_variables(*workflow_);
   std::erase_if(variables, [&](const auto& variable) { return !variable.first.starts_with(name + "_"); });
   return {{child_id("1"), variables}};

@@ -9,8 +9,6 @@
 namespace packrun::simulate {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr Duration kConfirmation = 250ms;
 
 /// What packrun itself holds on the node.

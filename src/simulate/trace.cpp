@@ -1,11 +1,10 @@
-#include "packrun/simulate/trace.h"
+#include "packrun/simulate/plan.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"

@@ -12,7 +12,6 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
-#include "packrun/base/folder.h"
 #include "packrun/base/owned.h"
 
 namespace packrun::store {
@@ -54,7 +53,7 @@ std::optional<std::pair<dev_t, ino_t>> identity(const std::string& path) {
 void sync_entries(const std::string& folder) {
   const Fd fd = open_file(folder, O_RDONLY | O_DIRECTORY);
   if (fd && with_retries([&] { return fsync(fd.get()) == 0; })) return;
-  // Some file systems cannot sync a compactioner, and a compactioner may be writable but not readable.
+  // Some file systems cannot sync a folder, and a folder may be writable but not readable.
   if (errno != EINVAL && errno != ENOTSUP && errno != ENOSYS && errno != EACCES) cannot("sync", folder);
 }
 

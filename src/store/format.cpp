@@ -36,11 +36,10 @@ bool has_file_header(std::string_view bytes, std::string_view magic, std::uint64
 void refuse_newer_format(std::uint32_t version, const std::string& file) {
   if (version <= kFormatVersion) return;
   throw UserError(
-      Diagnostics{{.file = file,
-                   .problem = fmt::format(
-                       "a newer packrun wrote this in state format {}, and this one reads up to format {}",
-                       version, kFormatVersion),
-                   .fix = "use the newer packrun, or start afresh in another folder with --state DIR"}});
+      {{file, 0,
+        fmt::format("a newer packrun wrote this in state format {}, and this one reads up to format {}",
+                    version, kFormatVersion),
+        "use the newer packrun, or start afresh in another folder with --state DIR"}});
 }
 
 }  // namespace packrun::store

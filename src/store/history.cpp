@@ -1,18 +1,49 @@
 #include "packrun/store/history.h"
 
-#include <algorithm>
+#include <array>
+#include <mutex>
 #include <utility>
 
+#include "packrun/base/log.h"
+#include "packrun/base/ranges.h"
+
 namespace packrun::store {
+namespace {
+
+/// State folders may come from a later version that knows more values.
+template <class Enum, std::size_t Count>
+std::string_view name_in(const std::array<std::string_view, Count>& names, Enum value) {
+  return index_of(value) < Count ? names[index_of(value)] : "unknown";
+}
+
+}  // namespace
+
+std::string_view name_of(TaskState state) {
+  constexpr std::array<std::string_view, 6> names{"pending", "running", "done",
+                                                  "failed",  "blocked", "dropped"};
+  return name_in(names, state);
+}
+
+std::string_view name_of(protocol::Ending ending) {
+  constexpr std::array<std::string_view, 11> names{
+      "running",           "done",        "failed",      "timed_out",
+      "over_max_memory",   "memory_stop", "crowded_out", "allocation_failed",
+      "gpu_memory_failed", "interrupted", "lost"};
+  return name_in(names, ending);
+}
+
+std::string_view name_of(graph::PendingReason wait) {
+  constexpr std::array<std::string_view, 8> names{"nothing", "cpus",    "memory", "gpu",
+                                                  "counter", "stagger", "time",   "other_job"};
+  return name_in(names, wait);
+}
 
 const StepHistory* History::find_step(std::string_view name) const {
-  const auto found = std::ranges::find(steps, name, &StepHistory::name);
-  return found == steps.end() ? nullptr : &*found;
+  return find_by(steps, name, &StepHistory::name);
 }
 
 const RunHistory* History::find_run(RunId id) const {
-  const auto found = std::ranges::find_if(runs, [&](const auto& run) { return run.started.run == id; });
-  return found == runs.end() ? nullptr : &*found;
+  return find_by(runs, id, [](const RunHistory& run) { return run.started.run; });
 }
 
 const RunHistory* History::latest_run() const {
@@ -22,6 +53,20 @@ const RunHistory* History::latest_run() const {
     if (run.planned && (latest == nullptr || rank(run) > rank(*latest))) latest = &run;
   }
   return latest;
+}
+
+void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix) {
+  const Diagnostic warning{std::move(file), 0, std::move(problem), std::move(fix), Severity::warning};
+  if (!contains(damage, warning)) damage.push_back(warning);
+}
+
+void log_damage(const Diagnostics& damage) {
+  static std::mutex mutex;
+  static std::set<std::string> logged;
+  const std::scoped_lock lock(mutex);
+  for (const Diagnostic& diagnostic : damage) {
+    if (const auto [text, is_new] = logged.insert(to_string(diagnostic)); is_new) log::warning(*text);
+  }
 }
 
 }  // namespace packrun::store

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "packrun/base/overloaded.h"
-#include "packrun/store/damage.h"
+#include "packrun/base/ranges.h"
 #include "packrun/store/journal.h"
 #include "store/checkpoint/checkpoint.h"
 #include "store/journal/journal_reader.h"
@@ -68,9 +68,8 @@ bool checkpoint_has_every_task(Disk& disk) {
   if (!runs) return false;
   const auto journals = list_journals(disk);
   return std::ranges::all_of(journals, [&](RunId id) {
-    const auto known = std::find_if(runs->begin(), runs->end(),
-                                    [&](const RunHistory& run) { return run.started.run == id; });
-    if (known == runs->end()) return ended_with_no_change(disk, id);
+    const RunHistory* known = find_by(*runs, id, [](const RunHistory& run) { return run.started.run; });
+    if (known == nullptr) return ended_with_no_change(disk, id);
     Diagnostics damage;
     Record record;
     return known->ended ||

@@ -37,7 +37,7 @@ std::optional<bool> maker_is_alive(std::string_view name) {
 
 /// A file in use is written every moment, so this allows for clocks that are far apart.
 bool long_untouched(const std::string& path) {
-  constexpr auto kLong = std::chrono::hours(1);
+  constexpr auto kLong = 1h;
   struct stat status {};
   return stat(path.c_str(), &status) == 0 &&
          wall_now() - WallTime(std::chrono::seconds(status.st_mtime)) > kLong;

@@ -150,7 +150,7 @@ LogTail log_tail(const Snapshot& snapshot, const TaskView& task, std::size_t byt
 std::vector<std::string> last_lines(const Snapshot& snapshot, const TaskView& task, std::size_t count) {
   constexpr std::size_t kTail = 4096;
   std::string text = log_tail(snapshot, task, kTail).text;
-  std::replace(text.begin(), text.end(), '\t', ' ');
+  std::ranges::replace(text, '\t', ' ');
   auto lines = split(text, '\n');
   std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
   return {lines.end() - static_cast<std::ptrdiff_t>(std::min(count, lines.size())), lines.end()};

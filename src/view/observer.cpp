@@ -10,9 +10,9 @@
 namespace packrun::view {
 namespace {
 
-constexpr Duration kQueryInterval = std::chrono::seconds(30);
+constexpr Duration kQueryInterval = 30s;
 /// The queue changes soon after a run ends, as its successor job starts or is cancelled.
-constexpr Duration kQueryIntervalAfterEnd = std::chrono::seconds(5);
+constexpr Duration kQueryIntervalAfterEnd = 5s;
 
 }  // namespace
 
@@ -41,7 +41,7 @@ Snapshot Observer::snapshot() {
 
 void Observer::read_state() {
   std::vector<RunId> journals = store::list_journals(*disk_);
-  std::sort(journals.begin(), journals.end());
+  std::ranges::sort(journals);
   // Journals go only when someone removes the state folder, to start afresh.
   if (history_ && std::includes(journals.begin(), journals.end(), journals_.begin(), journals_.end())) {
     store::replay_journals(*disk_, *history_);

@@ -3,18 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::view {
 namespace {
-
-/// State folders may come from a later version that knows more values.
-template <class Enum, std::size_t Count>
-std::string_view name_in(const std::array<std::string_view, Count>& names, Enum value) {
-  return index_of(value) < Count ? names[index_of(value)] : "unknown";
-}
 
 [[noreturn]] void throw_no_such_task(const Snapshot& snapshot, std::string_view name,
                                      const store::StepHistory* step) {
@@ -23,9 +17,7 @@ std::string_view name_in(const std::array<std::string_view, Count>& names, Enum 
   std::string problem = fmt::format("there is no task '{}'", printable(name));
   std::optional<std::string> guess;
   if (step == nullptr) {
-    std::vector<std::string> steps;
-    for (const auto& known : snapshot.history.steps) steps.push_back(known.name);
-    guess = closest(name.substr(0, slash), steps);
+    guess = closest(name.substr(0, slash), transformed(snapshot.history.steps, &store::StepHistory::name));
     if (guess && slash != std::string_view::npos) guess->append(name.substr(slash));
   } else if (slash == std::string_view::npos && step->items.size() > 0) {
     throw UserError(fmt::format("'{}' is a step, not a task", printable(name)),
@@ -45,7 +37,7 @@ std::string_view name_in(const std::array<std::string_view, Count>& names, Enum 
 
 }  // namespace
 
-bool Snapshot::any_live() const { return std::find(live.begin(), live.end(), true) != live.end(); }
+bool Snapshot::any_live() const { return contains(live, true); }
 
 std::string Snapshot::command(std::string_view verb, std::string_view rest) const {
   return fmt::format("packrun {} {}{}{}", verb, arguments, rest.empty() ? "" : " ", rest);
@@ -56,6 +48,20 @@ std::string TaskView::name() const { return task_name(step->name, item); }
 const store::RunHistory* defining_run(const store::History& history) {
   const store::RunHistory* planned = history.latest_run();
   return planned != nullptr || history.runs.empty() ? planned : &history.runs.back();
+}
+
+std::vector<JobNode> nodes_of_live_runs(const Snapshot& snapshot) {
+  std::vector<JobNode> nodes;
+  for (std::size_t index = 0; index < snapshot.live.size(); ++index) {
+    if (!snapshot.live[index]) continue;
+    const store::RunHistory& run = snapshot.history.runs[index];
+    const std::size_t first = nodes.size();
+    for (const protocol::NodeInfo& info : run.nodes) nodes.push_back({run.started.owner.job, info});
+    for (const auto& load : run.heartbeat.value_or(record::Heartbeat{}).loads)
+      nodes.at(first + load.node).load = load;
+    for (const auto& left : run.nodes_left) nodes.at(first + left.node).left = left.reason;
+  }
+  return nodes;
 }
 
 std::vector<StepView> steps_of(const store::History& history) {
@@ -97,7 +103,7 @@ std::vector<const AttemptRow*> attempts_of(const store::History& history, const 
   if (task.last != nullptr) attempts.push_back(task.last);
   while (!attempts.empty() && attempts.back()->previous != store::kNone)
     attempts.push_back(&history.attempts[attempts.back()->previous]);
-  std::reverse(attempts.begin(), attempts.end());
+  std::ranges::reverse(attempts);
   return attempts;
 }
 
@@ -119,26 +125,6 @@ Duration elapsed_of(const Snapshot& snapshot, const AttemptRow& attempt) {
 
 WallTime last_seen(const store::RunHistory& run) {
   return std::max(run.started.at, run.ended ? run.ended->at : run.heartbeat ? run.heartbeat->at : WallTime{});
-}
-
-std::string_view name_of(TaskState state) {
-  constexpr std::array<std::string_view, 6> names{"pending", "running", "done",
-                                                  "failed",  "blocked", "dropped"};
-  return name_in(names, state);
-}
-
-std::string_view name_of(Ending ending) {
-  constexpr std::array<std::string_view, 11> names{
-      "running",           "done",        "failed",      "timed_out",
-      "over_max_memory",   "memory_stop", "crowded_out", "allocation_failed",
-      "gpu_memory_failed", "interrupted", "lost"};
-  return name_in(names, ending);
-}
-
-std::string_view name_of(graph::PendingReason wait) {
-  constexpr std::array<std::string_view, 8> names{"nothing", "cpus",    "memory", "gpu",
-                                                  "counter", "stagger", "time",   "other_job"};
-  return name_in(names, wait);
 }
 
 }  // namespace packrun::view

@@ -10,9 +10,3 @@ foreach(file ${template_files})
 endforeach()
 configure_file(templates.cpp.in templates.cpp @ONLY)
 target_sources(packrun_workflow PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/templates.cpp)
-
-# The C library has iconv, but conda and some modules put GNU libiconv's header first, which needs its own.
-find_library(iconv_LIBRARY iconv HINTS ENV LIBRARY_PATH)
-if(iconv_LIBRARY)
-  target_link_libraries(packrun_workflow PRIVATE ${iconv_LIBRARY})
-endif()

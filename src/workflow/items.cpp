@@ -6,12 +6,12 @@ namespace packrun::workflow {
 namespace {
 
 // In Items::values_ each value follows its name's number and its length, written seven bits to a byte.
-void put_small(std::string& out, std::size_t number) {
+void put_varint(std::string& out, std::size_t number) {
   for (; number >= 0x80; number >>= 7U) out += static_cast<char>(number | 0x80U);
   out += static_cast<char>(number);
 }
 
-std::size_t take_small(std::string_view& text) {
+std::size_t take_varint(std::string_view& text) {
   std::size_t number = 0;
   for (unsigned shift = 0;; shift += 7) {
     const auto byte = static_cast<unsigned char>(text.front());
@@ -42,8 +42,8 @@ void Items::add(std::string_view id, const Variables& variables, std::uint32_t p
         number = static_cast<std::size_t>(known - variable_names_.begin());
         if (known == variable_names_.end()) variable_names_.push_back(name);
       }
-      put_small(values_, number++);
-      put_small(values_, value.size());
+      put_varint(values_, number++);
+      put_varint(values_, value.size());
       values_ += value;
     }
     value_ends_.push_back(values_.size());
@@ -61,8 +61,8 @@ std::uint32_t Items::parent(std::uint32_t item) const {
 void Items::append_variables(std::uint32_t item, Variables& out) const {
   if (item >= value_ends_.size()) return;
   for (std::string_view rest = piece(values_, value_ends_, item); !rest.empty();) {
-    const std::size_t number = take_small(rest);
-    const std::size_t length = take_small(rest);
+    const std::size_t number = take_varint(rest);
+    const std::size_t length = take_varint(rest);
     out.emplace_back(variable_names_[number], rest.substr(0, length));
     rest.remove_prefix(length);
   }

@@ -6,37 +6,32 @@
 #include <filesystem>
 
 #include "packrun/base/files.h"
-#include "packrun/base/folder.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
+#include "packrun/base/text_file.h"
 #include "packrun/workflow/bounds.h"
-#include "workflow/graph.h"
-#include "workflow/item_collector.h"
-#include "workflow/job_keys.h"
-#include "workflow/scope.h"
-#include "workflow/slips.h"
-#include "workflow/source.h"
-#include "workflow/step_keys.h"
-#include "workflow/task_counts.h"
-#include "workflow/text_file.h"
-#include "workflow/variable_checks.h"
+#include "workflow/item_scope.h"
+#include "workflow/lint/lint.h"
+#include "workflow/parse/parse.h"
+#include "workflow/sources/item_collector.h"
+#include "workflow/sources/item_source.h"
 
 namespace packrun::workflow {
 namespace {
 
 void apply_overrides(const Variables& overrides, Workflow& workflow, Diagnostics& diagnostics) {
-  Report report("--set", diagnostics);
-  std::vector<std::string> declared;
-  for (const auto& variable : workflow.env) declared.push_back(variable.first);
+  Reporter report("--set", diagnostics);
+  const auto declared = transformed(workflow.env, &Variables::value_type::first);
   Variables added;
   for (const auto& override : overrides) {
     const std::string& name = override.first;
     if (!is_variable_name(name)) {
-      report.error(0, fmt::format("{} cannot be a variable's name", shown(name)),
+      report.error(0, fmt::format("{} cannot be a variable's name", excerpt(name)),
                    "use letters, digits and _");
       continue;
     }
     const auto is_named = [&](const auto& variable) { return variable.first == name; };
-    const auto place = std::find_if(workflow.env.begin(), workflow.env.end(), is_named);
+    const auto place = std::ranges::find_if(workflow.env, is_named);
     if (place != workflow.env.end()) {
       place->second = override.second;
       continue;
@@ -66,7 +61,7 @@ Environment resolve_env(Environment environment, const Variables& env) {
   return environment;
 }
 
-std::vector<Limit> read_limits(const Entries& top) {
+std::vector<Limit> read_limits(const TableReader& top) {
   std::vector<Limit> counters;
   const auto table = top.table("limits");
   if (!table) return counters;
@@ -78,8 +73,8 @@ std::vector<Limit> read_limits(const Entries& top) {
   return counters;
 }
 
-void read_top_level(const Entries& top, Workflow& workflow) {
-  top.refuse_unknown_keys(Section::top);
+void read_top_level(const TableReader& top, Workflow& workflow) {
+  top.refuse_unknown_keys(TableKind::top);
   const auto name = top.text("name");
   if (name && printable(*name) != *name)
     top.error("name", "holds a control character", "keep it to one plain line");
@@ -89,7 +84,7 @@ void read_top_level(const Entries& top, Workflow& workflow) {
   workflow.limits = read_limits(top);
   workflow.max_failures = top.count("max_failures", 1);
   workflow.packed_logs = top.choice("logs", {"files", "packed"}) == "packed";
-  if (const Value* steps = top.find("steps");
+  if (const TomlValue* steps = top.find("steps");
       steps == nullptr || (steps->children.empty() && !steps->is_scalar())) {
     top.report().error(top.line("steps"), "the workflow has no steps",
                        "add a [steps.NAME] table with run = 'COMMAND'");
@@ -113,7 +108,7 @@ Items read_items(const Workflow& workflow, const ItemSet& set, Diagnostics& diag
 }
 
 /// A set that is read later must not fail then for a name that can be seen to be unset now.
-void check_deferred(const Workflow& workflow, const ItemSet& set, Report& report) {
+void check_deferred(const Workflow& workflow, const ItemSet& set, Reporter& report) {
   const ItemScope scope(workflow, set.per ? std::vector{*set.per} : std::vector<SetId>{});
   Variables provided;
   for (const auto& name : scope.names()) provided.emplace_back(name, "");
@@ -124,14 +119,15 @@ void check_deferred(const Workflow& workflow, const ItemSet& set, Report& report
     try {
       SourceValues(workflow, provided).text(text);
     } catch (const UserError& error) {
-      report.adopt(error, set.source->line, fmt::format("[items.{}]", set.name));
+      report.add(error, set.source->line, fmt::format("[items.{}]", set.name));
     }
   }
 }
 
-void read_sets(const GraphTables& tables, Workflow& workflow, Report& report, Diagnostics& diagnostics) {
+void read_sets(const SetAndStepTables& tables, Workflow& workflow, Reporter& report,
+               Diagnostics& diagnostics) {
   for (std::size_t i = 0; i < workflow.sets.size(); ++i) {
-    const Entries& entries = tables.sets[i];
+    const TableReader& entries = tables.sets[i];
     auto source = parse_source(entries);
     // With a wrong `per`, reading the source would only report the parent's variables as unset.
     if (!source || entries.has("per") != workflow.sets[i].per.has_value()) continue;
@@ -148,8 +144,7 @@ void read_sets(const GraphTables& tables, Workflow& workflow, Report& report, Di
 /// The workflow's own problems come first and by line, since they are found in another order.
 void sort_by_place(Diagnostics& diagnostics, const std::string& file) {
   const auto place = [&](const Diagnostic& d) { return d.file == file ? d.line : UINT32_MAX; };
-  std::stable_sort(diagnostics.begin(), diagnostics.end(),
-                   [&](auto& a, auto& b) { return place(a) < place(b); });
+  std::ranges::stable_sort(diagnostics, [&](auto& a, auto& b) { return place(a) < place(b); });
 }
 
 }  // namespace
@@ -158,19 +153,19 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
   Workflow workflow{.file = file};
   workflow.text = decode_text(options.text ? *options.text : read_bytes(file, bounds::kWorkflowFile), file);
   workflow.folder = tidy_path(std::filesystem::absolute(parent_folder(file)));
-  const Value document = parse_document(workflow.text, file);
+  const TomlValue document = parse_document(workflow.text, file);
 
   Diagnostics diagnostics;
-  Report report(file, diagnostics);
-  const Entries top(document, "", report);
+  Reporter report(file, diagnostics);
+  const TableReader top(document, "", report);
   read_top_level(top, workflow);
   apply_overrides(options.overrides, workflow, diagnostics);
   try {
     workflow.environment = resolve_env(options.environment, workflow.env);
   } catch (const UserError& error) {
-    report.adopt(error, top.line("env"), "[env]");
+    report.add(error, top.line("env"), "[env]");
   }
-  const GraphTables tables = read_graph(top, workflow);
+  const SetAndStepTables tables = read_dependencies(top, workflow);
   read_sets(tables, workflow, report, diagnostics);
   check_set_names(workflow, report);
   for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
@@ -181,7 +176,7 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
   read_jobs(top, workflow);
 
   const bool failed = has_errors(diagnostics);
-  if (!failed) warn_of_slips(workflow, top, tables);
+  if (!failed) warn_of_likely_mistakes(workflow, top, tables);
   if (failed) {  // The caller will not get as far as asking for these.
     for (auto& unset : find_unset_names(workflow, options.environment, Severity::warning))
       diagnostics.push_back(std::move(unset));

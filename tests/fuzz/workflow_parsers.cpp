@@ -12,9 +12,9 @@
 
 #include "packrun/import/import.h"
 #include "packrun/workflow/load.h"
+#include "packrun/workflow/range.h"
 #include "support/temp_dir.h"
-#include "workflow/document.h"
-#include "workflow/range.h"
+#include "workflow/parse/document.h"
 
 using namespace packrun;
 

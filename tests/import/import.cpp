@@ -83,8 +83,9 @@ TEST_CASE("a PBS or Torque array keeps the same") {
   CHECK(importer.notes.empty());
   CHECK(Project::ids_of(pbs.sets.at(0).items) == Strings{"2", "4", "6"});
   CHECK(pbs.limits.at(0).count == 2);
-  const workflow::DeclaredResources& needs = pbs.steps.at(0).resources;
-  CHECK((needs.cpus == 8 && needs.memory == gib(16) && needs.gpus == 1 && needs.timeout == 90min));
+  const workflow::DeclaredResources& resources = pbs.steps.at(0).resources;
+  CHECK((resources.cpus == 8 && resources.memory == gib(16) && resources.gpus == 1 &&
+         resources.timeout == 90min));
   CHECK(pbs.steps.at(0).command.log == "out.${index}");
   CHECK(pbs.job.at("scheduler").values == Strings{"pbs"});
   CHECK(pbs.job.at("queue").values == Strings{"long"});
@@ -110,9 +111,9 @@ TEST_CASE("numbers in directives mean what they mean to their own scheduler") {
   CHECK(importer.step_from("#PBS -l mem=2097152").resources.memory == mib(2));
   CHECK(importer.step_from("#SBATCH -c 2\n#SBATCH -c 3").resources.cpus == 3);
   CHECK(importer.step_from("#PBS -l ncpus=2\n#PBS -l ncpus=3").resources.cpus == 2);
-  const workflow::DeclaredResources needs =
+  const workflow::DeclaredResources resources =
       importer.step_from("#SBATCH -n 2 --gpus-per-task=1 --cpus-per-gpu=3 --mem-per-gpu=5G").resources;
-  CHECK((needs.gpus == 2 && needs.cpus == 6 && needs.memory == gib(10)));
+  CHECK((resources.gpus == 2 && resources.cpus == 6 && resources.memory == gib(10)));
 }
 
 TEST_CASE("what cannot be carried over is named, with its line") {
@@ -120,7 +121,7 @@ TEST_CASE("what cannot be carried over is named, with its line") {
   const std::string body = "\nfit $SLURM_ARRAY_TASK_ID\n";
   const std::string warns = "job.sh:2: warning";
   const std::string fails = "job.sh:2: error";
-  const std::vector<Complaint> complaints{
+  const std::vector<ExpectedMessage> cases{
       {slurm + "#SBATCH --dependency=afterok:7" + body, warns, "'--dependency=afterok:7'", "`after`"},
       {slurm + "#SBATCH -L matlab:1" + body, warns, "'-L matlab:1'", "[limits]"},
       {slurm + "#SBATCH --nodes=2" + body, warns, "'--nodes=2'", "one node"},
@@ -155,7 +156,7 @@ TEST_CASE("what cannot be carried over is named, with its line") {
       {"a &\nwait\nb", warns, "`wait`", "`after`"},
       {"# nothing\n", "job.sh: error", "no command", "each line"}};
   Importer importer;
-  for (const auto& complaint : complaints) complaint.check(importer.complaints_about(complaint.input));
+  for (const auto& expected : cases) expected.check(importer.complaints_about(expected.input));
 }
 
 TEST_CASE("a file of commands stays the source, unless it needs rewriting") {

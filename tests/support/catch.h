@@ -13,7 +13,7 @@ using Catch::Approx;
 
 #include <string_view>
 
+#include "packrun/base/ranges.h"
+
 /// For CHECK(contains(message, "...")), which prints the message when it fails under CAPTURE.
-inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
+using packrun::contains;

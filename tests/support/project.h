@@ -64,7 +64,7 @@ class Project : public TempDir {
 };
 
 /// An input, and the start of its first message: place and severity, and parts of the problem and the fix.
-struct Complaint {
+struct ExpectedMessage {
   std::string input;
   std::string place;
   std::string problem;

@@ -4,7 +4,7 @@
 
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 #include "view/analysis/explanation.h"
 
 namespace packrun::view::testing {

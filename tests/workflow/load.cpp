@@ -1,9 +1,9 @@
 #include <csignal>
 
 #include "packrun/base/files.h"
-#include "packrun/workflow/templates.h"
+#include "packrun/workflow/load.h"
 #include "support/project.h"
-#include "workflow/keys.h"
+#include "workflow/parse/table_reader.h"
 
 using namespace packrun;
 using namespace packrun::workflow;
@@ -119,7 +119,7 @@ TEST_CASE("every key reaches the workflow") {
 TEST_CASE("a mistake in a step is reported with its line, its value and a fix") {
   const std::string at = "study.toml:3: error";
   const std::string warns = "study.toml:3: warning";
-  const std::vector<Complaint> complaints{
+  const std::vector<ExpectedMessage> cases{
       {"memroy = '1G'", at, "unknown key 'memroy' in [steps.a]", "did you mean `memory`?"},
       {"threads = 2", at, "'threads'", "did you mean `cpus`?"},
       {"account = 'x'", at, "'account'", "belongs in the [job] table"},
@@ -170,9 +170,9 @@ TEST_CASE("a mistake in a step is reported with its line, its value and a fix") 
       {"finally = 'rm $sample'", warns, "$sample", R"(each = "sample")"},
       {"finally = 'rm $SLURM_ARRAY_TASK_ID'\neach = 'sample'", warns, "$SLURM_ARRAY_TASK_ID", "$sample"}};
   Project project;
-  for (const auto& complaint : complaints) {
-    complaint.check(project.messages("[steps.a]\nrun = 'true'\n" + complaint.input +
-                                     "\n[limits]\nmatlab = 2\n[items.sample]\nlist = ['x']"));
+  for (const auto& expected : cases) {
+    expected.check(project.messages("[steps.a]\nrun = 'true'\n" + expected.input +
+                                    "\n[limits]\nmatlab = 2\n[items.sample]\nlist = ['x']"));
   }
 }
 
@@ -180,7 +180,7 @@ TEST_CASE("a mistake in the file's outline is reported with its line and a fix")
   const std::string step = "\n[steps.a]\nrun = 'true'\n";
   const std::string first = "study.toml:1: error";
   const std::string second = "study.toml:2: error";
-  const std::vector<Complaint> complaints{
+  const std::vector<ExpectedMessage> cases{
       {"", "study.toml: error", "no steps", "[steps.NAME]"},
       {"[step.b]" + step, first, "'step'", "did you mean `steps`?"},
       {"[[steps]]\nrun = 'true'", first, "must be a table", "single brackets"},
@@ -210,14 +210,14 @@ TEST_CASE("a mistake in the file's outline is reported with its line and a fix")
        "packrun import"},
       {"steps:\n  a:\n    run: x", first, "not valid TOML", "key = value"}};
   Project project;
-  for (const auto& complaint : complaints) complaint.check(project.messages(complaint.input));
+  for (const auto& expected : cases) expected.check(project.messages(expected.input));
 }
 
 TEST_CASE("what is valid but seldom meant draws a warning") {
   const std::string step = "\n[steps.a]\neach = 's'\nrun = 'true'\n";
   const std::string set = "\n[items.s]\ntable = 't.csv'\n";
   const std::string second = "study.toml:2: warning";
-  const std::vector<Complaint> complaints{
+  const std::vector<ExpectedMessage> cases{
       {"[env]\nD = '$$${A:-/tmp}'" + step + set, second, "'${A:-/tmp}' in `D` stays", "`setup`"},
       {"[env]\nsetup = 'module load x'" + step + set, second, "only a variable", "above"},
       {"[items.s]\nlist = 'a,b'" + step, second, "one item 'a,b'", "as a list"},
@@ -236,7 +236,7 @@ TEST_CASE("what is valid but seldom meant draws a warning") {
   Project project;
   project.write("t.csv", "name,age\na,3\nb,4\n");
   project.write("data/x", "");
-  for (const auto& complaint : complaints) complaint.check(project.messages(complaint.input));
+  for (const auto& expected : cases) expected.check(project.messages(expected.input));
   CHECK(project
             .messages("[env]\nA = '$$(x) ${HOME}'\n[steps]\na = { run = 'x', outputs = 'x' }\n"
                       "b = { run = 'x', after = 'a' }\nc = { run = 'x', after = 'b', inputs = 'x' }")
@@ -268,7 +268,8 @@ TEST_CASE("--set overrides a value in place, so that later values see it") {
   project.options.overrides = {{"DATA", "/new"}, {"DATTA", "x"}};
   const Workflow workflow = project.load("[env]\nDATA = '/old'\nIN = '$DATA/in'\n[steps.a]\nrun = 'true'");
   CHECK(workflow.environment.at("IN") == "/new/in");
-  Complaint{"", "--set: warning", "DATTA", "did you mean `DATA`?"}.check(project.printed(project.warnings));
+  ExpectedMessage{"", "--set: warning", "DATTA", "did you mean `DATA`?"}.check(
+      project.printed(project.warnings));
 }
 
 TEST_CASE("an unset name stops loading only where an item source needs it") {
@@ -278,11 +279,11 @@ TEST_CASE("an unset name stops loading only where an item source needs it") {
   const auto unset = [&](const Workflow& loaded, const Environment& environment) {
     return project.printed(find_unset_names(loaded, environment, Severity::error));
   };
-  Complaint{"", "study.toml:2: error", "$SLURM_TMPDIR", "export it"}.check(unset(workflow, {}));
+  ExpectedMessage{"", "study.toml:2: error", "$SLURM_TMPDIR", "export it"}.check(unset(workflow, {}));
   CHECK(unset(workflow, {{"SLURM_TMPDIR", "/t"}}).empty());
-  Complaint{"", "study.toml:3: error", "$PACKRUN_SCRATCH", "scratch = true"}.check(
+  ExpectedMessage{"", "study.toml:3: error", "$PACKRUN_SCRATCH", "scratch = true"}.check(
       unset(project.load("[steps.a]\nrun = 'x'\nworkdir = '$PACKRUN_SCRATCH'"), {}));
-  Complaint{"", "study.toml:2: error", "$s", "step's `env`"}.check(
+  ExpectedMessage{"", "study.toml:2: error", "$s", "step's `env`"}.check(
       unset(project.load("[env]\nOUT = 'out/$s'\n[items.s]\nlist = 'x'\n[steps.a]\nrun = 'x'"), {}));
   for (const char* later : {"", "\nafter = 'a'"}) {
     CHECK(contains(project.messages(head + "[items.s]\nglob = '$TMP/*'" + later),
@@ -297,17 +298,17 @@ TEST_CASE("resources come from columns, and a bad cell is found before anything 
       "'$s_cores'";
   project.write("t.csv", "id,gb,cores,age\na,2,1,30\nb,0.5,4.0,40\n");
   const Workflow workflow = project.load(text);
-  const DeclaredResources needs =
+  const DeclaredResources resources =
       declared_resources(workflow, workflow.steps.at(0), Project::variables_of(workflow.sets.at(0).items, 1));
-  CHECK((needs.memory == mib(512) && needs.cpus == 4));
+  CHECK((resources.memory == mib(512) && resources.cpus == 4));
   CHECK(is_incidental(workflow, "s_gb"));
   CHECK_FALSE(is_incidental(workflow, "s_age"));
   CHECK_FALSE(is_incidental(workflow, "s"));
 
   project.write("t.csv", "id,gb,cores,age\na,2,1,30\nb,n/a,4,40\n");
-  Complaint{"", "study.toml:6: error", "for the item 'b': 'n/aG' is not a size", "512M"}.check(
+  ExpectedMessage{"", "study.toml:6: error", "for the item 'b': 'n/aG' is not a size", "512M"}.check(
       project.messages(text));
-  Complaint{"", "study.toml:6: error", "'2' has no unit", R"(memory = "${s_gb}G")"}.check(
+  ExpectedMessage{"", "study.toml:6: error", "'2' has no unit", R"(memory = "${s_gb}G")"}.check(
       project.messages(text.substr(0, text.find("memory")) + "memory = '$s_gb'"));
 }
 
@@ -329,7 +330,7 @@ TEST_CASE("sizes past the stated limits are refused before the work is done") {
   Project project;
   const std::string sets =
       "[items.a]\nrange = '1-1000'\n[items.b]\nrange = '1-1000'\n[items.c]\nrange = '1-1000'\n";
-  Complaint{"", "study.toml:8: error", "200000000 tasks, with 1000 x 1000 x 1000", "split"}.check(
+  ExpectedMessage{"", "study.toml:8: error", "200000000 tasks, with 1000 x 1000 x 1000", "split"}.check(
       project.messages(sets + "[steps.x]\neach = ['a', 'b', 'c']\nrun = 'true'"));
 
   std::string many = "[steps.x]\nrun = 'true'\neach = [";
@@ -338,14 +339,14 @@ TEST_CASE("sizes past the stated limits are refused before the work is done") {
     many += std::string("'") + name + "',";
     tables += std::string("[items.") + name + "]\nrange = '1-16'\n";
   }
-  Complaint{"", "study.toml:3: error", "200000000 tasks", "split"}.check(
+  ExpectedMessage{"", "study.toml:3: error", "200000000 tasks", "split"}.check(
       project.messages(many + "]\n" + tables));
 
   std::string doubling = "[env]\nV0 = 'xxxxxxxx'\n";
   for (int i = 1; i < 60; ++i) {
     doubling += "V" + std::to_string(i) + " = '" + repeated("$V" + std::to_string(i - 1), 2) + "'\n";
   }
-  Complaint{"", "study.toml:1: error", "limit of 100000 bytes", "file"}.check(
+  ExpectedMessage{"", "study.toml:1: error", "limit of 100000 bytes", "file"}.check(
       project.messages(doubling + "[steps.x]\nrun = 'true'"));
 
   std::filesystem::resize_file(project.write("huge.txt", ""), std::uintmax_t{2} << 30U);
@@ -354,9 +355,9 @@ TEST_CASE("sizes past the stated limits are refused before the work is done") {
 
 TEST_CASE("the reference names every key") {
   const std::string page = read_file(PACKRUN_SOURCE_DIR "/docs/workflow.md").value_or("");
-  for (const auto section :
-       {Section::top, Section::items, Section::chunks, Section::step, Section::named_job}) {
-    for (const auto& key : keys_of(section)) {
+  for (const auto kind :
+       {TableKind::top, TableKind::items, TableKind::chunks, TableKind::step, TableKind::named_job}) {
+    for (const auto& key : keys_of(kind)) {
       CAPTURE(key);
       CHECK((contains(page, "`" + key + "`") || contains(page, "`[" + key)));
     }

@@ -49,7 +49,7 @@ class Encoder {
     } else if constexpr (StandardContainer<T>) {
       put(value.size());
       for (const auto& element : value) put(element);
-    } else {
+    } else if constexpr (!std::is_empty_v<T>) {
       // One serialize() serves both directions, so it cannot be const.
       const_cast<T&>(value).serialize(*this);
     }
@@ -131,7 +131,7 @@ class Decoder {
     } else if constexpr (std::is_integral_v<T>) {
       const std::uint64_t zigzag = number();
       value = static_cast<T>((zigzag & 1U) != 0 ? ~(zigzag >> 1U) : zigzag >> 1U);
-    } else {
+    } else if constexpr (!std::is_empty_v<T>) {
       value.serialize(*this);
     }
   }

@@ -15,6 +15,11 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 /// Names and values in order. Of a repeated name the last counts.
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
+bool is_name_character(char c);
+bool is_variable_name(std::string_view name);
+/// Whether `text` holds `name` as a whole word.
+bool mentions(std::string_view text, std::string_view name);
+
 Environment current_environment();
 std::optional<std::string> lookup(const Environment& environment, std::string_view name);
 std::optional<std::string> lookup(const Variables& variables, std::string_view name);

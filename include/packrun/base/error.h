@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -9,7 +10,14 @@
 // Exit statuses, diagnostics, and the exceptions for bad input, a failed save and a broken invariant.
 namespace packrun {
 
-enum class ExitStatus { ok = 0, failed = 1, bad_input = 2, cannot_save = 74, stopped_early = 75 };
+enum class ExitStatus {
+  ok = 0,
+  failed = 1,
+  bad_input = 2,
+  internal_error = 70,
+  cannot_save = 74,
+  stopped_early = 75
+};
 
 enum class Severity { warning, error };
 
@@ -20,6 +28,7 @@ struct Diagnostic {
   std::string problem;
   std::string fix;
   Severity severity = Severity::error;
+  bool operator==(const Diagnostic&) const = default;
 };
 using Diagnostics = std::vector<Diagnostic>;
 
@@ -48,6 +57,9 @@ class SaveError : public std::runtime_error {
 inline void ensure(bool holds, std::string_view invariant) {
   if (!holds) broken(invariant);
 }
+
+/// Runs `action`. If it throws, prints the error and returns the exit status that goes with it.
+ExitStatus reporting_errors(const std::function<ExitStatus()>& action);
 
 /// The text of an errno value, like a thread-safe strerror().
 std::string describe_errno(int error);

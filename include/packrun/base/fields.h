@@ -6,7 +6,3 @@
   void serialize(Archive& archive) { \
     archive(__VA_ARGS__);            \
   }
-
-#define PACKRUN_NO_FIELDS  \
-  template <class Archive> \
-  void serialize(Archive&) {}

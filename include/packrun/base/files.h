@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Helpers for whole files, paths and file names.
 namespace packrun {
@@ -15,6 +16,12 @@ std::optional<std::string> read_file(const std::string& path);
 std::string resolve_path(std::string_view folder, std::string_view path);
 /// The folder that holds `path`: `.` for a bare name.
 std::string parent_folder(std::string_view path);
+/// The names in a folder, in byte order. On failure errno says why.
+std::optional<std::vector<std::string>> list_folder(const std::string& path);
+/// Follows links.
+bool is_folder(const std::string& path);
+/// Without `.` parts, doubled slashes or a trailing one. `..` stays, since it may follow a link.
+std::string tidy_path(const std::string& path);
 /// Like `mkdir -p`. On failure errno says why.
 [[nodiscard]] bool make_folders(const std::string& path);
 /// The absolute path of the running program.

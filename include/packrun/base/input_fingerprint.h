@@ -21,7 +21,7 @@ struct InputFingerprint {
 enum class ReadContents { no, yes };
 
 /// Looks at files and at the files beneath folders, following links. Only names beneath an input
-/// count, so moving a study changes nothing. A missing input has a print too. The task's own `outputs`
+/// count, so moving a study changes nothing. A missing input has a fingerprint too. The task's own `outputs`
 /// and state folders are passed over. Paths are absolute.
 InputFingerprint fingerprint_inputs(const std::vector<std::string>& inputs,
                                     const std::vector<std::string>& outputs, ReadContents read_contents);

@@ -12,6 +12,11 @@
 
 namespace packrun {
 
+/// For a field that is null where the text is empty.
+inline std::optional<std::string_view> unless_empty(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
 /// Writes JSON as a stream, since a tree of a million tasks would take seconds and gigabytes.
 /// Sizes are written in bytes, durations in seconds, and times in seconds since 1970. The result never
 /// holds `<`, so it can stand inside a page.

@@ -39,6 +39,8 @@ std::string shell_quote(std::string_view text);
 std::string printable(std::string_view text);
 /// A JSON string with its quotes, which is also a TOML string. Invalid UTF-8 becomes U+FFFD.
 std::string json_quote(std::string_view text);
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> phrases);
+bool starts_with_any(std::string_view text, const std::vector<std::string_view>& prefixes);
 /// Shell-style `*`, `?` and `[...]`, where `*` also crosses `/`.
 bool wildcard_match(std::string_view pattern, std::string_view text);
 /// The candidate that `word` is probably a misspelling of.

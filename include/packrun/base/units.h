@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <compare>
+#include <concepts>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -40,6 +42,8 @@ class Bytes {
 constexpr Bytes kib(std::int64_t n) { return Bytes{n << 10}; }
 constexpr Bytes mib(std::int64_t n) { return Bytes{n << 20}; }
 constexpr Bytes gib(std::int64_t n) { return Bytes{n << 30}; }
+
+using namespace std::chrono_literals;
 
 using Duration = std::chrono::microseconds;
 /// A time on one machine's monotonic clock. Never sent to another machine, and never stored.
@@ -85,5 +89,17 @@ struct Resources {
 
 /// `4 CPUs, 16G, 1 GPU`
 std::string to_string(const Resources& resources);
+
+/// The quotient, rounded up. `amount` is not negative, and `divisor` is positive.
+template <std::integral Count>
+constexpr Count divide_up(Count amount, Count divisor) {
+  return (amount + divisor - 1) / divisor;
+}
+
+/// The least positive multiple of `unit` that is at least `amount`. For Bytes and Duration.
+template <class Quantity>
+constexpr Quantity round_up(Quantity amount, Quantity unit) {
+  return unit * std::max<std::int64_t>(divide_up(amount.count(), unit.count()), 1);
+}
 
 }  // namespace packrun

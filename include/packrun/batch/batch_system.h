@@ -9,8 +9,8 @@
 
 #include "packrun/base/environment.h"
 #include "packrun/batch/allocation.h"
+#include "packrun/batch/job_script.h"
 #include "packrun/batch/launch.h"
-#include "packrun/batch/script_dialect.h"
 
 namespace packrun::batch {
 

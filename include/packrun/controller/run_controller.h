@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,7 +37,7 @@ struct RunSettings {
   std::string submission;
   graph::JobScope scope;
   std::string scratch_dir;
-  Duration lease = std::chrono::seconds{60};
+  Duration lease = 60s;
   std::optional<Duration> time_limit;
   std::optional<Duration> time_left;
   std::optional<Duration> kill_wait;  ///< Between the scheduler's SIGTERM and its SIGKILL.

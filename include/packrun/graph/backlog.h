@@ -56,4 +56,10 @@ struct StepBacklog {
 /// By StepId.
 using Backlog = std::vector<StepBacklog>;
 
+inline std::int64_t remaining(const Backlog& backlog) {
+  std::int64_t tasks = 0;
+  for (const StepBacklog& step : backlog) tasks += step.remaining();
+  return tasks;
+}
+
 }  // namespace packrun::graph

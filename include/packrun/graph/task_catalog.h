@@ -12,7 +12,7 @@
 
 namespace packrun::graph {
 
-/// A step of the workflow, or the expansion of a deferred set: the expansion of its items while the workflow
+/// A step of the workflow, or the expansion of a deferred set: the listing of its items while the workflow
 /// runs. Expansions are numbered after the workflow's steps. They have tasks, one for each parent item, so
 /// that they can be waited for, claimed and fail like any other.
 struct GraphStep {

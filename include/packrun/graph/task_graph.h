@@ -141,8 +141,8 @@ class TaskGraph {
   };
   struct Links {
     std::vector<std::uint32_t> in, out;
-    std::vector<std::uint32_t> predicted_in,
-        predicted_out;  // Edges that an expansion's tasks will have. Only Walk uses them.
+    // Edges that an expansion's tasks will have. Only Walk uses them.
+    std::vector<std::uint32_t> predicted_in, predicted_out;
   };
 
   void add_edge(StepId from, StepId to, bool predicted);

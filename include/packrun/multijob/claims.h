@@ -118,8 +118,8 @@ class ClaimTable {
   struct MemberState {
     Member member;
     std::vector<std::int32_t> counters;
-    std::map<std::string, std::vector<std::uint32_t>>
-        taken;  // Item numbers by step, including some released since.
+    // Item numbers by step, including some released since.
+    std::map<std::string, std::vector<std::uint32_t>> taken;
   };
   struct StepHolders {
     StringPool items;

@@ -59,12 +59,10 @@ class Membership {
   enum class State : std::uint8_t { outside, entered, left };
   /// Another run that is, or lately was, a member.
   struct Peer {
-    enum class Journal : std::uint8_t {
-      unread,
-      read,
-      growing
-    };                                                       // It is `growing` once a later read finds more.
-    enum class Query : std::uint8_t { none, asking, gone };  // Of the batch system, or of the local host.
+    /// A journal is `growing` once a later read finds more.
+    enum class Journal : std::uint8_t { unread, read, growing };
+    /// The question to the batch system, or to the local host, whether the run is over.
+    enum class Query : std::uint8_t { none, asking, gone };
 
     Member member;
     std::uint64_t offset = 0;    // How much of its journal the listener has had.

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "packrun/protocol/memory_reserve.h"
 #include "packrun/protocol/messages.h"
 
 // The memory guard's policy. It has no clock and reads no process, so real and simulated nodes share it.

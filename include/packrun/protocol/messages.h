@@ -166,9 +166,7 @@ struct Renew {
 };
 
 /// Kill whatever is left, and answer Finished.
-struct Finish {
-  PACKRUN_NO_FIELDS
-};
+struct Finish {};
 
 }  // namespace order
 
@@ -270,15 +268,21 @@ struct Notice {
   PACKRUN_FIELDS(text)
 };
 
-struct Finished {
-  PACKRUN_NO_FIELDS
-};
+struct Finished {};
 
 }  // namespace report
 
 using Report =
     std::variant<report::Ready, report::Began, report::Ended, report::Confirmed, report::Returned,
                  report::Retired, report::Usage, report::Signalled, report::Notice, report::Finished>;
+
+/// The part of a node's memory limit that no budget may take: room for packrun itself, plus the reaction
+/// margin. NodeInfo::memory is the limit less this.
+Bytes memory_reserve(Bytes limit);
+
+/// What tasks may allocate between two samples of the memory guard, and while a busy machine keeps the
+/// guard waiting.
+Bytes reaction_margin(Bytes limit);
 
 }  // namespace packrun::protocol
 

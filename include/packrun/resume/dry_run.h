@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "packrun/graph/backlog.h"
+#include "packrun/graph/task_graph.h"
 #include "packrun/resume/rerun_reason.h"
+#include "packrun/scheduler/usage_estimator.h"
 #include "packrun/store/history.h"
 #include "packrun/workflow/workflow.h"
 
@@ -44,5 +46,16 @@ DryRun dry_run(const workflow::Workflow& workflow, const store::History& history
 using packrun::to_string;
 /// A sentence about the group that is safe for a terminal.
 std::string to_string(const RerunGroup& group);
+
+/// What a run would begin with, for a plan to start from.
+struct PlanInput {
+  graph::TaskGraph graph;
+  scheduler::UsageEstimator estimator;
+  /// The size of a task's inputs as they are now.
+  std::function<Bytes(const graph::TaskCatalog&, TaskId)> measure_inputs;
+};
+
+/// Applies the rules for what runs again, and writes nothing. `workflow` must outlive the result.
+PlanInput plan_input(const workflow::Workflow& workflow, const store::History& history);
 
 }  // namespace packrun::resume

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <set>
-#include <string_view>
 #include <vector>
 
 #include "packrun/graph/task_graph.h"

@@ -45,9 +45,8 @@ struct SimResult {
   ResourceSeconds used;
   /// For how long ready tasks waited, by the cause that held up the most work.
   std::map<graph::PendingReason, Duration> waits;
-  std::vector<scheduler::Actions::UnfitTask>
-      refused;                               ///< For each step, the first task that fitted no node or failed.
-  std::vector<scheduler::PendingStep> left;  ///< Why ready tasks remain.
+  std::vector<scheduler::Actions::UnfitTask> refused;  ///< Each step's first task that was unfit or failed.
+  std::vector<scheduler::PendingStep> left;            ///< Why ready tasks remain.
 };
 
 /// A scheduler for which the steps that `settings` leave to other job shapes are done.

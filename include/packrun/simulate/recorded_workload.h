@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "packrun/resume/plan_input.h"
+#include "packrun/resume/dry_run.h"
 #include "packrun/simulate/plan.h"
 
 namespace packrun::simulate {

@@ -60,8 +60,7 @@ class SimNode {
     TaskProfile usage;
     Instant began;
     Instant ends;
-    protocol::Ending ending =
-        protocol::Ending::none;  // What the attempt will end as, unless the guard comes first.
+    protocol::Ending ending{};  // What the attempt will end as, unless the guard comes first.
     Bytes budget;
   };
 

@@ -31,13 +31,13 @@ class Disk {
   virtual void rename(const std::string& from, const std::string& to) = 0;
   /// A missing file is no failure.
   virtual void remove(const std::string& path) = 0;
-  /// Makes a compactioner's entries durable.
+  /// Makes a folder's entries durable.
   virtual void sync_folder(const std::string& path) = 0;
 
   /// Up to `limit` bytes from `offset` on. Nothing if the file is missing, or not yet visible here.
   virtual std::optional<std::string> read(const std::string& path, std::uint64_t offset,
                                           std::size_t limit) = 0;
-  /// The names in a compactioner; none if it is missing.
+  /// The names in a folder; none if it is missing.
   virtual std::vector<std::string> list(const std::string& path) = 0;
   /// For messages, and for HDF5.
   virtual std::string full_path(const std::string& path) const = 0;

@@ -10,10 +10,16 @@
 #include <string_view>
 #include <vector>
 
+#include "packrun/base/error.h"
 #include "packrun/base/string_pool.h"
 #include "packrun/store/records.h"
 
 namespace packrun::store {
+
+/// The words that JSON and the checkpoint use: `done`, `timed_out`, `gpu`.
+std::string_view name_of(TaskState state);
+std::string_view name_of(protocol::Ending ending);
+std::string_view name_of(graph::PendingReason wait);
 
 /// In place of an index that points at nothing.
 constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
@@ -119,8 +125,7 @@ struct History {
   std::vector<StepHistory> steps;
   std::deque<AttemptRow> attempts;
   std::vector<CauseRow> causes;
-  std::set<RunId>
-      dead_without_journal;  ///< Runs that were found dead, whose journals have not shown here yet.
+  std::set<RunId> dead_without_journal;  ///< Runs found dead whose journals have not shown here yet.
   /// The expansions of deferred sets, by set and parent.
   std::map<std::pair<std::string, std::string>, record::Expansion> expansions;
   StringPool texts;
@@ -135,5 +140,11 @@ struct History {
   /// The planned run of the highest generation, whose steps are the workflow's as last seen.
   const RunHistory* latest_run() const;
 };
+
+/// Adds a warning about a damaged state file, unless `damage` already has it.
+void report_damage(Diagnostics& damage, std::string file, std::string problem, std::string fix);
+
+/// Logs the warnings that this process has not logged yet: a run and its compactions come upon the same ones.
+void log_damage(const Diagnostics& damage);
 
 }  // namespace packrun::store

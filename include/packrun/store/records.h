@@ -126,9 +126,7 @@ struct Kept {
 };
 
 /// All of the run's opening Marked and Kept records are written, so others may join it.
-struct Planned {
-  PACKRUN_NO_FIELDS
-};
+struct Planned {};
 
 /// What is known of an attempt when it begins.
 struct AttemptStart {

@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "packrun/base/error.h"
 #include "packrun/batch/allocation.h"

@@ -1,16 +1,35 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "packrun/base/error.h"
+#include "packrun/base/units.h"
 #include "packrun/batch/job_script.h"
-#include "packrun/submit/demands.h"
 #include "packrun/workflow/workflow.h"
 
 // From `[job]`, `[jobs.NAME]`, a site file, flags and the scheduler's variables to the jobs to ask for.
 namespace packrun::submit {
+
+/// The declared resources of some of a step's tasks, which a job must be large enough for.
+struct TaskDemand {
+  std::string task;     ///< The name of one such task.
+  Resources resources;  ///< With no memory where the budget is learned.
+  Bytes hint;           ///< Where a learned budget starts.
+  Duration time{};      ///< Zero if unknown, or if the task can be carried on in another job.
+};
+
+/// By StepId: each distinct demand that no other of the step exceeds in every way.
+using StepDemands = std::vector<std::vector<TaskDemand>>;
+
+/// Items that are read only during the run are not seen.
+StepDemands task_demands(const workflow::Workflow& workflow);
+
+/// What a node leaves for tasks. No memory stands for what the scheduler decides, and counts as unlimited.
+Resources usable_resources(const Resources& node);
+
+/// The least memory limit that leaves `for_tasks` beside packrun's reserve, rounded up to a handy figure.
+Bytes limit_for(Bytes for_tasks);
 
 /// The shape of `[job]` itself. It runs the steps that no `[jobs.NAME]` names.
 constexpr const char* kDefaultShape = "default";
@@ -69,5 +88,12 @@ Diagnostics find_oversized_tasks(const workflow::Workflow& workflow, const StepD
 /// For `check`. Errors for bad values in `[job]` and `[jobs.NAME]`, and warnings for tasks that fit no shape,
 /// since flags may yet change those. Asks no scheduler, and does not throw.
 Diagnostics check_job_settings(const workflow::Workflow& workflow);
+
+// The text of single job settings.
+
+/// Sets what the key stands for, and throws UserError for a bad value. Its severity is a warning
+/// where only the environment is at fault. `scheduler` must be set first.
+void apply_setting(const workflow::Workflow& workflow, const std::string& key, const JobSetting& setting,
+                   JobShape& shape);
 
 }  // namespace packrun::submit

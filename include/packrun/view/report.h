@@ -1,8 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "packrun/base/environment.h"
+#include "packrun/view/observer.h"
 #include "packrun/view/snapshot.h"
 
 // The web page of `packrun report` and `packrun dashboard`, and its data.
@@ -26,5 +30,23 @@ std::string table_data(const Snapshot& snapshot, const TableQuery& query);
 std::string_view page_template();
 /// One HTML file that needs nothing else. A `live` page goes on asking the dashboard for new data.
 std::string report_page(std::string_view data, bool live);
+
+/// The HTTP server of `packrun dashboard`.
+/// It serves the live page and tasks' logs on loopback, to whoever knows its random token.
+class Dashboard {
+ public:
+  /// Listens at once. Port 0 takes a free one. Throws UserError.
+  Dashboard(Observer observer, int port);
+  ~Dashboard();
+
+  /// The link, and how to reach it from another machine.
+  std::vector<std::string> directions(const Environment& environment) const;
+  /// Returns only if the socket fails.
+  void serve();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
 
 }  // namespace packrun::view

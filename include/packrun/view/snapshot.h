@@ -15,6 +15,7 @@ namespace packrun::view {
 
 using protocol::Ending;
 using store::AttemptRow;
+using store::name_of;
 using store::TaskState;
 
 /// Receives a long result piece by piece.
@@ -52,6 +53,15 @@ struct StepView {
   const store::StepRecord* record = nullptr;
   const store::StepHistory* history = nullptr;  ///< Null until it has tasks.
 };
+
+/// A node of a job.
+struct JobNode {
+  std::string job;  ///< Empty outside a job.
+  protocol::NodeInfo info;
+  std::optional<record::NodeLoad> load;  ///< The latest load, if a run is using the node.
+  std::optional<std::string> left;       ///< Why the node was lost or drained.
+};
+std::vector<JobNode> nodes_of_live_runs(const Snapshot& snapshot);
 
 /// The run whose steps are the workflow's. Null if nothing has run.
 const store::RunHistory* defining_run(const store::History& history);
@@ -91,10 +101,5 @@ WallTime last_seen(const store::RunHistory& run);
 inline bool has_ended(const AttemptRow& attempt) {
   return attempt.ending != Ending::none && attempt.ending != Ending::lost;
 }
-
-/// The words that JSON uses: `done`, `timed_out`, `gpu`.
-std::string_view name_of(TaskState state);
-std::string_view name_of(Ending ending);
-std::string_view name_of(graph::PendingReason wait);
 
 }  // namespace packrun::view

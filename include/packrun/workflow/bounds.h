@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "packrun/base/units.h"
 
@@ -21,3 +22,12 @@ constexpr std::size_t kTextLength = 100'000;
 constexpr int kCount = 1'000'000;  ///< CPUs, GPUs, retries and counters.
 
 }  // namespace packrun::workflow::bounds
+
+namespace packrun::workflow {
+
+/// Whether `name` can be a step's, a counter's or a job's, which go into file names and task names.
+bool is_plain_name(std::string_view name);
+/// Parses a whole number from `least` to bounds::kCount. Throws UserError.
+int parse_count(std::string_view text, int least);
+
+}  // namespace packrun::workflow

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "packrun/base/error.h"
@@ -10,7 +11,7 @@
 namespace packrun::workflow {
 
 struct LoadOptions {
-  Variables overrides;  ///< From `--set`.
+  Variables overrides;  ///< The values of `--set`.
   Environment environment;
   /// Stands in for the file's content: the workflow as it was submitted.
   std::optional<std::string> text;
@@ -25,7 +26,7 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
 Diagnostics find_unset_names(const Workflow& workflow, const Environment& environment, Severity severity);
 
 struct Item {
-  std::string id;       ///< In full, with its parent's.
+  std::string id;       ///< The full id, which includes its parent's.
   Variables variables;  ///< As for Items::add.
 
   bool operator==(const Item&) const = default;
@@ -39,5 +40,13 @@ std::vector<Item> read_deferred(const Workflow& workflow, SetId set, std::string
 
 /// The `[job]` table of a site file. Throws UserError.
 JobSettings load_site(const std::string& file);
+
+struct Template {
+  std::string_view name;
+  std::string_view text;  ///< Its first line is a comment that says what it is for.
+};
+
+/// The files of workflows/, which are built into the program so that any copy of it has them.
+const std::vector<Template>& templates();
 
 }  // namespace packrun::workflow

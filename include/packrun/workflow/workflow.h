@@ -24,11 +24,12 @@ struct ItemSet {
   std::uint32_t line = 0;
   std::optional<SetId> per;
   std::optional<StepId> after;
-  /// Read while the workflow runs, since it or a set above it has `after`. `items` is then empty.
+  /// True if the set is read while the workflow runs, since it or a set above it has `after`. `items` is then
+  /// empty.
   bool deferred = false;
   Items items;
   std::shared_ptr<const ItemSource> source;
-  Hash source_text = 0;  ///< Of its table as written.
+  Hash source_text = 0;  ///< The hash of its table as written.
 };
 
 /// What one task asks for.
@@ -51,16 +52,18 @@ struct CounterUse {
 struct Step {
   protocol::StepCommand command;
   std::uint32_t line = 0;
-  /// No two of these are related through `per`.
+  /// The sets whose product gives its tasks. No two are related through `per`.
   std::vector<SetId> each;
-  /// Earlier steps only. Includes the `after` of every deferred set in or above `each`.
+  /// The steps that it waits for, all earlier in `steps`. They include the `after` of every deferred set in
+  /// or above `each`.
   std::vector<StepId> after;
   bool when_ended = false;
   /// The resource values that are the same for all its tasks.
   DeclaredResources resources;
-  /// The others, as key and unexpanded text: {"memory", "$subject_mem"}. See needs_of().
+  /// The resource values that vary, as key and unexpanded text: {"memory", "$subject_mem"}. See
+  /// declared_resources().
   Variables item_resources;
-  std::uint32_t memory_line = 0;  ///< Of `memory`, else of the step.
+  std::uint32_t memory_line = 0;  ///< The line of `memory`, else of the step.
   int retries = 0;
   std::vector<CounterUse> uses;
   Duration stagger{};
@@ -76,7 +79,7 @@ struct Limit {
 /// A `[jobs.NAME]` table.
 struct NamedJob {
   std::string name;
-  JobSettings settings;  ///< Its own only; they override Workflow::job.
+  JobSettings settings;  ///< The table's own settings, which override Workflow::job.
   std::vector<StepId> steps;
 };
 

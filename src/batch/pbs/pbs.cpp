@@ -6,10 +6,9 @@
 #include <cctype>
 
 #include "batch/commands.h"
-#include "batch/mpiexec.h"
-#include "batch/pbs/pbs_output.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::pbs {
@@ -59,8 +58,8 @@ class Pbs final : public BatchSystem {
     // In Torque -x means XML, and its finished jobs say nothing of who ended them.
     if (!job && flavor_ == Flavor::pro) job = first_job(qstat({"-x", "-f", id}));
     const std::string comment = job ? job->attribute("comment") : "";
-    if (mentions(comment, {"by Scheduler@", "preempt"})) return JobEnd::preempted;
-    return mentions(comment, {"terminated by"}) ? JobEnd::cancelled : JobEnd::other;
+    if (contains_any(comment, {"by Scheduler@", "preempt"})) return JobEnd::preempted;
+    return contains(comment, "terminated by") ? JobEnd::cancelled : JobEnd::other;
   }
 
   std::optional<ResubmitRequest> resubmission(const std::string&) const override {
@@ -100,7 +99,7 @@ class Pbs final : public BatchSystem {
   SubmitAnswer submit(const SubmitRequest& request) const override {
     Words command = Words{"qsub"} + request.options;
     if (!request.after.empty()) {
-      const bool arrays = flavor_ == Flavor::torque && mentions(request.after, {"[]"});
+      const bool arrays = flavor_ == Flavor::torque && contains(request.after, "[]");
       command.emplace_back("-W");
       command.push_back(fmt::format("depend={}{}:{}", request.drop_on_success ? "afternotok" : "afterany",
                                     arrays ? "array" : "", request.after));
@@ -174,14 +173,14 @@ std::optional<EnclosingJob> job_in(const Environment& environment) {
   const bool in_array = open < close && close != std::string::npos;
   if (in_array) id.erase(open + 1, close - open - 1);
   const bool torque = environment.contains("PBS_VNODENUM") || environment.contains("PBS_NUM_PPN") ||
-                      mentions(value_of(environment, "PBS_VERSION"), {"TORQUE"});
+                      contains(value_of(environment, "PBS_VERSION"), "TORQUE");
   return EnclosingJob{name_of(torque ? Flavor::torque : Flavor::pro), id, in_array, id};
 }
 
 std::optional<std::string> installed(const Environment& environment) {
   const auto version = run_command({"qstat", "--version"}, environment, kQueryTimeout);
-  if (mentions(version.output, {"pbs_version"})) return name_of(Flavor::pro);
-  if (mentions(version.errors + version.output, {"Version:", "version:"})) return name_of(Flavor::torque);
+  if (contains(version.output, "pbs_version")) return name_of(Flavor::pro);
+  if (contains_any(version.errors + version.output, {"Version:", "version:"})) return name_of(Flavor::torque);
   return std::nullopt;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "batch/commands.h"
-#include "batch/directive_text.h"
 #include "batch/pbs/pbs.h"
 #include "packrun/base/text.h"
 
@@ -47,7 +46,7 @@ class QsubDialect final : public ScriptDialect {
             .longest_job_name = flavor_ == Flavor::torque ? 15U : 64U,
             .memory_directive = flavor_ == Flavor::torque ? "-l mem" : "-l select",
             .time_directive = "-l walltime",
-            .time_unit = std::chrono::seconds{1},
+            .time_unit = 1s,
             .export_directive = "-V",
             // PBS starts the script from a login shell, whose profile may reset PATH in spite of -V.
             .after_export = "PATH=$PBS_O_PATH:$PATH\n",

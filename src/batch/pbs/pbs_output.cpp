@@ -1,10 +1,11 @@
-#include "batch/pbs/pbs_output.h"
+#include "batch/pbs/pbs.h"
 
 #include <algorithm>
 #include <ctime>
 
 #include "batch/commands.h"
 #include "batch/host_list.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::pbs {
@@ -101,8 +102,7 @@ void add_devices(std::string_view gpu_file, std::vector<Grant>& grants) {
     if (at == std::string_view::npos) continue;
     Grant& grant = grant_for(grants, line.substr(0, at), "PBS_GPUFILE");
     std::string id(line.substr(at + 4));
-    if (std::count(grant.gpu_ids.begin(), grant.gpu_ids.end(), id) == 0)
-      grant.gpu_ids.push_back(std::move(id));
+    if (!contains(grant.gpu_ids, id)) grant.gpu_ids.push_back(std::move(id));
     grant.gpus = static_cast<int>(grant.gpu_ids.size());
   }
 }
@@ -156,7 +156,7 @@ std::optional<Duration> time_left(const QstatJob& job, WallTime now) {
   if (strptime(job.attribute("stime").c_str(), "%a %b %d %H:%M:%S %Y", &start) != nullptr) {
     // The sample is up to two minutes old. The clock is current, but also ran while the job was suspended.
     const Duration by_clock = now - WallTime{seconds{timegm(&start)}};
-    used = std::max(used, sampled ? std::min(by_clock, *sampled + std::chrono::minutes{5}) : by_clock);
+    used = std::max(used, sampled ? std::min(by_clock, *sampled + 5min) : by_clock);
   }
   return std::max(*limit - used, Duration{});
 }
@@ -164,7 +164,7 @@ std::optional<Duration> time_left(const QstatJob& job, WallTime now) {
 QueueEntry queue_entry(const QstatJob& job) {
   const std::string state = job.attribute("job_state");
   const auto is_one_of = [&](std::string_view letters) {
-    return state.size() == 1 && letters.find(state) != std::string_view::npos;
+    return state.size() == 1 && contains(letters, state);
   };
   QueueEntry entry{.id = job.id,
                    .state = is_one_of("QHWTM") ? QueueState::queued

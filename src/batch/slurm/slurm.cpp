@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "batch/commands.h"
-#include "batch/slurm/slurm_output.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::slurm {
@@ -54,7 +54,7 @@ class Slurm final : public BatchSystem {
   bool is_over(const std::string& id, std::uint32_t restarts) const override {
     const auto answer = show(id);
     const auto job = parse_job(answer.output, id);
-    if (!job) return mentions(answer.errors + answer.output, {"Invalid job id"});
+    if (!job) return contains(answer.errors + answer.output, "Invalid job id");
     const std::string state = job->field("JobState");
     if (state == "COMPLETING") return false;
     return parse_integer(job->field("Restarts")).value_or(0) > restarts ||
@@ -126,7 +126,7 @@ class Slurm final : public BatchSystem {
 
   void find_launch_tools(LaunchTools& tools) const override {
     // Before Slurm 22.05 each line starts with `srun: `, and goes to standard error.
-    const CommandResult result = run_command({"srun", "--mpi=list"}, environment_, std::chrono::seconds(30));
+    const CommandResult result = run_command({"srun", "--mpi=list"}, environment_, 30s);
     const std::string listing = result.output + result.errors;
     for (const auto name : words(listing)) tools.srun_plugins.emplace_back(name);
   }

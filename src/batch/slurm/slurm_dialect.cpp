@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "batch/commands.h"
-#include "batch/directive_text.h"
 #include "batch/slurm/slurm.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::slurm {
@@ -46,7 +45,7 @@ std::string slurm_key(std::string_view option) {
 
 std::string slurm_output_pattern(const std::string& folder) {
   // One backslash anywhere makes Slurm drop it and expand nothing.
-  if (mentions(folder, {"\\"})) {
+  if (contains(folder, "\\")) {
     throw UserError(fmt::format("Slurm cannot write to '{}', since it has a backslash", folder),
                     "choose another `log_dir`");
   }
@@ -58,7 +57,7 @@ std::string slurm_output_pattern(const std::string& folder) {
 /// Slurm reads `30` as minutes, and `10:30` as minutes and seconds.
 std::string slurm_time(const std::string& text) {
   if (parse_integer(text)) return text + "m";
-  return split(text, ':').size() == 2 && text.find('-') == std::string::npos ? "0:" + text : text;
+  return split(text, ':').size() == 2 && !contains(text, '-') ? "0:" + text : text;
 }
 
 class SbatchDialect final : public ScriptDialect {
@@ -69,7 +68,7 @@ class SbatchDialect final : public ScriptDialect {
             .has_long_options = true,
             .memory_directive = "--mem",
             .time_directive = "--time",
-            .time_unit = std::chrono::minutes{1}};
+            .time_unit = 1min};
   }
 
   Words directives(const JobRequest& job, const std::string& name) const override {
@@ -105,7 +104,7 @@ class SbatchDialect final : public ScriptDialect {
   /// Slurm adds up `--gres` of other kinds only within one option, so ours joins the user's.
   bool merge(const std::string& ours, std::string& theirs) const override {
     const auto at = theirs.find("--gres=");
-    if (!ours.starts_with("--gres=") || at == std::string::npos || mentions(theirs, {"gpu"})) return false;
+    if (!ours.starts_with("--gres=") || at == std::string::npos || contains(theirs, "gpu")) return false;
     theirs.replace(at, std::string_view("--gres=").size(), ours + ",");
     return true;
   }
@@ -138,7 +137,7 @@ class SbatchDialect final : public ScriptDialect {
       if (!line.starts_with("#SBATCH")) continue;
       for (const auto word : words(line)) {
         for (auto& name : variables_for(option_name(word))) {
-          if (!environment.contains(name) || std::count(names.begin(), names.end(), name) > 0) continue;
+          if (!environment.contains(name) || contains(names, name)) continue;
           names.push_back(std::move(name));
         }
       }

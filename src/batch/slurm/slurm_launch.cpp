@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "batch/commands.h"
-#include "batch/mpiexec.h"
+#include "batch/registry.h"
 #include "batch/slurm/slurm.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::slurm {
@@ -54,8 +55,7 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
   };
   Words plugins;
   for (const auto& plugin : tools.family == MpiFamily::open_mpi ? Words{"pmix"} : Words{"pmi2", "pmix"}) {
-    if (std::count(tools.srun_plugins.begin(), tools.srun_plugins.end(), plugin) > 0)
-      plugins.push_back(plugin);
+    if (contains(tools.srun_plugins, plugin)) plugins.push_back(plugin);
   }
   // Slurm lists this one on any machine.
   if (tools.family == MpiFamily::mpich && environment.contains("CRAY_MPICH_VERSION")) {

@@ -1,4 +1,4 @@
-#include "batch/slurm/slurm_output.h"
+#include "batch/slurm/slurm.h"
 
 #include <fmt/core.h>
 
@@ -8,6 +8,7 @@
 
 #include "batch/commands.h"
 #include "batch/host_list.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::batch::slurm {
@@ -118,9 +119,7 @@ void apply_config(std::string_view text, Allocation& allocation) {
   }
   const auto setting = [&](std::string_view name) { return value_of(config, name); };
   const auto says = [&](std::string_view name, std::string_view word) {
-    const std::string value = setting(name);
-    const auto entries = split(value, ',');
-    return std::find(entries.begin(), entries.end(), word) != entries.end();
+    return contains(split(setting(name), ','), word);
   };
   if (const auto wait = parse_integer(split(setting("KillWait"), ' ').front())) {
     allocation.kill_wait = seconds{*wait};

@@ -6,8 +6,10 @@
 #include <filesystem>
 
 #include "cli/common/output.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
+#include "packrun/workflow/bounds.h"
 
 namespace packrun::cli {
 namespace {
@@ -66,7 +68,7 @@ std::vector<Option> concat(std::initializer_list<std::vector<Option>> groups) {
 }
 
 std::string flag_for(std::string key) {
-  std::replace(key.begin(), key.end(), '_', '-');
+  std::ranges::replace(key, '_', '-');
   return "--" + key;
 }
 
@@ -94,10 +96,8 @@ std::string state_folder(const Arguments& arguments) {
 resume::Selection selection(const Arguments& arguments) {
   // An unset variable in a job script must not come to mean every task.
   for (const std::string flag : {"--only", "--rerun"}) {
-    const std::vector<std::string> patterns = arguments.values(flag);
-    if (std::count(patterns.begin(), patterns.end(), "") > 0) {
+    if (contains(arguments.values(flag), ""))
       throw UserError(flag + " has an empty pattern", "name a step or a task, or write '*' for all");
-    }
   }
   return {arguments.values("--only"), arguments.values("--rerun"), arguments.values("--keep")};
 }
@@ -131,15 +131,8 @@ workflow::Workflow load(const Arguments& arguments, std::optional<std::string> t
 }
 
 std::optional<int> count_value(const Arguments& arguments, const std::string& name, int least) {
-  return parsed_value(arguments, name, [&](std::string_view text) {
-    constexpr int kMost = 1'000'000;
-    const auto number = parse_integer(text);
-    if (!number || *number < least || *number > kMost) {
-      throw UserError(fmt::format("'{}' is not a usable count", printable(text)),
-                      fmt::format("give a whole number from {} to {}", least, kMost));
-    }
-    return static_cast<int>(*number);
-  });
+  return parsed_value(arguments, name,
+                      [&](std::string_view text) { return workflow::parse_count(text, least); });
 }
 
 std::optional<Bytes> size_value(const Arguments& arguments, const std::string& name) {

@@ -61,4 +61,12 @@ struct Registration {
 /// Parses the arguments, runs the command, and prints any error. Returns the exit status.
 ExitStatus run_program(const std::vector<std::string>& words);
 
+// The version text, the man page and the completion script. The last two are generated from the commands.
+
+/// The version, and what it was built with.
+std::string version_text();
+/// The man page in roff. `global_flags` are those that go with no command.
+std::string man_page(const std::vector<Command>& commands, const std::vector<Option>& global_flags);
+std::string bash_completion(const std::vector<Command>& commands, const std::vector<Option>& global_flags);
+
 }  // namespace packrun::cli

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/parser/manual.h"
+#include "cli/parser/command.h"
 #include "packrun/base/text.h"
 
 namespace packrun::cli {

@@ -6,8 +6,8 @@
 
 #include "cli/common/output.h"
 #include "cli/parser/command.h"
-#include "cli/parser/manual.h"
-#include "packrun/base/failure.h"
+#include "packrun/base/error.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::cli {
@@ -23,11 +23,8 @@ std::vector<Command> all_commands() {
   constexpr std::array<std::string_view, 16> order{
       "init",   "import", "check", "plan", "run", "script", "submit",    "scale",
       "cancel", "status", "tasks", "log",  "why", "report", "dashboard", "nodes"};
-  std::vector<Command> commands;
-  for (const auto describe : registered()) commands.push_back(describe());
-  const auto place = [&](const Command& c) { return std::find(order.begin(), order.end(), c.name); };
-  std::stable_sort(commands.begin(), commands.end(),
-                   [&](const Command& a, const Command& b) { return place(a) < place(b); });
+  auto commands = transformed(registered(), [](auto describe) { return describe(); });
+  std::ranges::stable_sort(commands, {}, [&](const Command& c) { return std::ranges::find(order, c.name); });
   return commands;
 }
 
@@ -58,8 +55,7 @@ void declare(CLI::App& app, const Command& command) {
 }
 
 void collect(const CLI::App& parser, const Command& command, Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const auto& option : command.options) names.push_back(long_name(option));
+  std::vector<std::string> names = transformed(command.options, long_name);
   for (const auto& extra : parser.remaining()) {
     refuse(extra.starts_with('-') ? "unknown option" : "unexpected argument", extra, names,
            "packrun " + command.name);
@@ -84,23 +80,19 @@ ExitStatus parse_and_run(std::vector<std::string> words) {
                                          {"--bash-completion", "Print the completion script for bash"}};
   for (const auto& flag : global_flags) app.add_flag(flag.names, flag.help);
   app.require_subcommand(0, 1);
-  std::vector<std::string> names;
-  for (const auto& command : commands) {
-    declare(app, command);
-    names.push_back(command.name);
-  }
+  for (const auto& command : commands) declare(app, command);
   if (words.empty()) {
     fmt::print(stderr, "{}", app.help());
     return ExitStatus::bad_input;
   }
-  const auto command =
-      std::find_if(commands.begin(), commands.end(), [&](const Command& c) { return c.name == words[0]; });
+  const auto command = std::ranges::find_if(commands, [&](const Command& c) { return c.name == words[0]; });
   if (command == commands.end()) {
     const std::string& word = words[0];
     if (word == "-h" || word == "--help") return print_about(app.help());
     if (word == "--version") return print_about(version_text() + "\n");
     if (word == "--man-page") return print_about(man_page(commands, global_flags));
     if (word == "--bash-completion") return print_about(bash_completion(commands, global_flags));
+    std::vector<std::string> names = transformed(commands, &Command::name);
     for (const auto& flag : global_flags) names.push_back(flag.names);
     refuse(word.starts_with('-') ? "unknown option" : "unknown command", word, names, "packrun");
   }
@@ -111,7 +103,7 @@ ExitStatus parse_and_run(std::vector<std::string> words) {
     arguments.after_dashes.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
-  std::reverse(words.begin(), words.end());  // CLI11 takes them in reverse.
+  std::ranges::reverse(words);  // CLI11 takes them in reverse.
   try {
     app.parse(words);
   } catch (const CLI::Success& asked_for_help) {
@@ -131,8 +123,7 @@ std::optional<std::string> Arguments::value(const std::string& name) const {
 }
 
 std::vector<std::string> Arguments::values(const std::string& name) const {
-  const auto found = given.find(name);
-  return found == given.end() ? std::vector<std::string>{} : found->second;
+  return value_at(given, name).value_or(std::vector<std::string>{});
 }
 
 Registration::Registration(Command (*describe)()) noexcept { registered().push_back(describe); }

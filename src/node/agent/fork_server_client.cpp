@@ -12,12 +12,10 @@
 
 #include "node/ipc/message_channel.h"
 #include "node/keeper/keeper.h"
-#include "packrun/base/failure.h"
+#include "packrun/base/error.h"
 
 namespace packrun::node {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// Moves a descriptor above 0 to 2, which may be free if the rank was started with them closed.
 Fd above_standard(int descriptor) {

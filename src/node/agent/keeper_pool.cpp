@@ -46,7 +46,8 @@ KeeperHandle& KeeperPool::acquire(std::optional<StepId> step) {
   }
   const auto index =
       static_cast<std::size_t>(std::find(keepers_.begin(), keepers_.end(), nullptr) - keepers_.begin());
-  ensure(index < fork_server_.shared->keepers.size(), "a node has no more slots than the board has cells");
+  ensure(index < fork_server_.shared->keepers.size(),
+         "a node has no more slots than SharedState has keepers");
   if (index == keepers_.size()) keepers_.emplace_back();
   KeeperState& state = *std::construct_at(&fork_server_.shared->keepers[index]);
   keepers_[index] = std::make_unique<KeeperHandle>(
@@ -67,7 +68,7 @@ void KeeperPool::pin(KeeperHandle& keeper, const std::vector<int>& cpus) {
 }
 
 bool KeeperPool::empty() const {
-  return std::all_of(keepers_.begin(), keepers_.end(), [](const auto& keeper) { return keeper == nullptr; });
+  return std::ranges::all_of(keepers_, [](const auto& keeper) { return keeper == nullptr; });
 }
 
 void KeeperPool::watch(KeeperHandle& keeper, int operation) {

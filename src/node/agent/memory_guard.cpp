@@ -7,10 +7,11 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::node {
 namespace {
 
-using namespace std::chrono_literals;
 using protocol::Ending;
 
 constexpr Duration kHeartbeat = 1s;
@@ -109,8 +110,7 @@ void MemoryGuard::update(AgentSlot& slot, Bytes used) {
   if (!slot.dying.empty()) {
     // A killed process shows no size at once, but its memory is free only when it has been reaped.
     const auto alive = keeper.meter->pids();
-    std::erase_if(slot.dying,
-                  [&](pid_t pid) { return std::find(alive.begin(), alive.end(), pid) == alive.end(); });
+    std::erase_if(slot.dying, [&](pid_t pid) { return !contains(alive, pid); });
     if (!slot.dying.empty()) return;
   }
   slot.used = used;

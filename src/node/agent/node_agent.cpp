@@ -15,8 +15,6 @@
 
 namespace packrun::node {
 
-using namespace std::chrono_literals;
-
 /// Has one handle() for each order of the master, and one on_report() for each report of a keeper.
 struct NodeAgent::Impl {
   Impl(ForkServer::Impl& fork_server, Capacity capacity)
@@ -242,8 +240,8 @@ struct NodeAgent::Impl {
 
   void on_report(const report::Returned& returned) {
     auto& sent = slots_.at(returned.slot).sent;
-    sent.erase(std::find_if(sent.begin(), sent.end(),
-                            [&](const SentAttempt& s) { return s.attempt == returned.attempt; }));
+    sent.erase(
+        std::ranges::find_if(sent, [&](const SentAttempt& s) { return s.attempt == returned.attempt; }));
     reports_.emplace_back(returned);
     close_if_idle(returned.slot);
   }

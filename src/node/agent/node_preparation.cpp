@@ -8,34 +8,31 @@
 
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
 namespace {
 
-bool has_prefix(std::string_view name, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return name.starts_with(prefix); });
-}
-
 bool is_launcher_variable(std::string_view name) {
-  if (has_prefix(name, {"OMPI_ALLOW_RUN_AS_ROOT", "PRTE_ALLOW_RUN_AS_ROOT"})) return false;
-  return has_prefix(name, {"OMPI_", "ORTE_", "PRTE_", "OPAL_MCA", "OPAL_USER_PARAMS", "PMI_", "PMIX_",
-                           "HYDRA_", "HYDI_", "MPI_LOCAL", "MPIR_CVAR_CH3_INTERFACE", "SLURM_PMI"});
+  if (starts_with_any(name, {"OMPI_ALLOW_RUN_AS_ROOT", "PRTE_ALLOW_RUN_AS_ROOT"})) return false;
+  return starts_with_any(name, {"OMPI_", "ORTE_", "PRTE_", "OPAL_MCA", "OPAL_USER_PARAMS", "PMI_", "PMIX_",
+                                "HYDRA_", "HYDI_", "MPI_LOCAL", "MPIR_CVAR_CH3_INTERFACE", "SLURM_PMI"});
 }
 
 /// Whether a variable would make an MPI program or a training framework take itself for a task of our srun
 /// step.
 bool is_step_variable(std::string_view name) {
-  return has_prefix(name, {"SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS", "SLURM_TASK_PID",
-                           "SLURM_SRUN_COMM", "SLURM_CPU_BIND", "SLURM_NTASKS", "SLURM_NPROCS",
-                           "SLURM_DISTRIBUTION", "PBS_ENVIRONMENT"});
+  return starts_with_any(name, {"SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
+                                "SLURM_TASK_PID", "SLURM_SRUN_COMM", "SLURM_CPU_BIND", "SLURM_NTASKS",
+                                "SLURM_NPROCS", "SLURM_DISTRIBUTION", "PBS_ENVIRONMENT"});
 }
 
 /// Whether packrun sets this variable for each task.
 bool is_task_variable(std::string_view name) {
   constexpr std::array kNames{"PACKRUN_TASK", "PACKRUN_ATTEMPT", "PACKRUN_CPUS",    "PACKRUN_MEMORY_MB",
                               "PACKRUN_DONE", "PACKRUN_RESUME",  "PACKRUN_SCRATCH", "PACKRUN_EXIT_CODE"};
-  return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
+  return contains(kNames, name);
 }
 
 /// What tasks inherit from the rank: nothing that ties a process to the rank's MPI world or job step, and
@@ -52,8 +49,6 @@ Environment inherited_environment(Environment environment) {
   return environment;
 }
 
-std::string run_tag(RunId run) { return fmt::format("{:016x}", static_cast<std::uint64_t>(run)); }
-
 std::string with_output(const std::string& problem, const SetupResult& result) {
   return result.output.empty() ? problem : fmt::format("{}; it last printed:\n{}", problem, result.output);
 }
@@ -68,7 +63,7 @@ NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
       pool_(pool),
       reports_(reports),
       on_progress_(std::move(on_progress)),
-      context_{.run = run_tag(order_.run),
+      context_{.run = to_string(order_.run),
                .node = capacity.info.name,
                .folder = order_.folder,
                .state_folder = order_.state_folder,
@@ -143,7 +138,7 @@ std::string NodePreparation::expand_workflow_env() {
   };
   for (const auto& value : order_.env) {
     const auto names = names_in(value.second);
-    if (std::any_of(names.begin(), names.end(), differs)) {
+    if (std::ranges::any_of(names, differs)) {
       task_env_.push_back(value);
     } else if (const auto unset = expand_into(process_env_.environment, {value}); !unset.empty()) {
       return fmt::format("{} in [env] uses ${}, which is not set; set it in the job script or in `setup`",
@@ -174,7 +169,7 @@ std::vector<std::string> NodePreparation::tags_to_clear(const std::vector<RunId>
   std::vector<std::string> tags;
   for (const RunId run : runs) {
     // If a task of another run started this one, our own processes carry the outer run's tag.
-    if (run_tag(run) != outer_run_ && run != order_.run) tags.push_back(run_tag(run));
+    if (to_string(run) != outer_run_ && run != order_.run) tags.push_back(to_string(run));
   }
   return tags;
 }

@@ -10,8 +10,8 @@
 #include "node/hardware/nvml.h"
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/protocol/memory_reserve.h"
 
 namespace packrun::node {
 namespace {
@@ -82,7 +82,7 @@ struct DeviceList {
 };
 
 void add_new(DeviceIds& ids, std::string_view id) {
-  if (std::find(ids.begin(), ids.end(), id) == ids.end()) ids.emplace_back(id);
+  if (!contains(ids, id)) ids.emplace_back(id);
 }
 
 /// Cuts the list to `count`, or fills it up with indices.

@@ -5,6 +5,7 @@
 
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -20,10 +21,7 @@ struct CgroupLevel {
   std::optional<std::int64_t> number(std::string_view file) const { return parse_integer(trim(read(file))); }
 };
 
-bool lists(std::string_view commas, std::string_view name) {
-  const auto names = split(commas, ',');
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
+bool lists(std::string_view commas, std::string_view name) { return contains(split(commas, ','), name); }
 
 /// The name of our cgroup for a controller. A v1 hierarchy that has the controller takes it from v2.
 std::optional<CgroupLevel> membership(const std::string& root, std::string_view controller) {

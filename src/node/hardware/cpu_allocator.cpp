@@ -9,15 +9,9 @@
 #include <memory>
 #include <tuple>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::node {
-namespace {
-
-bool has(const std::vector<int>& numbers, int number) {
-  return std::find(numbers.begin(), numbers.end(), number) != numbers.end();
-}
-
-}  // namespace
-
 #ifdef PACKRUN_WITHOUT_HWLOC
 std::vector<CpuLocation> locate_cpus(const std::vector<int>&, const std::string&) { return {}; }
 #else
@@ -32,7 +26,7 @@ std::vector<CpuLocation> locate_cpus(const std::vector<int>& cpus, const std::st
   hwloc_obj_t unit = nullptr;
   while ((unit = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, unit)) != nullptr) {
     const auto id = static_cast<int>(unit->os_index);
-    if (!has(cpus, id)) continue;
+    if (!contains(cpus, id)) continue;
     const hwloc_obj* core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, unit);
     cpu_locations.push_back({.id = id,
                              .core = static_cast<int>((core != nullptr ? core : unit)->logical_index),
@@ -51,7 +45,7 @@ CpuAllocator::CpuAllocator(std::vector<CpuLocation> cpu_locations,
   for (std::size_t device = 0; device < cpus_near_device.size(); ++device) {
     for (const CpuLocation& location : locations_) {
       auto& numas = device_numas_[device];
-      if (has(cpus_near_device[device], location.id) && !has(numas, location.numa))
+      if (contains(cpus_near_device[device], location.id) && !contains(numas, location.numa))
         numas.push_back(location.numa);
     }
   }
@@ -63,13 +57,13 @@ std::vector<int> CpuAllocator::take(int count, const std::vector<std::uint32_t>&
   for (int missing = count; missing > 0; missing = count - static_cast<int>(taken.size())) {
     take_from(choose_numa(missing, devices), static_cast<std::size_t>(missing), taken);
   }
-  std::sort(taken.begin(), taken.end());
+  std::ranges::sort(taken);
   return taken;
 }
 
 void CpuAllocator::release(const std::vector<int>& cpus) {
   for (std::size_t index = 0; index < locations_.size(); ++index) {
-    if (has(cpus, locations_[index].id)) free_[index] = true;
+    if (contains(cpus, locations_[index].id)) free_[index] = true;
   }
 }
 
@@ -79,16 +73,16 @@ int CpuAllocator::choose_numa(int count, const std::vector<std::uint32_t>& devic
     if (free_[index]) ++room[locations_[index].numa];
   }
   const auto score = [&](const std::pair<const int, int>& numa) {
-    const auto near = [&](const std::vector<int>& numas) { return has(numas, numa.first); };
-    const auto own = std::count_if(devices.begin(), devices.end(), [&](std::uint32_t device) {
+    const auto near = [&](const std::vector<int>& numas) { return contains(numas, numa.first); };
+    const auto own = std::ranges::count_if(devices, [&](std::uint32_t device) {
       return device < device_numas_.size() && near(device_numas_[device]);
     });
-    const bool beside_a_gpu = std::any_of(device_numas_.begin(), device_numas_.end(), near);
+    const bool beside_a_gpu = std::ranges::any_of(device_numas_, near);
     // Ties go to the emptiest NUMA node, which has the most memory bandwidth and idle cores to spare.
     return std::tuple(numa.second >= count, own, !beside_a_gpu, numa.second);
   };
   const auto worse = [&](const auto& a, const auto& b) { return score(a) < score(b); };
-  return std::max_element(room.begin(), room.end(), worse)->first;
+  return std::ranges::max_element(room, worse)->first;
 }
 
 void CpuAllocator::take_from(int numa, std::size_t count, std::vector<int>& taken) {
@@ -99,7 +93,7 @@ void CpuAllocator::take_from(int numa, std::size_t count, std::vector<int>& take
     if (free_[index]) candidates.push_back(index);
     busy_threads[locations_[index].core] += free_[index] ? 0 : 1;
   }
-  std::stable_sort(candidates.begin(), candidates.end(), [&](std::size_t a, std::size_t b) {
+  std::ranges::stable_sort(candidates, [&](std::size_t a, std::size_t b) {
     return busy_threads[locations_[a].core] < busy_threads[locations_[b].core];
   });
   candidates.resize(std::min(count, candidates.size()));

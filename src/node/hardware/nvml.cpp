@@ -11,8 +11,6 @@
 namespace packrun::node {
 namespace {
 
-using namespace std::chrono_literals;
-
 // The parts of NVML's binary interface that are used here. Versioned functions keep their layouts.
 constexpr int kSuccess = 0;
 constexpr int kInsufficientSize = 7;
@@ -138,38 +136,24 @@ std::map<pid_t, Bytes> Nvml::memory_by_process() const {
   return used;
 }
 
-GpuMemorySampler::GpuMemorySampler(std::shared_ptr<Nvml> nvml)
-    : nvml_(std::move(nvml)), thread_([this] { watch(); }) {}
-
-GpuMemorySampler::~GpuMemorySampler() {
-  {
-    const std::scoped_lock lock(mutex_);
-    order_ = ThreadOrder::exit;
-  }
-  changed_.notify_one();
-  thread_.join();
-}
-
 std::map<pid_t, Bytes> GpuMemorySampler::memory_by_process() {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(order_, ThreadOrder::sample) == ThreadOrder::none) changed_.notify_one();
+  if (!std::exchange(wanted_, true)) changed_.notify_one();
   return latest_;
 }
 
-void GpuMemorySampler::watch() {
+void GpuMemorySampler::watch(const std::stop_token& stop) {
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   std::unique_lock lock(mutex_);
-  for (;;) {
-    changed_.wait(lock, [this] { return order_ != ThreadOrder::none; });
-    if (order_ == ThreadOrder::exit) return;
-    order_ = ThreadOrder::none;
+  while (changed_.wait(lock, stop, [this] { return wanted_; }) && !stop.stop_requested()) {
+    wanted_ = false;
     lock.unlock();
     auto figures = nvml_->memory_by_process();
     lock.lock();
     latest_ = std::move(figures);
-    changed_.wait_for(lock, 200ms, [this] { return order_ == ThreadOrder::exit; });
+    changed_.wait_for(lock, stop, 200ms, [] { return false; });
   }
 }
 

@@ -54,21 +54,20 @@ class Nvml {
 /// Samples processes' GPU memory on a thread of its own, since a busy driver can take long to answer.
 class GpuMemorySampler {
  public:
-  explicit GpuMemorySampler(std::shared_ptr<Nvml> nvml);
-  ~GpuMemorySampler();
+  explicit GpuMemorySampler(std::shared_ptr<Nvml> nvml) : nvml_(std::move(nvml)) {}
 
   /// Returns the latest sample and asks for another. The thread sleeps while none is asked for.
   std::map<pid_t, Bytes> memory_by_process();
 
  private:
-  void watch();
+  void watch(const std::stop_token& stop);
 
   std::shared_ptr<Nvml> nvml_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::map<pid_t, Bytes> latest_;
-  enum class ThreadOrder : std::uint8_t { none, sample, exit } order_ = ThreadOrder::none;
-  std::thread thread_;
+  bool wanted_ = false;
+  std::jthread thread_{[this](const std::stop_token& stop) { watch(stop); }};
 };
 
 }  // namespace packrun::node

@@ -101,9 +101,7 @@ struct SetupResult {
   PACKRUN_FIELDS(error, output, process_env, left_processes)
 };
 
-struct CleanupDone {
-  PACKRUN_NO_FIELDS
-};
+struct CleanupDone {};
 
 struct OverlapResult {
   std::optional<Bytes> overlap;  ///< The result of measure_overlap().

@@ -49,9 +49,9 @@ struct SharedState {
 static_assert(std::atomic<Instant>::is_always_lock_free && std::atomic<Bytes>::is_always_lock_free);
 
 /// A scheduler signals tasks and ranks in any order, so an exit is trusted only after this long.
-constexpr Duration kConfirmationDelay = std::chrono::milliseconds(250);
+constexpr Duration kConfirmationDelay = 250ms;
 constexpr const char* kLeaseLapsed = "its node heard nothing from the master for too long";
 /// How long `finally` may take once the run is stopping.
-constexpr Duration kFinallyTimeout = std::chrono::seconds(10);
+constexpr Duration kFinallyTimeout = 10s;
 
 }  // namespace packrun::node

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <map>
@@ -14,11 +13,10 @@
 
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::node {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// The device of a folder that this user owns. In a folder such as /tmp, anyone may have taken the name.
 std::optional<dev_t> device_of_own_folder(const std::string& path) {
@@ -53,7 +51,7 @@ std::vector<pid_t> processes_of(const std::vector<std::string>& runs) {
     if (!stat || stat->zombie) continue;
     living.emplace(pid, *stat);
     const auto run = variable_of(pid, kRunVariable);
-    if (!run || std::find(runs.begin(), runs.end(), *run) == runs.end()) continue;
+    if (!run || !contains(runs, *run)) continue;
     const auto variable = [&](std::string_view name) { return variable_of(pid, name); };
     if (const std::string job = job_of(variable); !job.empty() && job != variable(kJobVariable)) continue;
     found.insert(pid);

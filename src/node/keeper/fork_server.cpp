@@ -18,8 +18,6 @@
 namespace packrun::node {
 namespace {
 
-using namespace std::chrono_literals;
-
 SharedState* signal_state = nullptr;
 int signal_wakeup_fd = -1;
 

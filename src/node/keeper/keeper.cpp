@@ -11,14 +11,12 @@
 
 #include "node/keeper/attempt_runner.h"
 #include "node/keeper/cleanup.h"
-#include "node/keeper/setup.h"
+#include "node/keeper/keeper_loop.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 
 namespace packrun::node {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// Carries out the agent's messages one after another.
 class Keeper {

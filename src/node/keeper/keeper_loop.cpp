@@ -6,7 +6,6 @@
 
 namespace packrun::node {
 
-using namespace std::chrono_literals;
 using protocol::Ending;
 
 std::optional<ToKeeper> KeeperLoop::take() {

@@ -79,4 +79,7 @@ class KeeperLoop {
   std::size_t unsent_ends_ = 0;
 };
 
+/// Runs a `setup` script in bash, and returns the environment and limits that it leaves.
+SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup);
+
 }  // namespace packrun::node

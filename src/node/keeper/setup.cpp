@@ -1,4 +1,4 @@
-#include "node/keeper/setup.h"
+#include "node/keeper/keeper_loop.h"
 
 #include <fmt/core.h>
 

@@ -8,8 +8,6 @@
 namespace packrun::node::guard {
 namespace {
 
-using namespace std::chrono_literals;
-
 Bytes unowned_excess(const MemorySnapshot& node) {
   return std::max(Bytes{}, node.unowned - protocol::memory_reserve(node.limit));
 }
@@ -60,7 +58,7 @@ std::vector<Victim> choose_victims(const MemorySnapshot& node) {
   for (const SlotMemory& entry : node.slots) {
     if (!entry.dying && entry.used > Bytes{}) chosen.push_back(entry);
   }
-  std::sort(chosen.begin(), chosen.end(), [](const SlotMemory& a, const SlotMemory& b) {
+  std::ranges::sort(chosen, [](const SlotMemory& a, const SlotMemory& b) {
     return std::tuple(!over_budget(a), a.work, b.used, a.slot) <
            std::tuple(!over_budget(b), b.work, a.used, b.slot);
   });
@@ -80,7 +78,7 @@ std::vector<Victim> choose_victims(const MemorySnapshot& node) {
         alone || over_budget(entry) ? protocol::Ending::memory_stop : protocol::Ending::crowded_out;
     victims.push_back({.slot = entry.slot, .ending = ending, .alone = alone});
   }
-  std::reverse(victims.begin(), victims.end());
+  std::ranges::reverse(victims);
   return victims;
 }
 

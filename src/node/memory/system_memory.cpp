@@ -8,8 +8,9 @@
 #include <initializer_list>
 
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/protocol/memory_reserve.h"
+#include "packrun/protocol/messages.h"
 
 namespace packrun::node {
 namespace {
@@ -62,7 +63,7 @@ SystemMemory::SystemMemory(const Capacity& capacity, const Environment& environm
   const bool count_job = capacity.limit_is_the_jobs && (capacity.sums_rss || !cgroup_is_ours_);
   auto pids = count_job ? job_processes(environment) : std::vector<pid_t>{};
   for (const pid_t pid : {getpid(), fork_server}) {
-    if (std::find(pids.begin(), pids.end(), pid) == pids.end()) pids.push_back(pid);
+    if (!contains(pids, pid)) pids.push_back(pid);
   }
   for (const pid_t pid : pids) own_processes_.emplace_back(pid);
 }
@@ -101,7 +102,7 @@ Bytes SystemMemory::shm_files() {
   shm_used_ = used;
   shm_files_ = own_files_since(shm_folder_, started_);
   const Duration cost = monotonic_now() - now;
-  next_shm_listing_ = cost > std::chrono::milliseconds(20) ? now + 20 * cost : now;
+  next_shm_listing_ = cost > 20ms ? now + 20 * cost : now;
   return shm_files_;
 }
 

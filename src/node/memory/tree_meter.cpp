@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <unordered_set>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::node {
 namespace {
 
@@ -100,12 +102,7 @@ TreeUse TreeMeter::sample(bool of_all_threads) {
   return use;
 }
 
-std::vector<pid_t> TreeMeter::pids() const {
-  std::vector<pid_t> found;
-  found.reserve(processes_.size());
-  for (const ProcessMeter& process : processes_) found.push_back(process.pid);
-  return found;
-}
+std::vector<pid_t> TreeMeter::pids() const { return transformed(processes_, &ProcessMeter::pid); }
 
 Duration TreeMeter::take_cpu_time() {
   Duration total = keeper_.stat().cpu_time;

@@ -70,7 +70,7 @@ std::string verify_and_sync_outputs(const std::vector<std::string>& outputs,
 }
 
 bool are_small_files(const std::vector<std::string>& outputs) {
-  return std::all_of(outputs.begin(), outputs.end(), [](const std::string& output) {
+  return std::ranges::all_of(outputs, [](const std::string& output) {
     struct stat status {};
     return stat(output.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= (1 << 20);
   });

@@ -9,13 +9,10 @@
 #include <map>
 
 #include "packrun/base/files.h"
-#include "packrun/base/folder.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
 namespace {
-
-using namespace std::chrono_literals;
 
 bool descriptors_are_plentiful(int descriptor) {
   rlimit limit{};

@@ -8,22 +8,19 @@
 #include <cstdlib>
 #include <thread>
 
-#include "packrun/base/failure.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/launch.h"
 #include "runtime/launch/supervisor.h"
 #include "runtime/mpi/handshake.h"
-#include "runtime/mpi/mpi_node_links.h"
-#include "runtime/mpi/timer_thread.h"
+#include "runtime/mpi/rank_tree.h"
 #include "runtime/stop_signals.h"
 #include "runtime/worker.h"
 
 namespace packrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
 using MasterFunction = std::function<ExitStatus(NodeLinks&)>;
 
 /// Set if a supervisor started this process.
@@ -151,7 +148,7 @@ class RankProcess {
       if (!all_ranks && is_master) give_up();
       std::this_thread::sleep_for(all_ranks ? 100ms : 2s);
     }
-    const TimerThread watchdog(is_master ? 4s : 6s, give_up);
+    const std::jthread watchdog = repeat_every(is_master ? 4s : 6s, give_up);
     transport.finalize();
     return status;
   }

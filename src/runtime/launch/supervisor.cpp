@@ -13,10 +13,12 @@
 #include <thread>
 #include <utility>
 
-#include "packrun/base/failure.h"
+#include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/owned.h"
+#include "packrun/base/ranges.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
 #include "packrun/batch/launch.h"
 #include "runtime/mpi/mpi_transport.h"
@@ -24,19 +26,6 @@
 
 namespace packrun::runtime {
 namespace {
-
-using namespace std::chrono_literals;
-
-struct LauncherPipe {
-  Fd read;
-  Fd write;
-};
-
-LauncherPipe make_pipe() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw UserError("cannot make a pipe: " + describe_errno(errno));
-  return {Fd(ends[0]), Fd(ends[1])};
-}
 
 [[noreturn]] void exec_launcher(std::vector<std::string> words, const Environment& environment, int input,
                                 int output) {
@@ -72,8 +61,9 @@ class LauncherProcess {
     std::vector<std::string> words = line.words;
     words.push_back(own_executable());
     for (auto& word : with_token(token, arguments)) words.push_back(std::move(word));
-    LauncherPipe input = make_pipe();
-    LauncherPipe output = make_pipe();
+    PipeEnds input = open_pipe();
+    PipeEnds output = open_pipe();
+    if (!input.read || !output.read) throw UserError("cannot make a pipe: " + describe_errno(errno));
     std::fflush(nullptr);
     pid_ = ::fork();
     if (pid_ < 0) throw UserError("cannot start a process: " + describe_errno(errno));
@@ -91,8 +81,7 @@ class LauncherProcess {
       for (const int signal : take_stop_signals()) forward_signal(signal);
       if (kill_at_ && monotonic_now() > *kill_at_) kill_launcher();
     }
-    while (from_ranks_ && relay_output(0ms)) {
-    }
+    while (from_ranks_ && relay_output(0ms)) continue;
     (void)write_all(STDOUT_FILENO, pending_);
     if (result_.failure.empty()) {
       result_.failure = WIFEXITED(status) ? fmt::format("it exited with status {}", WEXITSTATUS(status))
@@ -165,8 +154,8 @@ class LauncherProcess {
         if (!result_.status && !killing_) kill_at_.reset();
         return;
       case LaunchStatus::Kind::exited:
-        result_.status =
-            static_cast<ExitStatus>(parse_integer(status.text).value_or(static_cast<int>(kOwnBug)));
+        result_.status = static_cast<ExitStatus>(
+            parse_integer(status.text).value_or(static_cast<int>(ExitStatus::internal_error)));
         return kill_after(20s);
       case LaunchStatus::Kind::ranks_missing:
         return kill_after(1s);
@@ -191,7 +180,7 @@ ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions
   const std::string launcher = join(settings["launcher"].values, " ");
   const LaunchToken token{"packrun-" + to_string(random_run_id()), static_cast<int>(allocation.nodes.size()),
                           join(settings["interface"].values, " ")};
-  if (token.interface.find(',') != std::string::npos) {
+  if (contains(token.interface, ',')) {
     throw UserError(fmt::format("interface '{}' is not one name", printable(token.interface)),
                     "name one, such as ib0");
   }
@@ -241,9 +230,7 @@ void listen_to_supervisor(const LaunchToken& token) {
 }
 
 void replace_process(std::vector<std::string> words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (auto& word : words) pointers.push_back(word.data());
+  auto pointers = transformed(words, [](std::string& word) { return word.data(); });
   pointers.push_back(nullptr);
   ::execvp(pointers.front(), pointers.data());
   fmt::print(stderr, "cannot run {}: {}\n", printable(words.front()), describe_errno(errno));

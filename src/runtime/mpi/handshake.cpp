@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -13,8 +12,6 @@
 
 namespace packrun::runtime {
 namespace {
-
-using namespace std::chrono_literals;
 
 /// Waits for one `Kind` from each of `awaited`. Returns nothing if a stop signal came first.
 template <class Kind>

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "packrun/batch/allocation.h"
+#include "packrun/node/node_agent.h"
+#include "packrun/runtime/node_links.h"
 #include "runtime/mpi/rank_tree.h"
 #include "runtime/mpi/wire.h"
 
@@ -37,5 +40,9 @@ struct NodeList {
 /// signal came first.
 std::optional<NodeList> handshake(RankTree* tree, std::optional<batch::Allocation> allocation,
                                   const node::StatedCapacity& stated, const Environment& environment);
+
+/// Makes the NodeLinks of a real job. The master's own NodeAgent runs on a thread, so that the memory guard
+/// keeps its pace while the master is busy. `tree` is null if there are no other ranks.
+std::unique_ptr<NodeLinks> make_mpi_node_links(node::ForkServer& fork_server, NodeList list, RankTree* tree);
 
 }  // namespace packrun::runtime

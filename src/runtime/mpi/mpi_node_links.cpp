@@ -1,6 +1,7 @@
-#include "runtime/mpi/mpi_node_links.h"
+#include "runtime/mpi/handshake.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <iterator>
@@ -15,7 +16,6 @@
 namespace packrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
 using NodeReports = std::vector<std::pair<NodeId, protocol::Report>>;
 
 void append(NodeReports& all, NodeId node, std::vector<protocol::Report> reports) {
@@ -32,10 +32,7 @@ class MpiNodeLinks final : public NodeLinks {
   }
 
   ~MpiNodeLinks() override {
-    {
-      const std::scoped_lock lock(mutex_);
-      closing_ = true;
-    }
+    closing_ = true;
     wakeup::notify();
     thread_.join();
   }
@@ -65,10 +62,8 @@ class MpiNodeLinks final : public NodeLinks {
   }
 
   void wake() override {
-    {
-      const std::scoped_lock lock(mutex_);
-      woken_ = true;
-    }
+    const std::scoped_lock lock(mutex_);
+    woken_ = true;
     changed_.notify_one();
   }
 
@@ -150,7 +145,8 @@ class MpiNodeLinks final : public NodeLinks {
   std::vector<protocol::Report> local_reports_;
   std::exception_ptr failure_;
   bool woken_ = false;
-  bool closing_ = false;
+
+  std::atomic<bool> closing_ = false;
   std::thread thread_;
 };
 

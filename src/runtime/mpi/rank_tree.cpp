@@ -12,8 +12,6 @@
 namespace packrun::runtime {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr Duration kHeartbeatInterval = 1s;
 constexpr Duration kShortestPoll = 200us;
 /// A message waits half of this on average, and an idle rank wakes 125 times a second.
@@ -33,7 +31,7 @@ RankTree::RankTree(MpiTransport& transport) : transport_(transport) {
 void RankTree::add_child(Rank child) {
   const std::scoped_lock lock(mutex_);
   children_.emplace(child, true);
-  if (!heartbeat_) heartbeat_.emplace(kHeartbeatInterval, [this] { send_heartbeats(); });
+  if (!heartbeat_.joinable()) heartbeat_ = repeat_every(kHeartbeatInterval, [this] { send_heartbeats(); });
 }
 
 void RankTree::remove_child(Rank child) {
@@ -101,7 +99,7 @@ void RankTree::send_to_children(const wire::Message& message) {
 }
 
 bool RankTree::await_children(Duration timeout) {
-  heartbeat_.reset();
+  heartbeat_ = {};
   send_to_children(wire::Shutdown{});
   std::set<Rank> awaited;
   for (const auto& entry : children_) awaited.insert(entry.first);

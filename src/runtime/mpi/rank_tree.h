@@ -1,18 +1,30 @@
 #pragma once
 
+#include <condition_variable>
+#include <functional>
 #include <map>
 #include <mutex>
-#include <optional>
+#include <thread>
 #include <vector>
 
+#include "packrun/base/units.h"
 #include "runtime/mpi/mpi_transport.h"
-#include "runtime/mpi/timer_thread.h"
 #include "runtime/mpi/wire.h"
 
 namespace packrun::runtime {
 
+/// Starts a thread that calls `action` after each `interval`, until the thread is destroyed.
+inline std::jthread repeat_every(Duration interval, std::function<void()> action) {
+  return std::jthread([interval, action = std::move(action)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any stopped;
+    std::unique_lock lock(mutex);
+    while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) action();
+  });
+}
+
 /// How often a rank polls MPI when it expects only a stop signal or the shutdown.
-constexpr Duration kSleeperPollInterval = std::chrono::milliseconds(100);
+constexpr Duration kSleeperPollInterval = 100ms;
 
 /// One rank's links to its parent and children. The master is the parent of the workers, and a worker of its
 /// node's sleepers. A thread sends the children heartbeats, so that a busy parent is not taken for dead.
@@ -67,7 +79,7 @@ class RankTree {
   std::mutex mutex_;                                 // Guards transport_, children_ and early_.
   std::map<Rank, bool> children_;                    // True if sent anything since the last heartbeat.
   std::vector<std::pair<Rank, std::string>> early_;  // Received by the heartbeat thread.
-  std::optional<TimerThread> heartbeat_;
+  std::jthread heartbeat_;
 };
 
 }  // namespace packrun::runtime

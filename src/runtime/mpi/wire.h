@@ -60,14 +60,10 @@ struct StopSignal {
 };
 
 /// Down the tree, when nothing else has been sent for a while.
-struct Heartbeat {
-  PACKRUN_NO_FIELDS
-};
+struct Heartbeat {};
 
 /// A barrier that gives up on dead ranks: Shutdown goes down the tree, ShutdownAck up, and ShutdownDone down.
-struct Shutdown {
-  PACKRUN_NO_FIELDS
-};
+struct Shutdown {};
 struct ShutdownAck {
   bool all_ranks = false;  ///< All ranks beneath the sender answered.
   PACKRUN_FIELDS(all_ranks)

@@ -30,8 +30,7 @@ bool Backfill::reserve(const ReadyQueue& queue, Instant now) {
     }
   }
   if (entry.queue == nullptr) return false;
-  pool_.set_backfill_reservation(entry.node, request,
-                                 std::max(soonest, now + std::chrono::milliseconds{250}));
+  pool_.set_backfill_reservation(entry.node, request, std::max(soonest, now + 250ms));
   return true;
 }
 

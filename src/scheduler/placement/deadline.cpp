@@ -5,8 +5,6 @@
 namespace packrun::scheduler {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr Duration kUsualGrace = 5s;
 
 Duration scaled(Duration duration, double factor) { return from_seconds(to_seconds(duration) * factor); }

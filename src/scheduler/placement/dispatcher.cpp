@@ -9,26 +9,6 @@ namespace packrun::scheduler {
 
 using Place = ReadyQueues::Place;
 
-Dispatcher::Dispatcher(graph::TaskGraph& graph, ResourcePool& pool, const Deadline& deadline,
-                       const TaskSizer& sizer, ReadyQueues& queues, Slots& slots, Backfill& backfill,
-                       QueueRanker& ranker, Actions& actions, std::string gather_prefix)
-    : graph_(graph),
-      workflow_(graph.catalog().workflow()),
-      pool_(pool),
-      deadline_(deadline),
-      sizer_(sizer),
-      queues_(queues),
-      slots_(slots),
-      backfill_(backfill),
-      ranker_(ranker),
-      actions_(actions),
-      gather_prefix_(std::move(gather_prefix)),
-      stagger_(workflow_) {
-  for (std::size_t i = 0; i < workflow_.steps.size(); ++i) {
-    if (workflow_.steps[i].command.persistent) persistent_steps_.push_back(id_at<StepId>(i));
-  }
-}
-
 void Dispatcher::dispatch(StartMode mode, Instant now) {
   mode_ = mode;
   while (!serve_queues(now)) continue;
@@ -224,7 +204,7 @@ std::string gather_file_name(const graph::TaskGraph& graph, TaskId task) {
 /// Retires the idle persistent processes that have no more work, or are in another task's way.
 void Dispatcher::retire_idle_slots(Instant now) {
   // An idle process keeps its resources from other steps this long, while its own step has work to come.
-  constexpr Duration kIdleTimeout = std::chrono::seconds{1};
+  constexpr Duration kIdleTimeout = 1s;
   std::map<NodeId, std::vector<SlotId>> spare;
   for (const StepId step : persistent_steps_) {
     const bool expects_work =

@@ -19,7 +19,21 @@ class Dispatcher {
  public:
   Dispatcher(graph::TaskGraph& graph, ResourcePool& pool, const Deadline& deadline, const TaskSizer& sizer,
              ReadyQueues& queues, Slots& slots, Backfill& backfill, QueueRanker& ranker, Actions& actions,
-             std::string gather_prefix);
+             std::string gather_prefix)
+      : graph_(graph),
+        pool_(pool),
+        deadline_(deadline),
+        sizer_(sizer),
+        queues_(queues),
+        slots_(slots),
+        backfill_(backfill),
+        ranker_(ranker),
+        actions_(actions),
+        gather_prefix_(std::move(gather_prefix)) {
+    for (std::size_t i = 0; i < workflow_.steps.size(); ++i) {
+      if (workflow_.steps[i].command.persistent) persistent_steps_.push_back(id_at<StepId>(i));
+    }
+  }
 
   void dispatch(StartMode mode, Instant now);
   /// True if, at the last dispatch(), some task waited only for resources, its stagger or the end of a pause.
@@ -51,7 +65,7 @@ class Dispatcher {
   void retire_idle_slots(Instant now);
 
   graph::TaskGraph& graph_;
-  const workflow::Workflow& workflow_;
+  const workflow::Workflow& workflow_ = graph_.catalog().workflow();
   ResourcePool& pool_;
   const Deadline& deadline_;
   const TaskSizer& sizer_;
@@ -61,7 +75,7 @@ class Dispatcher {
   QueueRanker& ranker_;
   Actions& actions_;
   std::string gather_prefix_;
-  Stagger stagger_;
+  Stagger stagger_{workflow_};
   std::vector<StepId> persistent_steps_;
   graph::PerTask<std::uint32_t> attempts_;
   std::uint32_t generation_ = 0;

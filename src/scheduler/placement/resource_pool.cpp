@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "packrun/base/error.h"
 
@@ -48,7 +47,7 @@ void ResourcePool::list_kinds() {
            largest_device_of(info(b)) <= largest_device_of(info(a));
   };
   const auto offer = [&](std::vector<NodeId>& kinds, NodeId node) {
-    if (std::any_of(kinds.begin(), kinds.end(), [&](NodeId kind) { return covers(kind, node); })) return;
+    if (std::ranges::any_of(kinds, [&](NodeId kind) { return covers(kind, node); })) return;
     std::erase_if(kinds, [&](NodeId kind) { return covers(node, kind); });
     kinds.push_back(node);
   };
@@ -64,8 +63,8 @@ void ResourcePool::list_kinds() {
 
 Resources ResourcePool::reserved(NodeId node) const {
   const Entry& at = entry(node);
-  const auto used = std::count_if(at.devices.begin(), at.devices.end(),
-                                  [](const DeviceUse& device) { return device.users > 0; });
+  const auto used =
+      std::ranges::count_if(at.devices, [](const DeviceUse& device) { return device.users > 0; });
   return {at.info.cpus - at.cpus, at.info.memory - at.memory, static_cast<int>(used)};
 }
 
@@ -123,7 +122,7 @@ bool ResourcePool::could_fit(NodeId node, const ResourceRequest& request) const 
     return !would_share(device, request) || device.memory >= request.gpu_memory;
   };
   return request.cpus <= has.cpus && request.memory <= has.memory &&
-         request.gpus <= std::count_if(has.devices.begin(), has.devices.end(), large_enough);
+         request.gpus <= std::ranges::count_if(has.devices, large_enough);
 }
 
 std::optional<NodeId> ResourcePool::find(const ResourceRequest& request, Epoch since,
@@ -180,9 +179,8 @@ protocol::Reservation ResourcePool::reserve(NodeId node, const ResourceRequest& 
       }
     }
     ensure(std::ssize(chosen) >= request.gpus, "no device is overbooked");
-    std::stable_sort(chosen.begin(), chosen.end(), [&](std::uint32_t a, std::uint32_t b) {
-      return at.devices[a].users < at.devices[b].users;
-    });
+    std::ranges::stable_sort(
+        chosen, [&](std::uint32_t a, std::uint32_t b) { return at.devices[a].users < at.devices[b].users; });
     chosen.resize(static_cast<std::size_t>(request.gpus));
     for (const std::uint32_t i : chosen) {
       const bool shares = would_share(at.info.devices[i], request);

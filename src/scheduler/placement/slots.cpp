@@ -159,7 +159,7 @@ Duration Slots::longest_grace() const {
 }
 
 void Slots::find_long_attempts(Instant now) {
-  constexpr Duration kLong = std::chrono::milliseconds{100};
+  constexpr Duration kLong = 100ms;
   if (!timed_at_ || now >= *timed_at_ + kLong / 2) {
     timed_at_ = now;
     std::erase_if(timed_, [&](SlotId id) {

@@ -9,7 +9,7 @@ using Place = ReadyQueues::Place;
 namespace {
 
 /// A claim costs a file, so it covers the tasks that will start within this long.
-constexpr Duration kHorizon = std::chrono::seconds{3};
+constexpr Duration kHorizon = 3s;
 constexpr std::int64_t kLargestClaim = 50'000;
 
 /// Takes up to `most` such requests out of what each node has `free`, and returns how many fitted.

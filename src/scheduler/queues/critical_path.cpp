@@ -14,7 +14,7 @@ void CriticalPath::update() {
   }
   std::ranges::fill(steps_, StepTimes{});
   for (std::size_t i = 0; i < known.size(); ++i) {
-    steps_[i].typical = known[i].value_or(longest.value_or(std::chrono::seconds{1}));
+    steps_[i].typical = known[i].value_or(longest.value_or(1s));
   }
   for (auto step = catalog_.order().rbegin(); step != catalog_.order().rend(); ++step) {
     const StepTimes& times = steps_[index_of(*step)];

@@ -13,7 +13,7 @@ namespace packrun::scheduler {
 /// Gives each ready queue its Priority, and notices the queues that starve.
 class QueueRanker {
  public:
-  static constexpr Duration kInterval = std::chrono::milliseconds{250};
+  static constexpr Duration kInterval = 250ms;
 
   QueueRanker(const ResourcePool& pool, const TaskSizer& sizer, ReadyQueues& queues,
               CriticalPath& critical_path)

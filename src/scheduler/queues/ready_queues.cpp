@@ -159,7 +159,7 @@ void ReadyQueues::pop_started(ReadyQueue& queue, Instant now) {
 
 std::size_t ReadyQueues::prefetch_depth(const ReadyQueue& queue) const {
   // This much work in a slot hides a round trip to the master.
-  constexpr Duration kPrefetchedWork = std::chrono::milliseconds{50};
+  constexpr Duration kPrefetchedWork = 50ms;
   constexpr std::size_t kDeepest = 512;
   // A prefetched task starts without asking, so it could break `stagger` or `max_failures`.
   if (queue.retries || workflow_.step(queue.step).stagger > Duration{} || workflow_.max_failures) return 0;

@@ -66,8 +66,8 @@ std::vector<NodeHealth::Decision> NodeHealth::clear_all() {
 }
 
 std::optional<NodeId> NodeHealth::probed_by(TaskId task) const {
-  const auto found = std::find_if(probed_.begin(), probed_.end(),
-                                  [&](NodeId node) { return nodes_[index_of(node)].probe == task; });
+  const auto found =
+      std::ranges::find_if(probed_, [&](NodeId node) { return nodes_[index_of(node)].probe == task; });
   if (found == probed_.end()) return std::nullopt;
   return *found;
 }

@@ -38,9 +38,8 @@ class NodeHealth {
   struct Entry {
     std::int64_t successes = 0;
     std::int64_t failures = 0;
-    std::int64_t streak = 0;  // Of failures.
-    std::int64_t threshold =
-        3;  // The streak that calls for a probe. It doubles, so bad tasks cost few probes.
+    std::int64_t streak = 0;     // Of failures.
+    std::int64_t threshold = 3;  // The streak that calls for a probe. It doubles with each.
     std::vector<TaskId> in_doubt;
     std::optional<TaskId> probe;
   };

@@ -22,8 +22,7 @@
 //  2. A node confirms its endings in the order in which it sent them, once no stop signal has followed for
 //     250 ms and their outputs are synced. Only a confirmed attempt can become done.
 //  3. An attempt becomes final only when all its parents are committed, and have the stamps that they had
-//  when
-//     it started. So Actions::finished, and the journal, never have a task before its parents.
+//     when it started. So Actions::finished, and the journal, never have a task before its parents.
 //  4. If a provisional result is undone, its running dependents are stopped. They, and those that have ended,
 //     count as interrupted and use no retry. What a resumable one saved is not continued from.
 //  5. Every attempt that is added becomes final exactly once.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "packrun/base/ranges.h"
 #include "scheduler/sizing/piecewise_fit.h"
 
 namespace packrun::scheduler {
@@ -52,7 +53,7 @@ struct Sample {
 /// Whether `next` is so near `last` at the ends of the inputs' range that answers need not change.
 bool is_near(const PiecewiseFit& last, const PiecewiseFit& next, const std::array<double, 2>& inputs,
              double up, double down) {
-  return std::all_of(inputs.begin(), inputs.end(), [&](double input) {
+  return std::ranges::all_of(inputs, [&](double input) {
     return next.at(input) <= last.at(input) * up && next.at(input) >= last.at(input) * down;
   });
 }
@@ -174,9 +175,8 @@ class StepEstimator {
     }
 
     const PiecewiseFit typical = PiecewiseFit::through(peaks);
-    std::vector<double> ratios;
-    ratios.reserve(peaks.size());
-    for (const Point& point : peaks) ratios.push_back(point.value / typical.at(point.input));
+    auto ratios =
+        transformed(peaks, [&](const Point& point) { return point.value / typical.at(point.input); });
     const double margin = 1 + 0.3 / static_cast<double>(count_);
     // Never below the mean, or a rare large task would find nothing to borrow.
     const PiecewiseFit memory =

@@ -3,10 +3,8 @@
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <optional>
 
 #include "packrun/base/hash.h"
-#include "store/checkpoint/checkpoint_tables.h"
 #include "store/checkpoint/hdf5_column.h"
 #include "store/format.h"
 #include "store/temporary.h"
@@ -126,13 +124,10 @@ CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& atte
     // The file itself is whole, and may hold what no journal does, so it must not be replaced.
     if (problem->system_error() != 0)
       throw SaveError(fmt::format("cannot read {}: {}", path, problem->what()));
-    history.damage.push_back(
-        {.file = path,
-         .problem = fmt::format("the checkpoint is damaged ({}), so progress is read from the journals",
-                                problem->what()),
-         .fix =
-             "nothing needs repair if the journals replayer is whole: the next run writes a new checkpoint",
-         .severity = Severity::warning});
+    report_damage(
+        history.damage, path,
+        fmt::format("the checkpoint is damaged ({}), so progress is read from the journals", problem->what()),
+        "nothing needs repair if the journals folder is whole: the next run writes a new checkpoint");
     return CheckpointState::damaged;
   }
   return CheckpointState::missing;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "packrun/base/hdf5.h"
 #include "packrun/store/disk.h"
 #include "packrun/store/history.h"
 #include "store/attempt_store.h"
@@ -21,5 +22,12 @@ std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk);
 /// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws
 /// SaveError.
 void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, CheckpointState replaced);
+
+// What is inside checkpoint.h5. Callers hold an hdf5::Lock, and failures are hdf5::Error.
+
+void write_tables(hid_t file, const History& history, AttemptStore& attempts);
+/// `history` and `attempts` start empty.
+void read_tables(hid_t file, History& history, AttemptStore& attempts);
+std::vector<RunHistory> read_runs(hid_t file);
 
 }  // namespace packrun::store

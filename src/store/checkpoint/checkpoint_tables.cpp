@@ -1,8 +1,7 @@
-#include "store/checkpoint/checkpoint_tables.h"
-
-#include <array>
+#include "store/checkpoint/checkpoint.h"
 
 #include "packrun/base/encoding.h"
+#include "packrun/base/ranges.h"
 #include "packrun/store/journal.h"
 #include "store/checkpoint/hdf5_table.h"
 
@@ -11,25 +10,6 @@ namespace {
 
 constexpr const char* kItemsPath = "tasks/item";
 constexpr const char* kSummaryPath = "resume/summary";
-
-constexpr std::array<std::string_view, 6> kStateWords{"pending", "running", "done",
-                                                      "failed",  "blocked", "dropped"};
-constexpr std::array<std::string_view, 11> kEndingWords{"none",
-                                                        "done",
-                                                        "failed",
-                                                        "timed_out",
-                                                        "over_max_memory",
-                                                        "memory_stop",
-                                                        "crowded_out",
-                                                        "allocation_failed",
-                                                        "gpu_memory_failed",
-                                                        "interrupted",
-                                                        "lost"};
-
-template <class Enum, std::size_t Count>
-std::string_view word_for(Enum value, const std::array<std::string_view, Count>& words) {
-  return index_of(value) < Count ? words[index_of(value)] : "unknown";
-}
 
 /// Every cell of a column is as wide as its longest, so reasons are cut. The summary has them whole.
 std::string_view truncated_text(const History& history, TextId id) {
@@ -67,8 +47,7 @@ struct PlacedTask {
 hdf5::Table<PlacedTask> task_table(const History& history) {
   hdf5::Table<PlacedTask> table;
   add_names(table, "tasks", history);
-  table.text("tasks/state",
-             [](const PlacedTask& t, std::string&) { return word_for(t.row.state, kStateWords); });
+  table.text("tasks/state", [](const PlacedTask& t, std::string&) { return name_of(t.row.state); });
   table.text("tasks/reason",
              [&history](const PlacedTask& t, std::string&) { return truncated_text(history, t.row.reason); });
   table.number("tasks/last_attempt", &PlacedTask::row, &TaskRow::last);
@@ -85,9 +64,8 @@ hdf5::Table<PlacedTask> task_table(const History& history) {
 
 hdf5::Table<AttemptRow> attempt_table(const History& history) {
   hdf5::Table<AttemptRow> table;
-  std::vector<std::string> run_names;
-  run_names.reserve(history.runs.size());
-  for (const RunHistory& run : history.runs) run_names.push_back(to_string(run.started.run));
+  auto run_names =
+      transformed(history.runs, [&](const RunHistory& run) { return to_string(run.started.run); });
 
   add_names(table, "attempts", history);
   table.number("attempts/attempt", &AttemptRow::number);
@@ -96,8 +74,9 @@ hdf5::Table<AttemptRow> attempt_table(const History& history) {
   table.text("attempts/node", [&history](const AttemptRow& a, std::string&) -> std::string_view {
     return history.runs[a.run].nodes[a.node].name;
   });
-  table.text("attempts/ending",
-             [](const AttemptRow& a, std::string&) { return word_for(a.ending, kEndingWords); });
+  table.text("attempts/ending", [](const AttemptRow& a, std::string&) {
+    return a.ending == protocol::Ending::none ? "none" : name_of(a.ending);
+  });
   table.number("attempts/exit_code", &AttemptRow::exit_code);
   table.text("attempts/reason",
              [&history](const AttemptRow& a, std::string&) { return truncated_text(history, a.reason); });

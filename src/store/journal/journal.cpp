@@ -4,7 +4,6 @@
 
 #include <charconv>
 #include <limits>
-#include <mutex>
 
 #include "packrun/base/encoding.h"
 #include "store/format.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "packrun/base/encoding.h"
-#include "packrun/store/damage.h"
+#include "packrun/store/history.h"
 #include "store/format.h"
 
 namespace packrun::store {

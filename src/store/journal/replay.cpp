@@ -1,13 +1,11 @@
-#include "store/journal/replay.h"
-
 #include <algorithm>
 #include <map>
 #include <utility>
 
-#include "packrun/store/damage.h"
+#include "packrun/store/history.h"
 #include "packrun/store/journal.h"
 #include "store/journal/journal_reader.h"
-#include "store/journal/task_replay.h"
+#include "store/journal/replay.h"
 
 namespace packrun::store {
 namespace {

@@ -1,4 +1,4 @@
-#include "store/journal/task_replay.h"
+#include "store/journal/replay.h"
 
 #include <algorithm>
 #include <utility>

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::submit::chains {
 namespace {
 
@@ -174,7 +176,7 @@ std::optional<std::string> admit(Submission& submission, const JobStart& started
       return cause;
     }
   }
-  if (std::count(job.runs.begin(), job.runs.end(), started.run) == 0) job.runs.push_back(started.run);
+  if (!contains(job.runs, started.run)) job.runs.push_back(started.run);
   return std::nullopt;
 }
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <mutex>
-#include <numeric>
 
 #include "packrun/base/log.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/submit/shapes.h"
@@ -16,7 +16,7 @@
 namespace packrun::submit {
 namespace {
 
-constexpr Duration kFirstRetry = std::chrono::seconds{30};
+constexpr Duration kFirstRetry = 30s;
 
 void offer(JobAssignment& assignment, std::size_t step, const Resources& node) {
   if (step < assignment.scope.elsewhere.size())
@@ -201,7 +201,7 @@ struct JobChainManager::Impl {
                               : "where jobs may not submit, use `packrun submit` with `queue_ahead`"));
     }
     next_try = monotonic_now() + retry;
-    retry = std::min<Duration>(2 * retry, std::chrono::hours{1});
+    retry = std::min<Duration>(2 * retry, 1h);
   }
 
   void act(const std::function<void(Submission&)>& decide) {
@@ -213,13 +213,10 @@ struct JobChainManager::Impl {
 
   std::vector<Resources> own_nodes() const {
     const Resources& asked = submitter->submission().shapes[own().shape].node;
-    std::vector<Resources> nodes;
-    nodes.reserve(allocation->nodes.size());
-    for (const Grant& grant : allocation->nodes) {
-      nodes.push_back(usable_resources({grant.cpus.value_or(asked.cpus), grant.memory.value_or(asked.memory),
-                                        grant.gpus.value_or(asked.gpus)}));
-    }
-    return nodes;
+    return transformed(allocation->nodes, [&](const Grant& grant) {
+      return usable_resources({grant.cpus.value_or(asked.cpus), grant.memory.value_or(asked.memory),
+                               grant.gpus.value_or(asked.gpus)});
+    });
   }
 
   void maintain_chains(const graph::Backlog& backlog) {
@@ -284,12 +281,10 @@ struct JobChainManager::Impl {
   }
 
   void end(ExitStatus status, const graph::Backlog& backlog, bool left_to_others) {
-    const auto remaining = std::accumulate(
-        backlog.begin(), backlog.end(), std::int64_t{0},
-        [](std::int64_t sum, const graph::StepBacklog& step) { return sum + step.remaining(); });
     const bool ran_out = status == ExitStatus::ok || status == ExitStatus::failed;
     // With work remaining, a failed run has reached `max_failures`.
-    const bool finished = ran_out && (remaining == 0 || (status == ExitStatus::failed && !left_to_others));
+    const bool finished =
+        ran_out && (remaining(backlog) == 0 || (status == ExitStatus::failed && !left_to_others));
     if (finished) {
       submitter->update([&](Submission& submission) {
         chains::close(submission,

@@ -22,13 +22,13 @@ std::optional<JobRecordRef> find_by_flag(const std::string& state_folder, const 
   }
   SubmissionLog job_log(state_folder, static_cast<std::uint32_t>(*number));
   // A job can start sooner than a network file system shows what the login node wrote.
-  const Instant deadline = monotonic_now() + std::chrono::seconds{15};
+  const Instant deadline = monotonic_now() + 15s;
   for (job_log.refresh(); monotonic_now() < deadline; job_log.refresh()) {
     const Submission& submission = job_log.submission();
     if (!submission.id.empty() && submission.id != halves.front()) break;
     if (*job_record < std::ssize(submission.tickets))
       return JobRecordRef{std::move(job_log), static_cast<JobNumber>(*job_record)};
-    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    std::this_thread::sleep_for(200ms);
   }
   return std::nullopt;
 }

@@ -5,13 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/submit/demands.h"
+#include "packrun/submit/shapes.h"
 
 namespace packrun::submit::scaling {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr int kMostJobs = 1000;
 constexpr Duration kLeastHorizon = 10s;
@@ -57,9 +56,7 @@ JobCount divide(const ScaleTotals& totals, const SubmittedShape& shape, const st
   return count;
 }
 
-bool names(const SubmittedShape& shape, std::size_t step) {
-  return std::find(shape.steps.begin(), shape.steps.end(), step) != shape.steps.end();
-}
+bool names(const SubmittedShape& shape, std::size_t step) { return contains(shape.steps, step); }
 
 /// A learned budget is cut down to the node, so memory decides only between shapes that share the step.
 bool suits(const Submission& submission, const SubmittedShape& shape, std::size_t step,
@@ -130,8 +127,8 @@ std::vector<JobNumber> jobs_of(const Submission& submission, std::uint32_t shape
 
 void shrink(Submission& submission, std::uint32_t shape) {
   auto heads = jobs_of(submission, shape);
-  std::stable_partition(heads.begin(), heads.end(),
-                        [&](JobNumber head) { return submission.tickets[head].stage == JobStage::started; });
+  std::ranges::stable_partition(
+      heads, [&](JobNumber head) { return submission.tickets[head].stage == JobStage::started; });
   for (; std::ssize(heads) > submission.shapes[shape].most; heads.pop_back()) {
     const JobNumber chain = submission.tickets[heads.back()].chain;
     for (JobRecord& job : submission.tickets) job.withdrawn |= job.chain == chain && job.open();

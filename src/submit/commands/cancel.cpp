@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/submit/submit.h"
@@ -15,13 +16,12 @@ namespace {
 bool seems_live(const store::RunHistory& run) {
   const WallTime heard = run.heartbeat ? run.heartbeat->at : run.started.at;
   return !run.ended && !run.found_dead && is_alive(run.started.owner.process) != false &&
-         wall_now() - heard < 2 * run.started.lease + std::chrono::minutes{5};
+         wall_now() - heard < 2 * run.started.lease + 5min;
 }
 
 bool is_submitted(const Submission& submission, const std::string& job) {
-  return std::ranges::any_of(submission.tickets, [&](const JobRecord& job_record) {
-    return std::count(job_record.runs.begin(), job_record.runs.end(), job) > 0;
-  });
+  return std::ranges::any_of(submission.tickets,
+                             [&](const JobRecord& job_record) { return contains(job_record.runs, job); });
 }
 
 struct Cancelled {

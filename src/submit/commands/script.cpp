@@ -1,4 +1,4 @@
-#include "submit/commands/script.h"
+#include "submit/commands/submit_session.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "packrun/base/text.h"
-#include "packrun/batch/script_dialect.h"
+#include "packrun/batch/job_script.h"
 #include "packrun/workflow/load.h"
 
 namespace packrun::submit {

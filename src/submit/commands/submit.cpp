@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "packrun/base/text.h"
-#include "submit/commands/script.h"
 #include "submit/commands/submit_session.h"
 
 namespace packrun::submit {

@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/workflow/load.h"
-#include "submit/commands/script.h"
 
 namespace packrun::submit {
 namespace {
@@ -168,12 +166,6 @@ std::vector<SubmittedShape> SubmitSession::plan_shapes(const workflow::Workflow&
     plans.push_back(std::move(plan));
   }
   return plans;
-}
-
-std::int64_t SubmitSession::remaining() const {
-  std::int64_t tasks = 0;
-  for (const graph::StepBacklog& step : backlog_) tasks += step.remaining();
-  return tasks;
 }
 
 std::uint32_t SubmitSession::shape_named(const std::string& name) const {

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <set>
 
+#include "packrun/base/ranges.h"
+
 namespace packrun::submit {
 namespace {
 
 // Far longer than submitting takes, and than clocks differ.
-constexpr auto kReservationLapse = std::chrono::minutes{15};
+constexpr auto kReservationLapse = 15min;
 
 std::string why_gone(const Submission& submission, const JobRecord& job) {
   if (!job.why_last.empty()) return job.why_last;
@@ -28,8 +30,7 @@ std::vector<JobNumber> chain_heads(const Submission& submission) {
   for (const JobRecord& job : submission.tickets) {
     if (job.open() && chains.insert(job.chain).second) heads.push_back(job.number);
   }
-  std::ranges::sort(
-      heads, [&](auto a, auto b) { return submission.tickets[a].chain < submission.tickets[b].chain; });
+  std::ranges::sort(heads, {}, [&](JobNumber head) { return submission.tickets[head].chain; });
   return heads;
 }
 
@@ -55,8 +56,7 @@ std::string script_name(const Submission& submission, JobNumber number) {
 const batch::QueueEntry* QueueView::find(const Submission& submission, const JobRecord& job) const {
   const std::string script = script_name(submission, job.number);
   const auto found = std::ranges::find_if(entries, [&](const batch::QueueEntry& entry) {
-    return job.id.empty() ? entry.command.find(script) != std::string::npos
-                          : batch::same_job(job.id, entry.id);
+    return job.id.empty() ? contains(entry.command, script) : batch::same_job(job.id, entry.id);
   });
   return found == entries.end() ? nullptr : &*found;
 }
@@ -98,8 +98,7 @@ void reconcile(Submission& submission, const QueueView& queue) {
         give_up_chain(submission, before.number, why_gone(submission, before));
         std::erase_if(ended, [&](auto number) { return submission.tickets[number].chain == job.chain; });
       }
-    } else if (entry == nullptr && (!job.id.empty() || std::count(queue.abandoned.begin(),
-                                                                  queue.abandoned.end(), job.number) > 0)) {
+    } else if (entry == nullptr && (!job.id.empty() || contains(queue.abandoned, job.number))) {
       if (job.open()) ended.push_back(job.number);
       job.withdrawn |= job.id.empty();
       job.stage = JobStage::gone;

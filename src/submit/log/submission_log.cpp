@@ -106,7 +106,6 @@ void SubmissionLog::refresh() try {
 }
 
 bool SubmissionLog::append(const Submission& changed) {
-  using namespace std::chrono_literals;
   const std::uint64_t index = last_entry_ + 1;
   const bool won = entries().append(index, encode(changed));
   const Instant start = monotonic_now();

@@ -7,6 +7,8 @@
 
 #include "packrun/base/error.h"
 #include "packrun/base/hash.h"
+#include "packrun/base/ranges.h"
+#include "packrun/submit/submitted_jobs.h"
 
 namespace packrun::submit {
 
@@ -93,8 +95,7 @@ Submitter::SubmitReport Submitter::send(bool from_a_job) {
   const ProcessId self = own_process_id();
   std::erase_if(
       mine, [&](const JobRecord& job) { return job.stage != JobStage::reserved || job.submitter != self; });
-  std::ranges::stable_sort(mine,
-                           [](const JobRecord& a, const JobRecord& b) { return a.position < b.position; });
+  std::ranges::stable_sort(mine, {}, &JobRecord::position);
   SubmitReport sent;
   if (mine.empty()) return sent;
   for (const JobRecord& reserved : mine) {
@@ -107,7 +108,7 @@ Submitter::SubmitReport Submitter::send(bool from_a_job) {
       job.id = answer.id;
       job.stage = JobStage::queued;
     });
-    // The job itself may have signed the job by now.
+    // The job itself may have recorded its id by now.
     if (submission().tickets[reserved.number].id.empty()) {
       sent.refusal = {reserved.number, answer.message, log_.disk().full_path(script_path(reserved.number))};
       break;
@@ -144,6 +145,28 @@ std::string Submitter::cancel_withdrawn(bool running_too) {
     for (const JobNumber number : numbers) submission.tickets[number].stage = JobStage::gone;
   });
   return {};
+}
+
+SubmittedJobs submitted_jobs(const std::string& state_folder, const Environment& environment) {
+  Submission submission = latest_submission_log(state_folder).submission();
+  const auto system = batch::batch_system(submission.scheduler, environment);
+  if (!system) return {};
+  const auto queue = view_queue(submission, *system);
+  if (queue) reconcile(submission, *queue);
+  const auto heads = chain_heads(submission);
+  SubmittedJobs found{.notes = submission.notes};
+  for (const JobRecord& job_record : submission.tickets) {
+    const batch::QueueEntry* entry = queue ? queue->find(submission, job_record) : nullptr;
+    if (job_record.id.empty() || (queue ? entry == nullptr : !job_record.open())) continue;
+    SubmittedJob job{.id = job_record.id, .shape = submission.shapes[job_record.shape].name};
+    job.successor = job_record.open() && !contains(heads, job_record.number);
+    if (entry != nullptr) {
+      job.state = entry->state;
+      job.reason = entry->reason;
+    }
+    found.jobs.push_back(std::move(job));
+  }
+  return found;
 }
 
 }  // namespace packrun::submit

@@ -1,9 +1,9 @@
-#include "packrun/submit/demands.h"
+#include "packrun/submit/shapes.h"
 
 #include <algorithm>
 
 #include "packrun/graph/task_catalog.h"
-#include "packrun/protocol/memory_reserve.h"
+#include "packrun/protocol/messages.h"
 
 namespace packrun::submit {
 namespace {

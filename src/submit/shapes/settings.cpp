@@ -1,4 +1,4 @@
-#include "submit/shapes/settings.h"
+#include "packrun/submit/shapes.h"
 
 #include <fmt/core.h>
 
@@ -39,7 +39,7 @@ void set_memory(const std::string& text, batch::JobRequest& request) {
 
 Duration time_from(const std::string& text) {
   const Duration time = parse_duration(text);
-  if (time < std::chrono::seconds{1}) throw UserError("it is under a second", R"(write a limit like "3h")");
+  if (time < 1s) throw UserError("it is under a second", R"(write a limit like "3h")");
   return time;
 }
 
@@ -65,19 +65,13 @@ std::string log_dir_from(const workflow::Workflow& workflow, const JobSetting& s
 }
 
 void apply_list(const std::string& key, const std::vector<std::string>& values, batch::JobRequest& request) {
-  if (key == "prologue") {
-    request.prologue = values;
-    return;
-  }
   // With no scheduler chosen, there is nothing to check them against.
   const bool known = !request.scheduler.empty();
-  if (key == "directives") {
-    if (known) batch::check_directives(request.scheduler, values);
-    request.directives = values;
-  } else {
-    if (known) batch::check_omissions(request.scheduler, values);
-    request.omit_directives = values;
-  }
+  if (known && key == "directives") batch::check_directives(request.scheduler, values);
+  if (known && key == "omit_directives") batch::check_omissions(request.scheduler, values);
+  (key == "prologue"     ? request.prologue
+   : key == "directives" ? request.directives
+                         : request.omit_directives) = values;
 }
 
 }  // namespace
@@ -109,10 +103,8 @@ void apply_setting(const workflow::Workflow& workflow, const std::string& key, c
                    JobShape& shape) {
   constexpr int kMost = 100'000;
   batch::JobRequest& request = shape.request;
-  if (key == "directives" || key == "omit_directives" || key == "prologue") {
-    apply_list(key, setting.values, request);
-    return;
-  }
+  if (key == "directives" || key == "omit_directives" || key == "prologue")
+    return apply_list(key, setting.values, request);
   const std::string& text = setting.values.front();
   batch::check_one_line("the value", text);
   if (key == "scheduler") set_scheduler(text, request);

@@ -4,29 +4,21 @@
 
 #include <algorithm>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/batch/script_dialect.h"
-#include "submit/shapes/settings.h"
 
 namespace packrun::submit {
 namespace {
 
-template <class Values, class Value>
-bool holds(const Values& values, const Value& value) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
 const workflow::NamedJob* find_named(const workflow::Workflow& workflow, const std::string& name) {
-  const auto found =
-      std::ranges::find_if(workflow.jobs, [&](const workflow::NamedJob& job) { return job.name == name; });
-  return found == workflow.jobs.end() ? nullptr : &*found;
+  return find_by(workflow.jobs, name, &workflow::NamedJob::name);
 }
 
 std::vector<StepId> unnamed_steps(const workflow::Workflow& workflow) {
   std::vector<StepId> steps;
   for (std::size_t index = 0; index < workflow.steps.size(); ++index) {
     const auto names_it = [&](const workflow::NamedJob& job) {
-      return holds(job.steps, id_at<StepId>(index));
+      return contains(job.steps, id_at<StepId>(index));
     };
     if (std::ranges::none_of(workflow.jobs, names_it)) steps.push_back(id_at<StepId>(index));
   }
@@ -53,8 +45,7 @@ JobSettings stated_settings(const workflow::Workflow& workflow, const std::strin
 }
 
 void add_problem(Diagnostics& problems, Diagnostic problem) {
-  const auto same = [&](const Diagnostic& other) { return to_string(other) == to_string(problem); };
-  if (std::ranges::none_of(problems, same)) problems.push_back(std::move(problem));
+  if (!contains(problems, problem)) problems.push_back(std::move(problem));
 }
 
 /// Fills in what nobody stated, from the tasks of the shape's steps.
@@ -88,7 +79,7 @@ class ShapeDefaults {
   bool is_open(const std::string& key, const std::vector<std::string>& directive_names) const {
     for (const auto& line : shape_.request.directives) {
       for (const auto& name : batch::directive_keys(shape_.request.scheduler, line)) {
-        if (holds(directive_names, name)) return false;
+        if (contains(directive_names, name)) return false;
       }
     }
     return !stated_.contains(key);
@@ -96,9 +87,7 @@ class ShapeDefaults {
 
   template <class Measure>
   const TaskDemand& largest(const Measure& measure) const {
-    return *std::max_element(tasks_.begin(), tasks_.end(), [&](const TaskDemand& a, const TaskDemand& b) {
-      return measure(a) < measure(b);
-    });
+    return *std::ranges::max_element(tasks_, {}, measure);
   }
 
   void record(std::string key, std::string value, std::string source) {
@@ -231,7 +220,7 @@ std::vector<std::string> shape_names(const workflow::Workflow& workflow) {
 std::vector<StepId> steps_of_shape(const workflow::Workflow& workflow, const std::string& name) {
   if (const workflow::NamedJob* named = find_named(workflow, name)) return named->steps;
   const auto names = shape_names(workflow);
-  if (holds(names, name)) return unnamed_steps(workflow);
+  if (contains(names, name)) return unnamed_steps(workflow);
   throw UserError({{.file = "--job",
                     .problem = fmt::format("{} has no job '{}'", workflow.file, printable(name)),
                     .fix = "name one of " + join(names, ", ")}});
@@ -254,7 +243,7 @@ Diagnostics find_oversized_tasks(const workflow::Workflow& workflow, const StepD
     for (const TaskDemand& task : demands[index]) {
       std::optional<Diagnostic> problem;
       for (const auto& shape : shapes) {
-        if (!holds(shape.steps, id_at<StepId>(index))) continue;
+        if (!contains(shape.steps, id_at<StepId>(index))) continue;
         problem = why_too_large(task, shape);
         if (!problem) break;
       }

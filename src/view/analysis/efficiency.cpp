@@ -6,7 +6,6 @@
 #include <cctype>
 
 #include "packrun/base/text.h"
-#include "view/analysis/sizing.h"
 
 namespace packrun::view {
 namespace {
@@ -16,7 +15,7 @@ constexpr double kWasteful = 0.5;
 
 std::string table_name(std::string_view kind, const std::string& name) {
   const auto bare = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
-  return fmt::format("[{}.{}]", kind, std::all_of(name.begin(), name.end(), bare) ? name : json_quote(name));
+  return fmt::format("[{}.{}]", kind, std::ranges::all_of(name, bare) ? name : json_quote(name));
 }
 
 template <class Quantity>
@@ -116,8 +115,8 @@ void assess_step(EfficiencyReport& report, const StepUsage& step) {
 }  // namespace
 
 EfficiencyReport assess_efficiency(const WorkflowUsage& usage, const store::History& history) {
-  const bool work_remains = std::any_of(usage.steps.begin(), usage.steps.end(),
-                                        [](const StepUsage& step) { return step.remaining > 0; });
+  const bool work_remains =
+      std::ranges::any_of(usage.steps, [](const StepUsage& step) { return step.remaining > 0; });
   EfficiencyReport report;
   for (const auto& job : size_jobs(usage, history)) assess_job(report, job, work_remains);
   for (const auto& step : usage.steps) assess_step(report, step);

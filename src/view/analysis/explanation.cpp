@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <set>
 
 #include "packrun/base/text.h"
-#include "view/analysis/parents.h"
 #include "view/analysis/workflow_status.h"
 
 namespace packrun::view {

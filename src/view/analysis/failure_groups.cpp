@@ -1,4 +1,4 @@
-#include "view/analysis/failure_groups.h"
+#include "view/analysis/workflow_status.h"
 
 #include <fmt/core.h>
 
@@ -99,8 +99,7 @@ std::vector<FailureGroup> group_failures(const Snapshot& snapshot) {
     logs_left -= group.count;
     for (auto& part : split_by_log(snapshot, group)) groups.push_back(std::move(part));
   }
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const auto& a, const auto& b) { return a.count > b.count; });
+  std::ranges::stable_sort(groups, [](const auto& a, const auto& b) { return a.count > b.count; });
   groups.resize(std::min(groups.size(), kMaxGroups));
   for (auto& group : groups) {
     group.examples.resize(std::min(group.examples.size(), kExamples));

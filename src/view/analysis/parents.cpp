@@ -1,9 +1,11 @@
-#include "view/analysis/parents.h"
+#include "view/analysis/explanation.h"
 
 #include <algorithm>
 #include <map>
 #include <span>
 #include <string>
+
+#include "packrun/base/ranges.h"
 
 namespace packrun::view {
 namespace {
@@ -33,7 +35,7 @@ class IdParser {
   std::vector<std::string> with_ancestors(std::vector<std::string> sets) const {
     for (std::size_t i = 0; i < sets.size(); ++i) {
       const auto parent = lookup(run_.started.per, sets[i]);
-      if (parent && std::find(sets.begin(), sets.end(), *parent) == sets.end()) sets.push_back(*parent);
+      if (parent && !contains(sets, *parent)) sets.push_back(*parent);
     }
     return sets;
   }
@@ -61,8 +63,8 @@ class IdParser {
     const auto read = history_.expansions.find({set, std::string(parent)});
     if (read == history_.expansions.end()) return false;
     const auto child = id.substr(parent.size() + 1);
-    return std::any_of(read->second.items.begin(), read->second.items.end(),
-                       [&](const workflow::Item& item) { return item.id == id || item.id == child; });
+    return std::ranges::any_of(read->second.items,
+                               [&](const workflow::Item& item) { return item.id == id || item.id == child; });
   }
 
   void add_with_ancestors(const std::string& set, std::string_view id, ItemIds& ids) const {
@@ -114,10 +116,10 @@ std::vector<std::uint32_t> tasks_with_ids(const IdParser& parser, const store::S
   for (std::uint32_t index = 0; index < step.tasks.size(); ++index) {
     const std::string_view item = step.items[index];
     const auto agrees = [&](const ItemIds::value_type& id) {
-      if (item.find(id.second) == std::string_view::npos) return false;  // Avoids most parsing.
+      if (!contains(item, id.second)) return false;  // Avoids most parsing.
       return parser.ids_of(record.each, item)[id.first] == id.second;
     };
-    if (std::all_of(ids.begin(), ids.end(), agrees)) found.push_back(index);
+    if (std::ranges::all_of(ids, agrees)) found.push_back(index);
   }
   return found;
 }
@@ -125,12 +127,8 @@ std::vector<std::uint32_t> tasks_with_ids(const IdParser& parser, const store::S
 }  // namespace
 
 const store::StepRecord* find_record(const store::History& history, std::string_view step) {
-  if (const store::RunHistory* run = defining_run(history)) {
-    for (const auto& record : run->started.steps) {
-      if (record.name == step) return &record;
-    }
-  }
-  return nullptr;
+  const store::RunHistory* run = defining_run(history);
+  return run == nullptr ? nullptr : find_by(run->started.steps, step, &store::StepRecord::name);
 }
 
 void for_each_parent(const Snapshot& snapshot, const TaskView& task,

@@ -1,15 +1,13 @@
-#include "view/analysis/sizing.h"
+#include "view/analysis/efficiency.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include "packrun/base/rounding.h"
+#include "packrun/base/units.h"
 
 namespace packrun::view {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr double kMemoryMargin = 1.2;
 constexpr double kJobTimeMargin = 1.3;

@@ -1,9 +1,8 @@
 #include "view/analysis/usage.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "view/analysis/time_bins.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::view {
 namespace {
@@ -11,18 +10,16 @@ namespace {
 template <class Value>
 Quantiles<Value> quantiles_of(const std::vector<const AttemptRow*>& attempts, Value AttemptRow::*metric) {
   if (attempts.empty()) return {};
-  std::vector<Value> values;
-  values.reserve(attempts.size());
-  for (const auto* attempt : attempts) values.push_back(attempt->*metric);
+  auto values = transformed(attempts, [&](const auto* attempt) { return attempt->*metric; });
   const auto ranked = [&](std::size_t tenths) {
     const auto place = values.begin() + static_cast<std::ptrdiff_t>(values.size() * tenths / 10);
     std::nth_element(values.begin(), place, values.end());
     return *place;
   };
-  return {.min = *std::min_element(values.begin(), values.end()),
+  return {.min = *std::ranges::min_element(values),
           .median = ranked(5),
           .p90 = ranked(9),
-          .max = *std::max_element(values.begin(), values.end())};
+          .max = *std::ranges::max_element(values)};
 }
 
 bool needed_more_memory(Ending ending) {
@@ -133,7 +130,7 @@ std::vector<RunUsage> run_usage(const Snapshot& snapshot) {
   for (std::size_t index = 0; index < history.runs.size(); ++index) {
     const store::RunHistory& run = history.runs[index];
     const WallTime end = snapshot.live[index] ? snapshot.now : last_seen(run);
-    ends.push_back(std::max(end, run.started.at + std::chrono::milliseconds(1)));
+    ends.push_back(std::max(end, run.started.at + 1ms));
   }
   for (const auto& attempt : history.attempts) {
     if (history.runs[attempt.run].ended) continue;
@@ -143,10 +140,7 @@ std::vector<RunUsage> run_usage(const Snapshot& snapshot) {
   for (std::size_t index = 0; index < ends.size(); ++index)
     accumulators.emplace_back(snapshot, history.runs[index], ends[index]);
   for (const auto& attempt : history.attempts) accumulators[attempt.run].add(attempt);
-  std::vector<RunUsage> runs;
-  runs.reserve(accumulators.size());
-  for (auto& accumulator : accumulators) runs.push_back(accumulator.finish());
-  return runs;
+  return transformed(accumulators, &RunAccumulator::finish);
 }
 
 }  // namespace

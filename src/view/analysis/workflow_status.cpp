@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "view/analysis/usage.h"
 
@@ -45,19 +46,6 @@ JobSummary status_of_run(const Snapshot& snapshot, const store::RunHistory& run,
   return job;
 }
 
-void add_nodes(std::vector<NodeSummary>& nodes, const store::RunHistory& run) {
-  const std::size_t first = nodes.size();
-  for (const auto& info : run.nodes) nodes.push_back({.info = &info, .job = run.started.owner.job});
-  if (run.heartbeat) {
-    for (const auto& load : run.heartbeat->loads) {
-      if (load.node < run.nodes.size()) nodes[first + load.node].load = load;
-    }
-  }
-  for (const auto& left : run.nodes_left) {
-    if (left.node < run.nodes.size()) nodes[first + left.node].left = left.reason;
-  }
-}
-
 std::string why_queued(const submit::SubmittedJob& job) {
   if (job.state == batch::QueueState::unknown) return "or gone: the scheduler does not answer";
   if (job.state == batch::QueueState::running) return "";
@@ -69,16 +57,13 @@ void add_jobs(WorkflowStatus& status, const Snapshot& snapshot) {
   for (std::size_t index = 0; index < runs.size(); ++index) {
     const store::RunHistory& run = runs[index];
     status.jobs.push_back(status_of_run(snapshot, run, snapshot.live[index]));
-    if (!snapshot.live[index]) continue;
-    add_nodes(status.nodes, run);
-    if (run.heartbeat)
+    if (snapshot.live[index] && run.heartbeat)
       status.eta = std::max(status.eta, counted_down(run.heartbeat->eta, snapshot.now - run.heartbeat->at));
   }
   const auto order = [](const JobSummary& job) {
     return std::pair(job.run->started.generation, job.run->started.at);
   };
-  std::stable_sort(status.jobs.begin(), status.jobs.end(),
-                   [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  std::ranges::stable_sort(status.jobs, {}, order);
   for (const submit::SubmittedJob& job : snapshot.queue.jobs) {
     status.jobs.push_back(
         {.job = job.id,
@@ -90,14 +75,13 @@ void add_jobs(WorkflowStatus& status, const Snapshot& snapshot) {
 
 WorkflowPhase phase_of(const WorkflowStatus& status) {
   for (const WorkflowPhase phase : {WorkflowPhase::running, WorkflowPhase::starting, WorkflowPhase::queued}) {
-    const auto has_it = [&](const JobSummary& job) { return job.phase == phase; };
-    if (std::any_of(status.jobs.begin(), status.jobs.end(), has_it)) return phase;
+    if (find_by(status.jobs, phase, &JobSummary::phase) != nullptr) return phase;
   }
   if (status.jobs.empty()) return WorkflowPhase::not_started;
   // A run that died while it listed the tasks, or before it expanded a set, has work that no count shows.
   const graph::TaskCounts& counts = status.counts;
-  const bool unlisted = std::any_of(status.steps.begin(), status.steps.end(),
-                                    [](const StepSummary& step) { return step.counts.total() == 0; });
+  const bool unlisted =
+      std::ranges::any_of(status.steps, [](const StepSummary& step) { return step.counts.total() == 0; });
   if (counts.pending > 0 || (unlisted && status.jobs.back().phase == WorkflowPhase::stopped))
     return WorkflowPhase::stopped;
   return counts.failed + counts.blocked > 0 ? WorkflowPhase::failed : WorkflowPhase::done;
@@ -105,11 +89,8 @@ WorkflowPhase phase_of(const WorkflowStatus& status) {
 
 /// The run's `--set` flags. Without them, resuming would redo the done tasks with other values.
 std::string set_flags(const store::RunHistory& run) {
-  std::vector<std::string> flags;
-  for (const auto& [name, value] : run.started.overrides) {
-    flags.push_back("--set " + shell_quote(std::string(name).append("=").append(value)));
-  }
-  return join(flags, " ");
+  const auto flag = [](const auto& set) { return "--set " + shell_quote(set.first + "=" + set.second); };
+  return join(transformed(run.started.overrides, flag), " ");
 }
 
 std::vector<SuggestedCommand> suggest(const Snapshot& snapshot, const WorkflowStatus& status) {
@@ -176,7 +157,7 @@ std::optional<record::PendingStep> pending_reason_of(const Snapshot& snapshot, s
 }
 
 WorkflowStatus status_of(const Snapshot& snapshot) {
-  WorkflowStatus status;
+  WorkflowStatus status{.nodes = nodes_of_live_runs(snapshot)};
   if (const store::RunHistory* run = defining_run(snapshot.history)) status.name = run->started.workflow_name;
   for (const StepView& step : steps_of(snapshot.history)) {
     StepSummary entry{.name = step.record->name};

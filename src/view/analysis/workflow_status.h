@@ -1,15 +1,31 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "packrun/view/snapshot.h"
-#include "view/analysis/failure_groups.h"
 
 // The status of a workflow, its steps, jobs and nodes, from which `status` and the page are drawn.
 namespace packrun::view {
+
+// Groups failed tasks by their likely cause.
+
+/// Failed tasks of one step that seem to have one cause.
+struct FailureGroup {
+  std::int64_t count = 0;
+  std::vector<TaskView> examples;  ///< The first few. Never empty.
+  std::vector<std::string> log;    ///< The last lines of the first one's log.
+
+  /// `segment/sub-01 and 2 more: exit status 1`
+  std::string title() const;
+};
+
+/// The groups, largest first. Reads a bounded number of logs, and leaves out all but the largest hundred
+/// groups.
+std::vector<FailureGroup> group_failures(const Snapshot& snapshot);
 
 /// How far the whole workflow, or one run, has come.
 enum class WorkflowPhase { not_started, queued, starting, running, stopped, failed, done };
@@ -34,14 +50,6 @@ struct JobSummary {
   bool is_over() const { return phase >= WorkflowPhase::stopped; }
 };
 
-/// A node of a live run.
-struct NodeSummary {
-  const protocol::NodeInfo* info = nullptr;
-  std::string job;
-  record::NodeLoad load;
-  std::optional<std::string> left;  ///< Why the node was lost or drained.
-};
-
 struct SuggestedCommand {
   std::string command;
   std::string purpose;
@@ -55,7 +63,7 @@ struct WorkflowStatus {
   std::optional<Duration> eta;
   std::vector<StepSummary> steps;
   std::vector<JobSummary> jobs;  ///< Oldest first.
-  std::vector<NodeSummary> nodes;
+  std::vector<JobNode> nodes;
   std::vector<FailureGroup> failures;
   std::vector<SuggestedCommand> next;
 };

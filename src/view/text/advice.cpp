@@ -1,22 +1,21 @@
-#include "packrun/view/advice.h"
+#include "packrun/view/text.h"
 
 #include <algorithm>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "view/analysis/efficiency.h"
-#include "view/analysis/failure_groups.h"
+#include "view/analysis/workflow_status.h"
 
 namespace packrun::view {
 namespace {
 
 /// False for a run that did nothing, and for a short run outside a job that had enough memory.
 bool worth_advice(const WorkflowUsage& usage, const store::RunHistory* latest) {
-  const auto run = std::find_if(usage.runs.begin(), usage.runs.end(),
-                                [&](const RunUsage& each) { return each.history == latest; });
-  if (run == usage.runs.end() || run->attempts == 0) return false;
-  return !latest->started.owner.job.empty() || run->elapsed() >= std::chrono::minutes(1) ||
-         std::any_of(usage.steps.begin(), usage.steps.end(),
-                     [](const StepUsage& step) { return step.memory_stops > 0; });
+  const RunUsage* run = find_by(usage.runs, latest, &RunUsage::history);
+  if (run == nullptr || run->attempts == 0) return false;
+  return !latest->started.owner.job.empty() || run->elapsed() >= 1min ||
+         std::ranges::any_of(usage.steps, [](const StepUsage& step) { return step.memory_stops > 0; });
 }
 
 }  // namespace

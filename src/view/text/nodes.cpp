@@ -1,4 +1,4 @@
-#include "packrun/view/nodes.h"
+#include "packrun/view/text.h"
 
 #include <fmt/core.h>
 
@@ -46,37 +46,11 @@ StyledLines device_lines(const std::vector<JobNode>& nodes) {
   return rows.size() > 1 ? in_columns(rows) : StyledLines{};
 }
 
-std::optional<std::string_view> unless_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional<std::string_view>(text);
-}
-
 }  // namespace
 
-std::vector<JobNode> live_nodes(const Snapshot& snapshot) {
-  std::vector<JobNode> nodes;
-  for (std::size_t index = 0; index < snapshot.history.runs.size(); ++index) {
-    const store::RunHistory& run = snapshot.history.runs[index];
-    if (!snapshot.live[index]) continue;
-    std::vector<std::optional<JobNode>> own;
-    for (const protocol::NodeInfo& info : run.nodes) own.emplace_back(JobNode{run.started.owner.job, info});
-    if (run.heartbeat) {
-      for (const auto& load : run.heartbeat->loads) {
-        if (load.node < own.size()) own[load.node]->load = load;
-      }
-    }
-    for (const auto& left : run.nodes_left) {
-      if (left.node < own.size()) own[left.node].reset();
-    }
-    for (auto& node : own) {
-      if (node) nodes.push_back(std::move(*node));
-    }
-  }
-  return nodes;
-}
-
 StyledLines node_lines(const std::vector<JobNode>& nodes) {
-  const bool jobs = std::any_of(nodes.begin(), nodes.end(), [](const JobNode& n) { return !n.job.empty(); });
-  const bool loads = std::any_of(nodes.begin(), nodes.end(), [](const JobNode& n) { return n.load; });
+  const bool jobs = std::ranges::any_of(nodes, [](const JobNode& n) { return !n.job.empty(); });
+  const bool loads = std::ranges::any_of(nodes, [](const JobNode& n) { return n.load.has_value(); });
   std::vector<NodeCells> rows;
   const auto add_row = [&](NodeCells cells, std::string job, const NodeCells& load, std::string sources) {
     if (jobs) cells.insert(cells.begin() + 1, std::move(job));
@@ -86,7 +60,7 @@ StyledLines node_lines(const std::vector<JobNode>& nodes) {
   };
   add_row({"NODE", "CPUS", "MEMORY", "FOR TASKS", "GPUS"}, "JOB", {"RESERVED", "USED"}, "FROM");
   Resources total;
-  for (const auto& [job, info, load] : nodes) {
+  for (const auto& [job, info, load, left] : nodes) {
     add_row({info.name, std::to_string(info.cpus), to_string(info.memory_limit), to_string(info.memory),
              std::to_string(info.devices.size())},
             job.empty() ? "-" : job,
@@ -109,21 +83,18 @@ StyledLines node_lines(const std::vector<JobNode>& nodes) {
 std::string nodes_json(const std::vector<JobNode>& nodes) {
   JsonWriter json;
   json.begin_array();
-  for (const auto& [job, info, load] : nodes) {
+  for (const auto& [job, info, load, left] : nodes) {
     json.begin_object().field("node", info.name).field("job", unless_empty(job)).field("cpus", info.cpus);
-    json.field("memory", info.memory_limit)
-        .field("task_memory", info.memory)
-        .field("gpus", info.devices.size());
+    json.field("memory", info.memory_limit).field("task_memory", info.memory);
+    json.field("gpus", info.devices.size());
     json.key("sources").begin_object().field("cpus", info.cpus_source).field("memory", info.memory_source);
     json.field("gpus", info.gpus_source).end_object();
-    json.key("devices").begin_array();
-    for (const protocol::Device& device : info.devices) {
-      json.begin_object().field("id", device.id).field("name", unless_empty(device.name));
-      json.field("uuid", unless_empty(device.uuid));
-      json.field("memory", device.memory == Bytes{} ? std::nullopt : std::optional(device.memory))
-          .end_object();
-    }
-    json.end_array();
+    json.objects("devices", info.devices, [&](const protocol::Device& device) {
+      json.field("id", device.id)
+          .field("name", unless_empty(device.name))
+          .field("uuid", unless_empty(device.uuid));
+      json.field("memory", device.memory == Bytes{} ? std::nullopt : std::optional(device.memory));
+    });
     if (load) {
       json.key("reserved").begin_object().field("cpus", load->reserved.cpus);
       json.field("memory", load->reserved.memory).field("gpus", load->reserved.gpus).end_object();

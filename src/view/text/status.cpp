@@ -1,4 +1,4 @@
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 
 #include <fmt/core.h>
 
@@ -9,8 +9,7 @@
 #include "packrun/base/text.h"
 #include "view/analysis/usage.h"
 #include "view/analysis/workflow_status.h"
-#include "view/text/bar.h"
-#include "view/text/node_table.h"
+#include "view/text/bars.h"
 
 namespace packrun::view {
 namespace {
@@ -135,7 +134,7 @@ class StatusScreen {
   std::string job_notes(const JobSummary& job) const {
     std::vector<std::string> notes;
     if (job.run != nullptr && job.is_over()) {
-      const Duration ago = std::max(snapshot_.now - last_seen(*job.run), Duration(std::chrono::seconds(1)));
+      const Duration ago = std::max(snapshot_.now - last_seen(*job.run), Duration(1s));
       notes.push_back(fmt::format("{} ago after {}", to_string(ago), to_string(job.elapsed)));
     } else if (job.run != nullptr) {
       notes.push_back("for " + to_string(job.elapsed));

@@ -1,15 +1,11 @@
 // Writes `status --json`, which is also the status in the page's data.
 
 #include "packrun/base/json_writer.h"
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 #include "view/analysis/workflow_status.h"
 
 namespace packrun::view {
 namespace {
-
-std::optional<std::string_view> job_or_null(std::string_view id) {
-  return id.empty() ? std::nullopt : std::optional(id);
-}
 
 void write_counts(JsonWriter& json, const graph::TaskCounts& counts) {
   json.key("counts").begin_object().field("done", counts.done).field("failed", counts.failed);
@@ -25,7 +21,7 @@ void write_step(JsonWriter& json, const StepSummary& step) {
 }
 
 void write_job(JsonWriter& json, const JobSummary& job) {
-  json.field("job", job_or_null(job.job)).field("shape", job.shape);
+  json.field("job", unless_empty(job.job)).field("shape", job.shape);
   json.field("state", name_of(job.phase)).field("reason", job.reason);
   json.field("started", job.run != nullptr ? std::optional(job.run->started.at) : std::nullopt);
   json.field("seconds", job.elapsed).field("seconds_left", job.time_left).key("nodes").begin_array();
@@ -35,14 +31,14 @@ void write_job(JsonWriter& json, const JobSummary& job) {
   json.end_array();
 }
 
-void write_node(JsonWriter& json, const NodeSummary& node) {
-  const Resources& reserved = node.load.reserved;
-  json.field("node", node.info->name).field("job", job_or_null(node.job));
-  json.field("cpus", node.info->cpus).field("cpus_reserved", reserved.cpus);
-  json.field("cpus_used", node.load.busy_cpus);
-  json.field("memory", node.info->memory_limit).field("memory_reserved", reserved.memory);
-  json.field("memory_used", node.load.used);
-  json.field("gpus", node.info->devices.size()).field("gpus_reserved", reserved.gpus);
+void write_node(JsonWriter& json, const JobNode& node) {
+  const auto [number, used, reserved, busy_cpus] = node.load.value_or(record::NodeLoad{});
+  json.field("node", node.info.name).field("job", unless_empty(node.job));
+  json.field("cpus", node.info.cpus).field("cpus_reserved", reserved.cpus);
+  json.field("cpus_used", busy_cpus);
+  json.field("memory", node.info.memory_limit).field("memory_reserved", reserved.memory);
+  json.field("memory_used", used);
+  json.field("gpus", node.info.devices.size()).field("gpus_reserved", reserved.gpus);
   json.field("left", node.left);
 }
 

@@ -1,11 +1,10 @@
-#include "packrun/view/tasks.h"
+#include "packrun/view/text.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "packrun/base/terminal.h"
 #include "packrun/base/text.h"
 #include "view/analysis/attempt_metrics.h"
 

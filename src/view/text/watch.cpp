@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <utility>
 
 #include "packrun/base/files.h"
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 
 namespace packrun::view {
 namespace {

@@ -1,4 +1,4 @@
-#include "packrun/view/why.h"
+#include "packrun/view/text.h"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ Style style_of(TaskState state) {
 
 std::string ending_text(const Snapshot& snapshot, const AttemptRow& attempt) {
   std::string text(name_of(ending_of(snapshot, attempt)));
-  std::replace(text.begin(), text.end(), '_', ' ');
+  std::ranges::replace(text, '_', ' ');
   const std::string_view reason = snapshot.history.text(attempt.reason);
   return reason.empty() ? text : fmt::format("{}: {}", text, reason);
 }

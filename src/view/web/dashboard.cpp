@@ -1,4 +1,4 @@
-#include "packrun/view/dashboard.h"
+#include "packrun/view/report.h"
 
 #include <fmt/core.h>
 #include <httplib.h>

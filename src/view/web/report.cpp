@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "packrun/base/json_writer.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 #include "view/analysis/efficiency.h"
 #include "view/web/timeline.h"
 
@@ -31,10 +32,8 @@ void write_quantiles(JsonWriter& json, std::string_view name, const Quantiles<Va
 
 /// Writes a sample of tasks, evenly spaced from the smallest peak to the largest.
 void write_peaks(JsonWriter& json, const StepUsage& step, std::size_t max_points) {
-  std::vector<std::pair<Bytes, const AttemptRow*>> ranked;
-  ranked.reserve(step.done.size());
-  for (const AttemptRow* attempt : step.done) ranked.emplace_back(attempt->peak, attempt);
-  std::sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  auto ranked = transformed(step.done, [](const AttemptRow* row) { return std::pair(row->peak, row); });
+  std::ranges::sort(ranked, [](const auto& a, const auto& b) { return a.first < b.first; });
   const std::size_t count = std::min(ranked.size(), max_points);
   json.key("peaks").begin_array();
   for (std::size_t i = 0; i < count; ++i) {
@@ -92,7 +91,7 @@ std::string report_data(const Snapshot& snapshot) {
 }
 
 std::string report_page(std::string_view data, bool live) {
-  ensure(data.find('<') == std::string_view::npos, "the page's data cannot end its script element");
+  ensure(!contains(data, '<'), "the page's data cannot end its script element");
   std::string page(page_template());
   const auto fill = [&](std::string_view place, std::string_view text) {
     page.replace(page.find(place), place.size(), text);

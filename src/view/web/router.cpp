@@ -3,10 +3,11 @@
 #include <utility>
 
 #include "packrun/base/json_writer.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/view/logs.h"
 #include "packrun/view/report.h"
-#include "packrun/view/why.h"
+#include "packrun/view/text.h"
 
 namespace packrun::view {
 namespace {
@@ -57,8 +58,7 @@ std::optional<std::string_view> DashboardRouter::after_token(std::string_view pa
 
 HttpReply DashboardRouter::resource(std::string_view name, const HttpRequest& request) {
   const auto parameter = [&](const std::string& key) {
-    const auto found = request.parameters.find(key);
-    return found == request.parameters.end() ? std::string() : found->second;
+    return value_at(request.parameters, key).value_or("");
   };
   if (name.empty()) return {.body = report_page(data(), true), .type = "text/html; charset=utf-8"};
   if (name == "data") return json_reply(data());

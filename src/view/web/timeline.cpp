@@ -138,11 +138,9 @@ std::optional<std::string> bars(const Snapshot& snapshot, const TimelineLayout& 
     const AttemptMetrics metrics = metrics_of(snapshot, &attempt);
     json.begin_array().value(layout.row_of(attempt)).value(*step);
     json.value(history.steps[attempt.step].items[attempt.task]).value(attempt.number);
-    json.rounded(interval.from, kMicroseconds)
-        .rounded(interval.to - interval.from, kMicroseconds)
-        .value(attempt.cpus);
-    json.value(name_of(ending_of(snapshot, attempt))).value(metrics.budget).value(metrics.peak);
-    json.end_array();
+    json.rounded(interval.from, kMicroseconds).rounded(interval.to - interval.from, kMicroseconds);
+    json.value(attempt.cpus).value(name_of(ending_of(snapshot, attempt)));
+    json.value(metrics.budget).value(metrics.peak).end_array();
     if (json.size() > kLongestTimeline) return std::nullopt;
   }
   return json.end_array().take();

@@ -1,4 +1,4 @@
-#include "view/web/timeline_layout.h"
+#include "view/web/timeline.h"
 
 #include <algorithm>
 #include <map>
@@ -25,8 +25,7 @@ TimelineLayout::TimelineLayout(const Snapshot& snapshot, const WorkflowUsage& us
 
 void TimelineLayout::build_axis() {
   std::vector<const RunUsage*> runs = runs_;
-  std::sort(runs.begin(), runs.end(),
-            [](const auto* a, const auto* b) { return a->history->started.at < b->history->started.at; });
+  std::ranges::sort(runs, {}, [](const RunUsage* run) { return run->history->started.at; });
   starts_.resize(usage_.runs.size());
   for (const RunUsage* run : runs) {
     const WallTime began = run->history->started.at;

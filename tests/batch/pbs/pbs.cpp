@@ -1,5 +1,5 @@
+#include "batch/pbs/pbs.h"
 #include "batch/captures.h"
-#include "batch/pbs/pbs_output.h"
 #include "support/fake_commands.h"
 
 namespace packrun::batch {

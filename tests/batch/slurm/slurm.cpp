@@ -1,6 +1,6 @@
+#include "batch/slurm/slurm.h"
 #include "batch/captures.h"
 #include "batch/host_list.h"
-#include "batch/slurm/slurm_output.h"
 #include "packrun/base/subprocess.h"
 #include "support/fake_commands.h"
 

@@ -6,7 +6,7 @@
 
 #include "node/memory_fixture.h"
 #include "packrun/base/owned.h"
-#include "packrun/protocol/memory_reserve.h"
+#include "packrun/protocol/messages.h"
 #include "support/catch.h"
 
 using namespace packrun;

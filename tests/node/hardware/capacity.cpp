@@ -2,7 +2,7 @@
 
 #include "node/node_fixture.h"
 #include "packrun/base/text.h"
-#include "packrun/protocol/memory_reserve.h"
+#include "packrun/protocol/messages.h"
 #include "support/catch.h"
 
 using namespace packrun;

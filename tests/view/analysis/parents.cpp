@@ -1,4 +1,4 @@
-#include "view/analysis/parents.h"
+#include "view/analysis/explanation.h"
 
 #include "support/catch.h"
 #include "view/history_builder.h"

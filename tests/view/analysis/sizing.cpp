@@ -1,4 +1,4 @@
-#include "view/analysis/sizing.h"
+#include "view/analysis/efficiency.h"
 
 #include "support/catch.h"
 #include "view/history_builder.h"

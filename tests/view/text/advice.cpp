@@ -1,4 +1,4 @@
-#include "packrun/view/advice.h"
+#include "packrun/view/text.h"
 
 #include "packrun/base/text.h"
 #include "support/catch.h"

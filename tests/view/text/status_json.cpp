@@ -1,4 +1,4 @@
-#include "packrun/view/status.h"
+#include "packrun/view/text.h"
 
 #include <nlohmann/json.hpp>
 

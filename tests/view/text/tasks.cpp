@@ -1,10 +1,7 @@
-#include "packrun/view/tasks.h"
-
 #include <nlohmann/json.hpp>
 
 #include "packrun/view/report.h"
-#include "packrun/view/status.h"
-#include "packrun/view/why.h"
+#include "packrun/view/text.h"
 #include "support/catch.h"
 #include "view/history_builder.h"
 

@@ -1,4 +1,4 @@
-#include "packrun/view/why.h"
+#include "packrun/view/text.h"
 
 #include "support/catch.h"
 #include "view/history_builder.h"

@@ -15,7 +15,6 @@
 namespace packrun::node {
 namespace {
 
-using namespace std::chrono_literals;
 using LogKind = protocol::LogLocation::Kind;
 
 constexpr std::size_t kTailSize = 8192;

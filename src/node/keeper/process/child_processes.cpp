@@ -12,11 +12,10 @@
 
 #include "node/ipc/message_channel.h"
 #include "node/os/procfs.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::node {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr int kAnswerDescriptor = 3;
 constexpr std::size_t kPipeSize = 65536;
@@ -119,10 +118,8 @@ std::optional<pid_t> ChildProcesses::spawn(const Invocation& program, char* cons
   }
   const bool piped = input == Input::request_pipe;
   if (piped) request_pipe_ = {.requests = open_pipe(&PipeEnds::write), .answers = open_pipe(&PipeEnds::read)};
-  std::vector<char*> arguments;
-  arguments.reserve(program.arguments.size() + 1);
-  for (const std::string& argument : program.arguments)
-    arguments.push_back(const_cast<char*>(argument.c_str()));
+  auto arguments =
+      transformed(program.arguments, [](const std::string& a) { return const_cast<char*>(a.c_str()); });
   arguments.push_back(nullptr);
 
   ExecRequest request{.path = program.path.c_str(),

@@ -10,12 +10,12 @@
 #include "node/os/procfs.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
 namespace {
 
-using namespace std::chrono_literals;
 using protocol::Ending;
 
 report::Ended failed_start() { return {.reason = "cannot start it: " + describe_errno(errno)}; }
@@ -24,7 +24,7 @@ Instant deadline_after(std::optional<Duration> timeout) {
   return timeout ? monotonic_now() + *timeout : Instant::max();
 }
 
-std::string excerpt(std::string_view text) { return printable(trim(text).substr(0, 300)); }
+std::string first_part(std::string_view text) { return printable(trim(text).substr(0, 300)); }
 
 /// Parses a persistent process's answer: an empty string for `ok`, the reason for `fail`, and nothing for any
 /// other line.
@@ -34,7 +34,7 @@ std::optional<std::string> parse_answer(std::string_view received) {
   if (line == "ok") return "";
   if (line == "fail") return "it answered `fail`";
   if (!line.starts_with("fail") || line.find_first_of(" \t:") != 4) return std::nullopt;
-  return line.size() > 5 ? excerpt(line.substr(5)) : "it answered `fail`";
+  return line.size() > 5 ? first_part(line.substr(5)) : "it answered `fail`";
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ CommandRunner::CommandRunner(KeeperLoop& loop, const AssignStep& assignment, con
       simple_(SimpleCommand::parse(assignment.step.run)),
       shell_(in_shell(assignment.step.run, assignment.step.stop_signal)) {
   // A persistent command must not see the variables of the task that happened to start it.
-  if (assignment.step.persistent && assignment.step.run.find('$') != std::string::npos) simple_.reset();
+  if (assignment.step.persistent && contains(assignment.step.run, '$')) simple_.reset();
 }
 
 std::optional<Invocation> CommandRunner::without_shell() {
@@ -135,7 +135,7 @@ report::Ended CommandRunner::run_persistent(const std::string& folder, const Sto
   PersistentProcess& process = *persistent_;
   RequestPipe& pipe = children_.request_pipe();
   pipe.send(variables_.as_request());
-  const auto has_line = [&] { return pipe.received.find('\n') != std::string::npos; };
+  const auto has_line = [&] { return contains(pipe.received, '\n'); };
   const Ending killed = loop_.watch(
       policy, [&] { return has_line() || !pipe.answers.read || children_.has_exited(process.pid); });
   if (killed != Ending::none) return end_persistent(killed, policy);
@@ -163,7 +163,7 @@ report::Ended CommandRunner::run_persistent(const std::string& folder, const Sto
   report::Ended result = end_persistent(Ending::none, policy);
   result.exit_code = -1;
   result.reason = fmt::format(
-      "the persistent command answered `{}`{}", excerpt(received),
+      "the persistent command answered `{}`{}", first_part(received),
       unread ? " before it read the task" : ", but one line is due: `ok`, or `fail` and a reason");
   return result;
 }
@@ -217,7 +217,7 @@ std::string CommandRunner::check_persistent() {
     (void)end_persistent(Ending::interrupted, {});
   return received.empty()
              ? ""
-             : fmt::format("wrote `{}` to descriptor 3 between tasks, and was stopped", excerpt(received));
+             : fmt::format("wrote `{}` to descriptor 3 between tasks, and was stopped", first_part(received));
 }
 
 }  // namespace packrun::node

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <initializer_list>
 #include <map>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -17,13 +17,7 @@ std::optional<std::string_view> signal_name(int number) {
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
       {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
       {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
-  const auto found = names.find(number);
-  return found == names.end() ? std::nullopt : std::optional(found->second);
-}
-
-bool contains_any(std::string_view line, std::initializer_list<std::string_view> phrases) {
-  return std::any_of(phrases.begin(), phrases.end(),
-                     [&](std::string_view phrase) { return line.find(phrase) != std::string_view::npos; });
+  return value_at(names, number);
 }
 
 bool is_host_allocation_error(std::string_view line) {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
+#include "packrun/base/ranges.h"
 #include "packrun/base/subprocess.h"
 
 namespace packrun::node {
@@ -36,21 +36,16 @@ bool is_shell_variable(std::string_view name) {
              name);
 }
 
-bool is_name_character(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
-
-bool is_plain_character(unsigned char c) {
-  return is_name_character(c) ||
-         std::string_view("-+./:,=@%").find(static_cast<char>(c)) != std::string_view::npos;
-}
+bool is_plain_character(char c) { return is_name_character(c) || contains("-+./:,=@%", c); }
 
 }  // namespace
 
 bool SimpleCommand::take_variable(std::string_view& rest, WordPiece::Kind kind, ShellWord& word) {
   const bool braced = rest.starts_with("${");
   rest.remove_prefix(braced ? 2 : 1);
-  const std::string name(rest.begin(), std::find_if_not(rest.begin(), rest.end(), is_name_character));
+  const std::string name(rest.begin(), std::ranges::find_if_not(rest, is_name_character));
   rest.remove_prefix(name.size());
-  if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0) return false;
+  if (!is_variable_name(name)) return false;
   if (is_shell_variable(name) || (braced && !rest.starts_with('}'))) return false;
   rest.remove_prefix(braced ? 1 : 0);
   word.push_back({kind, name});
@@ -65,7 +60,7 @@ bool SimpleCommand::take_piece(std::string_view& rest, ShellWord& word) {
   const char first = rest.front();
   if (first == '$') return take_variable(rest, WordPiece::Kind::bare_variable, word);
   if (first != '\'' && first != '"') {
-    const auto length = std::find_if_not(rest.begin(), rest.end(), is_plain_character) - rest.begin();
+    const auto length = std::ranges::find_if_not(rest, is_plain_character) - rest.begin();
     take_text(static_cast<std::size_t>(length));
     return length > 0;
   }

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
 #include <array>
 
 #include "packrun/base/files.h"
 #include "packrun/base/json_writer.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -35,9 +35,8 @@ Variables as_a_job_of_one_node(const std::string& node, const std::string& cpus)
 }
 
 void set_value(Variables& values, std::string_view name, std::string value) {
-  const auto old =
-      std::find_if(values.begin(), values.end(), [&](auto& entry) { return entry.first == name; });
-  if (old == values.end()) return (void)values.emplace_back(name, std::move(value));
+  auto* const old = find_by(values, name, &Variables::value_type::first);
+  if (old == nullptr) return (void)values.emplace_back(name, std::move(value));
   old->second = std::move(value);
 }
 
@@ -70,9 +69,8 @@ char* const* EnvironmentBlock::with(const Variables& values) {
 
 void TaskVariables::reserve(const protocol::Reservation& reservation) {
   const NodeContext& context = assignment_.context;
-  std::vector<std::string> devices;
-  devices.reserve(reservation.devices.size());
-  for (const std::uint32_t device : reservation.devices) devices.push_back(context.device_ids.at(device));
+  auto devices = transformed(reservation.devices,
+                             [&](const std::uint32_t device) { return context.device_ids.at(device); });
   const std::string cpus = std::to_string(reservation.cpus);
   reservation_ = reservation;
   resources_ = {{"PACKRUN_NODE", context.node},
@@ -95,9 +93,8 @@ void TaskVariables::reserve(const protocol::Reservation& reservation) {
   for (const char* name : kThreadCounts) defaults_.emplace_back(name, cpus);
   // What is printed for one task must reach the keeper before its answer does.
   if (assignment_.step.persistent) defaults_.emplace_back("PYTHONUNBUFFERED", "1");
-  std::erase_if(defaults_, [&](const auto& entry) {
-    return std::count(context.workflow_env_names.begin(), context.workflow_env_names.end(), entry.first) > 0;
-  });
+  std::erase_if(defaults_,
+                [&](const auto& entry) { return contains(context.workflow_env_names, entry.first); });
 }
 
 std::vector<std::string> TaskVariables::begin(const order::Start& start, const std::string& scratch) {
@@ -143,7 +140,7 @@ Variables TaskVariables::complete(const Variables& own) const {
     const auto& stated = assignment_.context.workflow_env_names;
     for (const char* prefix : {"APPTAINERENV_", "SINGULARITYENV_"}) {
       std::string full = std::string(prefix).append(name);
-      if (lookup(own, full) || std::count(stated.begin(), stated.end(), full) > 0) continue;
+      if (lookup(own, full) || contains(stated, full)) continue;
       all.emplace_back(std::move(full), value);
     }
   };

@@ -1,0 +1,146 @@
+#include "workflow/lint/lint.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <map>
+#include <set>
+
+#include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+#include "workflow/item_scope.h"
+#include "workflow/sources/glob.h"
+#include "workflow/sources/item_source.h"
+
+namespace packrun::workflow {
+namespace {
+
+bool is_present(const Workflow& workflow, const std::string& path) {
+  return access(resolve_path(workflow.folder, path).c_str(), F_OK) == 0;
+}
+
+/// Warns of `$(date)`, `${name:-default}` or `${name%.nii}`, where no shell will see it.
+void warn_of_shell_syntax(const TableReader& entries, std::string_view key, std::string_view text) {
+  for (auto at = text.find('$'); at != std::string_view::npos; at = text.find('$', at + 2)) {
+    const auto rest = text.substr(at + 1);
+    if (!rest.starts_with('(') && !rest.starts_with('{')) continue;
+    if (rest.starts_with('{') && is_variable_name(rest.substr(1, rest.find('}') - 1))) continue;
+    return entries.report().warn(
+        entries.line(key), fmt::format("{} in `{}` stays as it is written", excerpt(text.substr(at)), key),
+        "only $name and ${name} are expanded here; work it out in `setup` or `run`, or write $$ for a dollar "
+        "sign");
+  }
+}
+
+void warn_of_env(const TableReader& owner) {
+  const auto env = owner.table("env");
+  if (!env) return;
+  for (const auto& value : env->all()) {
+    warn_of_shell_syntax(*env, value.key, value.text);
+    if (value.key != "setup" && value.key != "max_failures") continue;
+    env->report().warn(
+        value.line, fmt::format("`{}` is only a variable here, since it is in {}", value.key, env->title()),
+        "move it above that table's heading");
+  }
+}
+
+/// What to write instead, if a source that gives one item seems meant to give many.
+std::optional<std::string> fix_for_lone_item(const Workflow& workflow, const ItemSet& set,
+                                             const TableReader& entries) {
+  const ItemSource& source = *set.source;
+  const std::string id(set.items.id(0));
+  if (source.kind == SourceKind::range && parse_integer(source.text) > 1) {
+    return fmt::format(R"(write "1-{0}" for {0} items, or "{0}-{0}" for just this one)", id);
+  }
+  if (source.kind == SourceKind::glob && !has_wildcards(source.text)) {
+    const std::string path = resolve_path(workflow.folder, expand(source.text, workflow.environment).text);
+    if (is_folder(path)) return "end the pattern in /* for what the folder holds";
+  }
+  if (source.kind != SourceKind::list || !entries.find("list")->is_scalar()) return std::nullopt;
+  if (id.find_first_of(", ") != std::string::npos) return R"(write several ids as a list: ["a", "b"])";
+  if (contains(id, '.') && is_present(workflow, id)) return "to read ids from the file, use `lines`";
+  return std::nullopt;
+}
+
+void warn_of_sets(const Workflow& workflow, const SetAndStepTables& tables) {
+  std::set<SetId> used;
+  for (const auto& step : workflow.steps) {
+    for (const SetId set : step.each) {
+      for (const SetId above : lineage(workflow, set)) used.insert(above);
+    }
+  }
+  for (std::size_t i = 0; i < workflow.sets.size(); ++i) {
+    const ItemSet& set = workflow.sets[i];
+    const TableReader& entries = tables.sets[i];
+    if (!used.contains(id_at<SetId>(i))) {
+      entries.report().warn(set.line, "no step runs on " + entries.title(),
+                            fmt::format(R"(add each = "{}" to a step, or remove the set)", set.name));
+    }
+    if (set.per || set.items.size() != 1) continue;
+    if (const auto fix = fix_for_lone_item(workflow, set, entries)) {
+      entries.report().warn(set.source->line,
+                            fmt::format("{} has the one item {}", entries.title(), excerpt(set.items.id(0))),
+                            *fix);
+    }
+  }
+}
+
+/// Whether `step` waits for `other`, directly or through other steps.
+bool waits_for(const Workflow& workflow, const Step& step, StepId other) {
+  std::set<StepId> ahead(step.after.begin(), step.after.end());
+  while (!ahead.empty() && *ahead.rbegin() > other) {
+    const auto& further = workflow.step(ahead.extract(*ahead.rbegin()).value()).after;
+    ahead.insert(further.begin(), further.end());
+  }
+  return ahead.contains(other);
+}
+
+void warn_of_input(const Workflow& workflow, const Step& step, const TableReader& entries,
+                   const std::string& input, const std::map<std::string, StepId>& writers) {
+  if (const auto writer = writers.find(input); writer != writers.end()) {
+    const Step& other = workflow.step(writer->second);
+    if (&other == &step || waits_for(workflow, step, writer->second)) return;
+    return entries.report().warn(
+        entries.line("inputs"),
+        fmt::format("{} reads {}, but does not wait for `{}`, which writes it", entries.title(),
+                    excerpt(input), other.name()),
+        fmt::format(R"(add after = "{}"; only `after` puts steps in order)", other.name()));
+  }
+  if (!step.after.empty() || !step.command.workdir.empty()) return;
+  Environment environment;  // Item variables and the step's own may hide any other name.
+  for (const auto& name : names_in(input)) {
+    const auto value = lookup(workflow.environment, name);
+    if (value && lookup(workflow.env, name) && !lookup(step.command.env, name)) environment[name] = *value;
+  }
+  const Expanded path = expand(input, environment);
+  if (path.unset.empty() && !has_wildcards(path.text) && !is_present(workflow, path.text)) {
+    entries.report().warn(entries.line("inputs"),
+                          fmt::format("the input {} does not exist", excerpt(path.text)),
+                          fmt::format("check the path, which starts at {}", excerpt(workflow.folder)));
+  }
+}
+
+}  // namespace
+
+void warn_of_likely_mistakes(const Workflow& workflow, const TableReader& top,
+                             const SetAndStepTables& tables) {
+  warn_of_env(top);
+  warn_of_sets(workflow, tables);
+  std::map<std::string, StepId> writers;
+  for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
+    for (const auto& output : workflow.steps[i].command.outputs) writers.emplace(output, id_at<StepId>(i));
+  }
+  for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
+    const Step& step = workflow.steps[i];
+    const TableReader& entries = tables.steps[i];
+    warn_of_env(entries);
+    for (const char* key : {"inputs", "outputs", "workdir", "log"}) {
+      for (const auto& path : entries.list(key).value_or(std::vector<std::string>{}))
+        warn_of_shell_syntax(entries, key, path);
+    }
+    for (const auto& input : step.command.inputs) warn_of_input(workflow, step, entries, input, writers);
+  }
+}
+
+}  // namespace packrun::workflow

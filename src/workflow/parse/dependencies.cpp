@@ -1,0 +1,216 @@
+#include "workflow/parse/parse.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+#include "packrun/workflow/bounds.h"
+#include "workflow/item_scope.h"
+
+namespace packrun::workflow {
+namespace {
+
+using AdjacencyList = std::vector<std::vector<std::size_t>>;
+
+struct TopologicalOrder {
+  /// Every node, in its given order except that it follows those that it waits for.
+  std::vector<std::size_t> nodes;
+  /// In each cycle, a node waits for the next, and the last for the first. `nodes` ignores that last wait.
+  std::vector<std::vector<std::size_t>> cycles;
+};
+
+TopologicalOrder topological_sort(const AdjacencyList& waits_for) {
+  constexpr std::size_t kMostCycles = 20;
+  enum class Mark { unseen, on_path, placed };
+  std::vector<Mark> marks(waits_for.size(), Mark::unseen);
+  std::vector<std::size_t> next_wait(waits_for.size());
+  std::vector<std::size_t> path;
+  TopologicalOrder order;
+  const auto enter = [&](std::size_t node) {
+    if (marks[node] == Mark::unseen) {
+      marks[node] = Mark::on_path;
+      path.push_back(node);
+    } else if (marks[node] == Mark::on_path && order.cycles.size() < kMostCycles) {
+      order.cycles.emplace_back(std::find(path.begin(), path.end(), node), path.end());
+    }
+  };
+  for (std::size_t root = 0; root < waits_for.size(); ++root) {
+    for (enter(root); !path.empty();) {
+      const std::size_t node = path.back();
+      if (next_wait[node] < waits_for[node].size()) {
+        enter(waits_for[node][next_wait[node]++]);
+      } else {
+        marks[node] = Mark::placed;
+        order.nodes.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+/// The tables beneath `[items]` or `[steps]`, in file order.
+struct NamedTables {
+  std::vector<std::string> names;
+  std::vector<TableReader> tables;
+};
+
+NamedTables named_tables(const TableReader& top, std::string_view key) {
+  NamedTables named;
+  const auto parent = top.table(key);
+  if (!parent) return named;
+  if (parent->all().size() > bounds::kSteps) {
+    top.error(key, fmt::format("has more than the limit of {} tables", bounds::kSteps),
+              "write one step with `each`, and make what differs an item");
+    return named;
+  }
+  for (const auto& value : parent->all()) {
+    auto table = parent->table(value.key);
+    if (!table) continue;
+    named.names.push_back(value.key);
+    named.tables.push_back(std::move(*table));
+  }
+  return named;
+}
+
+std::optional<std::size_t> find_name(const TableReader& entries, std::string_view key,
+                                     const std::vector<std::string>& known, std::string_view noun) {
+  const auto found = find_names(entries, key, known, noun);
+  if (found.size() > 1) entries.error(key, fmt::format("names more than one {}", noun), "keep one");
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+/// Orders `named` and reports its cycles. Returns the new place of each.
+std::vector<std::size_t> put_in_order(NamedTables& named, const AdjacencyList& links, std::string_view key,
+                                      const char* fix) {
+  const TopologicalOrder order = topological_sort(links);
+  for (const auto& cycle : order.cycles) {
+    std::string chain;
+    for (const std::size_t node : cycle) chain += printable(named.names[node]) + " -> ";
+    named.tables[cycle.front()].error(key, "makes a cycle: " + chain + printable(named.names[cycle.front()]),
+                                      fix);
+  }
+  NamedTables ordered;
+  std::vector<std::size_t> places(links.size());
+  for (const std::size_t node : order.nodes) {
+    places[node] = ordered.names.size();
+    ordered.names.push_back(named.names[node]);
+    ordered.tables.push_back(named.tables[node]);
+  }
+  named = std::move(ordered);
+  return places;
+}
+
+void make_sets(NamedTables& sets, Workflow& workflow) {
+  AdjacencyList parents(sets.names.size());
+  for (std::size_t i = 0; i < parents.size(); ++i) {
+    if (const auto parent = find_name(sets.tables[i], "per", sets.names, "item set"))
+      parents[i].push_back(*parent);
+  }
+  const auto places = put_in_order(sets, parents, "per", "a set cannot be read for each of its own items");
+  workflow.sets.resize(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (!parents[i].empty() && places[parents[i].front()] < places[i]) {
+      workflow.sets[places[i]].per = id_at<SetId>(places[parents[i].front()]);
+    }
+  }
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    ItemSet& set = workflow.sets[i];
+    set.name = sets.names[i];
+    set.line = sets.tables[i].line();
+    set.deferred = sets.tables[i].has("after") || (set.per && workflow.set(*set.per).deferred);
+    if (lineage(workflow, id_at<SetId>(i)).size() > bounds::kNesting) {
+      sets.tables[i].error("per", fmt::format("is nested more than {} deep", bounds::kNesting),
+                           "use fewer levels");
+      set.per.reset();
+    }
+  }
+}
+
+std::vector<SetId> read_each(const TableReader& step, const NamedTables& sets, const Workflow& workflow) {
+  std::vector<SetId> each;
+  for (const std::size_t place : find_names(step, "each", sets.names, "item set"))
+    each.push_back(id_at<SetId>(place));
+  if (each.size() > bounds::kNesting) {
+    step.error("each", fmt::format("names more than the limit of {} sets", bounds::kNesting),
+               "list the cases in a table");
+    return {};
+  }
+  for (auto a = each.begin(); a != each.end(); ++a) {
+    for (auto b = a + 1; b != each.end(); ++b) {
+      if (lineage(workflow, *a).back() != lineage(workflow, *b).back()) continue;
+      step.error("each",
+                 fmt::format("names both `{}` and `{}`, which are related through `per`",
+                             printable(workflow.set(*a).name), printable(workflow.set(*b).name)),
+                 "name one of them; a task on a child also has its parent's variables");
+    }
+  }
+  return each;
+}
+
+}  // namespace
+
+std::vector<std::size_t> find_names(const TableReader& entries, std::string_view key,
+                                    const std::vector<std::string>& known, std::string_view noun) {
+  std::vector<std::size_t> places;
+  for (const auto& name : entries.list(key).value_or(std::vector<std::string>{})) {
+    if (entries.report().full()) break;
+    const auto place = static_cast<std::size_t>(std::find(known.begin(), known.end(), name) - known.begin());
+    if (place == known.size()) {
+      entries.error(key, fmt::format("names {}, but there is no such {}", excerpt(name), noun),
+                    name.find_first_of(", ") != std::string::npos
+                        ? R"(write several names as a list: ["a", "b"])"
+                        : suggest(name, known, fmt::format("{}s", noun)));
+    } else if (contains(places, place)) {
+      entries.error(key, fmt::format("names {} twice", excerpt(name)), "name it once");
+    } else {
+      places.push_back(place);
+    }
+  }
+  return places;
+}
+
+SetAndStepTables read_dependencies(const TableReader& top, Workflow& workflow) {
+  NamedTables sets = named_tables(top, "items");
+  NamedTables steps = named_tables(top, "steps");
+  make_sets(sets, workflow);
+  std::vector<std::optional<std::size_t>> set_afters;
+  for (const auto& table : sets.tables) set_afters.push_back(find_name(table, "after", steps.names, "step"));
+
+  std::vector<std::vector<SetId>> eaches;
+  AdjacencyList afters;
+  for (const auto& table : steps.tables) {
+    eaches.push_back(read_each(table, sets, workflow));
+    const auto named = find_names(table, "after", steps.names, "step");
+    std::set<std::size_t> waits(named.begin(), named.end());
+    for (const SetId set : eaches.back()) {
+      for (const SetId above : lineage(workflow, set)) {
+        if (const auto step = set_afters[index_of(above)]) waits.insert(*step);
+      }
+    }
+    afters.emplace_back(waits.begin(), waits.end());
+  }
+  const auto places = put_in_order(steps, afters, "after",
+                                   "remove one of the waits; a step also waits for its items' `after`");
+
+  workflow.steps.resize(places.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    Step& step = workflow.steps[places[i]];
+    step.command.name = steps.names[places[i]];
+    step.line = steps.tables[places[i]].line();
+    step.each = eaches[i];
+    for (const std::size_t earlier : afters[i]) {
+      if (places[earlier] < places[i]) step.after.push_back(id_at<StepId>(places[earlier]));
+    }
+    std::ranges::sort(step.after);
+  }
+  for (std::size_t i = 0; i < set_afters.size(); ++i) {
+    if (const auto step = set_afters[i]) workflow.sets[i].after = id_at<StepId>(places[*step]);
+  }
+  return {std::move(sets.tables), std::move(steps.tables)};
+}
+
+}  // namespace packrun::workflow

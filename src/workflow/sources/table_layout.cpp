@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <deque>
+#include <tuple>
+#include <vector>
+
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+#include "workflow/sources/csv.h"
+#include "workflow/sources/table.h"
+
+namespace packrun::workflow {
+namespace {
+
+constexpr std::size_t kSampledRows = 200;
+
+/// How the top of a table looks with one separator.
+struct LayoutCandidate {
+  char separator = '\t';
+  std::vector<CsvRow> rows;
+  std::size_t header = 0;
+  bool names_id = false;
+  bool several_columns = false;
+  bool regular = false;  ///< Most rows are as wide as the header.
+
+  auto score() const {
+    return std::tuple(names_id, several_columns, regular, separator == '\t', -long(header));
+  }
+};
+
+bool fits(const CsvRow& row, const CsvRow& header) {
+  return !row.open_quote && row.cells.size() >= header.width() && row.width() <= header.width();
+}
+
+bool is_title(const std::vector<CsvRow>& rows, std::size_t at) {
+  const CsvRow& row = rows[at];
+  if (row.filled() < 2) return true;
+  if (at + 1 == rows.size()) return false;
+  const CsvRow& next = rows[at + 1];
+  return row.width() < next.width() && (next.after_blank || row.cells.front().starts_with('#'));
+}
+
+LayoutCandidate read_with(CsvReader& reader, char separator, const std::string& id_key) {
+  LayoutCandidate candidate{.separator = separator};
+  auto& rows = candidate.rows;
+  for (CsvRow row; rows.size() < kSampledRows && reader.next(row);) rows.push_back(row);
+
+  const auto named = std::ranges::find_if(rows, [&](const CsvRow& row) {
+    return std::ranges::any_of(row.cells, [&](auto& c) { return column_key(c) == id_key; });
+  });
+  candidate.names_id = named != rows.end();
+  std::size_t& header = candidate.header;
+  if (candidate.names_id) header = static_cast<std::size_t>(named - rows.begin());
+  while (!candidate.names_id && header < rows.size() && is_title(rows, header)) ++header;
+  if (header == rows.size()) header = 0;
+  if (rows.empty()) return candidate;
+
+  const auto body = rows.begin() + static_cast<long>(header) + 1;
+  const auto fitting = std::count_if(body, rows.end(), [&](auto& row) { return fits(row, rows[header]); });
+  candidate.regular = fitting * 2 > rows.end() - body || (body == rows.end() && header == 0);
+  // A separator that turns up in just a few rows is part of their text, and no sign of a header.
+  if (!candidate.names_id && !candidate.regular) header = 0;
+  candidate.several_columns = rows[header].cells.size() > 1;
+  return candidate;
+}
+
+/// `sub-01` and `sub-172` both give `sub-0`.
+std::string pattern_of(std::string_view cell) {
+  std::string pattern;
+  for (const char c : cell) {
+    const bool digit = std::isdigit(static_cast<unsigned char>(c)) != 0;
+    if (!digit || !pattern.ends_with('0')) pattern += digit ? '0' : c;
+  }
+  return pattern;
+}
+
+void report_guesses(const LayoutCandidate& candidate, Reporter& report) {
+  constexpr const char* kNameTheId =
+      R"(name the id column, as in id = "sample", to say which row is the header)";
+  const auto& rows = candidate.rows;
+  const CsvRow& header = rows[candidate.header];
+  for (std::size_t at = 0; at < candidate.header; ++at) {
+    if (rows[at].cells.front().starts_with("sep=")) continue;  // Excel's note of the separator.
+    if (candidate.names_id && rows[at].filled() < header.filled()) continue;
+    report.warn(rows[at].line,
+                fmt::format("this line is left out, since the header is taken to be line {}", header.line),
+                candidate.names_id ? "if it is a row, move it below the header" : kNameTheId);
+  }
+  if (candidate.names_id || candidate.header + 1 == rows.size()) return;
+  const CsvRow& row = rows[candidate.header + 1];
+  const std::string pattern = pattern_of(header.cells.front());
+  if (contains(pattern, '0') && pattern == pattern_of(row.cells.front())) {
+    report.error(
+        header.line,
+        fmt::format("the table seems to have no header: {} looks like an id", excerpt(header.cells.front())),
+        "add a row of column names, use `lines` for a plain list, or set `id` if this is the header");
+  } else if (!candidate.several_columns && row.after_blank) {
+    report.warn(header.line,
+                fmt::format("{} is taken as the header, and not as a title", excerpt(header.cells.front())),
+                kNameTheId);
+  }
+}
+
+}  // namespace
+
+TableLayout find_layout(std::string_view text, const std::string& file, const std::string& id_key,
+                        Reporter& report) {
+  std::vector<LayoutCandidate> candidates;
+  std::deque<CsvReader> readers;
+  for (const char separator : {'\t', ';', ','}) {
+    candidates.push_back(read_with(readers.emplace_back(text, separator), separator, id_key));
+  }
+  const LayoutCandidate* best =
+      &*std::ranges::max_element(candidates, [](auto& a, auto& b) { return a.score() < b.score(); });
+  // With one column there is no separator to see, and only the file's name says whether a comma is one.
+  if (!best->several_columns && lower(file).ends_with(".csv")) best = &candidates.back();
+  if (best->rows.empty()) return {};
+  for (const auto& other : candidates) {
+    if (&other == best || !best->several_columns || other.score() != best->score()) continue;
+    report.error(best->rows[best->header].line,
+                 "both commas and semicolons could separate this table's cells",
+                 "save it with tabs, or name the id column with `id`");
+  }
+  report_guesses(*best, report);
+  return {best->separator, best->header};
+}
+
+}  // namespace packrun::workflow
