@@ -8,28 +8,21 @@
 namespace packrun::log {
 namespace {
 
-struct Output {
-  std::mutex mutex;
-  Sink sink = [](Level, std::string_view message) {
-    (void)write_all(STDERR_FILENO, std::string(message) + "\n");
-  };
+std::mutex mutex;
+Sink current_sink = [](Level, std::string_view text) {
+  (void)write_all(STDERR_FILENO, std::string(text) + "\n");
 };
-
-Output& output() {
-  static Output instance;
-  return instance;
-}
 
 }  // namespace
 
 Sink set_sink(Sink sink) {
-  const std::scoped_lock lock(output().mutex);
-  return std::exchange(output().sink, std::move(sink));
+  const std::scoped_lock lock(mutex);
+  return std::exchange(current_sink, std::move(sink));
 }
 
 void write(Level level, std::string_view message) {
-  const std::scoped_lock lock(output().mutex);
-  output().sink(level, message);
+  const std::scoped_lock lock(mutex);
+  current_sink(level, message);
 }
 
 }  // namespace packrun::log

@@ -16,8 +16,7 @@ struct RunContext;
 /// user of failures, prepares tasks and expands deferred sets.
 class ActionExecutor {
  public:
-  /// Resumes from `history`, and journals what that changes. It is slow, so call it off the loop. Throws
-  /// UserError.
+  /// Resumes from `history`, and journals what that changes. Slow: call it off the loop. Throws UserError.
   ActionExecutor(RunContext& run, std::unique_ptr<store::History> history, Environment environment,
                  resume::ResumeOptions options, store::Generation generation);
 

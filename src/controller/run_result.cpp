@@ -24,8 +24,7 @@ RunProgress progress_of(RunContext& run) {
   RunProgress progress{count_tasks(run.scheduler().graph()), run.scheduler().eta(run.io.now())};
   progress.running = run.scheduler().running();
   progress.pending -= progress.running;
-  if (progress.eta)
-    *progress.eta /= std::max<std::int64_t>(static_cast<std::int64_t>(run.membership->claims().size()), 1);
+  if (progress.eta) *progress.eta /= std::max<std::int64_t>(std::ssize(run.membership->claims()), 1);
   return progress;
 }
 

@@ -16,8 +16,7 @@ class TaskStopper {
   /// The longest grace that tasks may get after this stop signal. A second Ctrl-C leaves them none.
   Duration grace_after(int signal, NodeId node, Instant now);
 
-  /// Returns false if it changed nothing: once the tasks are stopping, only a stop with no grace hurries
-  /// them.
+  /// False if it changed nothing: once the tasks are stopping, only a stop with no grace hurries them.
   bool stop(std::string reason, Duration longest_grace, Instant now);
   void advance(Instant now);
 

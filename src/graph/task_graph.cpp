@@ -36,8 +36,8 @@ TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool only_selected)
 void TaskGraph::add_edge(StepId from, StepId to, bool predicted) {
   Links& above = links_[index_of(from)];
   Links& below = links_[index_of(to)];
-  const auto is_same = [&](std::uint32_t edge) { return edges_[edge].from == from; };
-  if (std::ranges::any_of(below.in, is_same) || std::ranges::any_of(below.predicted_in, is_same)) return;
+  if (std::ranges::any_of(below.all_in, [&](std::uint32_t edge) { return edges_[edge].from == from; }))
+    return;
   Edge edge{.from = from, .to = to};
   for (const SetId set : catalog_.step(from).sets) {
     if (!contains(catalog_.step(to).sets, set)) {
@@ -48,9 +48,13 @@ void TaskGraph::add_edge(StepId from, StepId to, bool predicted) {
     if (const auto parent = catalog_.workflow().set(set).per) std::erase(edge.shared, *parent);
     edge.shared.push_back(set);
   }
-  (predicted ? above.predicted_out : above.out).push_back(static_cast<std::uint32_t>(edges_.size()));
-  (predicted ? below.predicted_in : below.in).push_back(static_cast<std::uint32_t>(edges_.size()));
+  const auto number = static_cast<std::uint32_t>(edges_.size());
   edges_.push_back(std::move(edge));
+  above.all_out.push_back(number);
+  below.all_in.push_back(number);
+  if (predicted) return;
+  above.out.push_back(number);
+  below.in.push_back(number);
 }
 
 void TaskGraph::link(const std::vector<TaskRange>& ranges) {
@@ -62,24 +66,20 @@ void TaskGraph::link(const std::vector<TaskRange>& ranges) {
     }
     const Links& links = links_[index_of(range.step)];
     // Backwards, so that each group's lists ascend.
-    for (const auto* numbers : {&links.out, &links.predicted_out}) {
-      for (const std::uint32_t number : *numbers) {
-        Edge& edge = edges_[number];
-        edge.next_parent.resize(range.last);
-        for (std::uint32_t i = range.last; i-- > range.first;) {
-          Group& own = make_group(edge, {range.step, i});
-          edge.next_parent[i] = std::exchange(own.first_parent, i);
-          ++own.remaining;
-        }
+    for (const std::uint32_t number : links.all_out) {
+      Edge& edge = edges_[number];
+      edge.next_parent.resize(range.last);
+      for (std::uint32_t i = range.last; i-- > range.first;) {
+        Group& own = make_group(edge, {range.step, i});
+        edge.next_parent[i] = std::exchange(own.first_parent, i);
+        ++own.remaining;
       }
     }
-    for (const auto* numbers : {&links.in, &links.predicted_in}) {
-      for (const std::uint32_t number : *numbers) {
-        Edge& edge = edges_[number];
-        edge.next_child.resize(range.last);
-        for (std::uint32_t i = range.last; i-- > range.first;) {
-          edge.next_child[i] = std::exchange(make_group(edge, {range.step, i}).first_child, i);
-        }
+    for (const std::uint32_t number : links.all_in) {
+      Edge& edge = edges_[number];
+      edge.next_child.resize(range.last);
+      for (std::uint32_t i = range.last; i-- > range.first;) {
+        edge.next_child[i] = std::exchange(make_group(edge, {range.step, i}).first_child, i);
       }
     }
   }
@@ -149,9 +149,8 @@ Hash TaskGraph::parents_stamp(TaskId task) const {
 }
 
 bool TaskGraph::has_dependents(TaskId task) const {
-  const Links& links = links_[index_of(task.step)];
   const auto has_child = [&](std::uint32_t edge) { return group(edges_[edge], task).first_child != kEnd; };
-  return std::ranges::any_of(links.out, has_child) || std::ranges::any_of(links.predicted_out, has_child);
+  return std::ranges::any_of(links_[index_of(task.step)].all_out, has_child);
 }
 
 bool TaskGraph::is_needed(TaskId task) const {
@@ -337,17 +336,13 @@ TaskGraph::Walk::Walk(const TaskGraph& graph) : graph_(&graph) {
 }
 
 void TaskGraph::Walk::parents(TaskId task, const std::function<void(TaskId)>& visit) {
-  const Links& links = graph_->links_[index_of(task.step)];
-  for (const auto* numbers : {&links.in, &links.predicted_in}) {
-    for (const std::uint32_t number : *numbers) {
-      const Edge& edge = graph_->edges_[number];
-      const std::uint32_t own = graph_->group_number(edge, task);
-      if (up_[number][own]) continue;
-      up_[number][own] = true;
-      for (std::uint32_t i = edge.groups[own].first_parent; i != kEnd; i = edge.next_parent[i]) {
-        visit({edge.from, i});
-      }
-    }
+  for (const std::uint32_t number : graph_->links_[index_of(task.step)].all_in) {
+    const Edge& edge = graph_->edges_[number];
+    const std::uint32_t own = graph_->group_number(edge, task);
+    if (up_[number][own]) continue;
+    up_[number][own] = true;
+    for (std::uint32_t i = edge.groups[own].first_parent; i != kEnd; i = edge.next_parent[i])
+      visit({edge.from, i});
   }
 }
 
@@ -357,9 +352,8 @@ void TaskGraph::Walk::dependents(TaskId task, const std::function<void(TaskId)>&
     const std::uint32_t own = graph_->group_number(edge, task);
     if (down_[number][own]) continue;
     down_[number][own] = true;
-    for (std::uint32_t i = edge.groups[own].first_child; i != kEnd; i = edge.next_child[i]) {
+    for (std::uint32_t i = edge.groups[own].first_child; i != kEnd; i = edge.next_child[i])
       visit({edge.to, i});
-    }
   }
 }
 

@@ -7,23 +7,24 @@
 namespace packrun::resume {
 namespace {
 
+using workflow::Item;
+using workflow::Workflow;
+
 Hash hash_variable(const std::pair<std::string, std::string>& variable) {
   return hash_text(variable.second, hash_text(variable.first));
 }
 
-std::vector<std::string> essential_variables(const workflow::Workflow& workflow,
-                                             const workflow::ItemSet& set) {
+std::vector<std::string> essential_variables(const Workflow& workflow, const workflow::ItemSet& set) {
   std::vector<std::string> names = set.items.variable_names();
   std::erase_if(names, [&](const std::string& name) { return workflow::is_incidental(workflow, name); });
   return names;
 }
 
 template <class Change>
-std::vector<workflow::Item> with_paths(const workflow::Workflow& workflow, SetId set,
-                                       std::vector<workflow::Item> items, Change change) {
+std::vector<Item> with_paths(const Workflow& workflow, SetId set, std::vector<Item> items, Change change) {
   const std::string path_name = workflow.set(set).name + "_path";
   if (!workflow::is_incidental(workflow, path_name)) return items;
-  for (workflow::Item& item : items) {
+  for (Item& item : items) {
     for (auto& [name, value] : item.variables) {
       if (name == path_name) change(value);
     }
@@ -34,7 +35,7 @@ std::vector<workflow::Item> with_paths(const workflow::Workflow& workflow, SetId
 }  // namespace
 
 std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
-  const workflow::Workflow& workflow = catalog.workflow();
+  const Workflow& workflow = catalog.workflow();
   std::vector<store::StepRecord> records;
   for (const graph::GraphStep& graph_step : catalog.steps()) {
     store::StepRecord record{.name = graph_step.name,
@@ -70,7 +71,7 @@ std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
 Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& covered) {
   const graph::GraphStep& graph_step = catalog.step(task.step);
   if (covered.empty() && !graph_step.grows) return 0;
-  const workflow::Workflow& workflow = catalog.workflow();
+  const Workflow& workflow = catalog.workflow();
   Hash sum = 0;
   // Each set's own name comes before its further variables.
   auto set = graph_step.sets.begin();
@@ -86,7 +87,7 @@ Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::v
   return sum;
 }
 
-Hash workflow_digest(const workflow::Workflow& workflow) {
+Hash workflow_digest(const Workflow& workflow) {
   std::string text = encode(workflow.env);
   for (const workflow::Limit& limit : workflow.limits) Encoder{text}(limit.name, limit.count);
   for (const workflow::Step& step : workflow.steps) {
@@ -112,28 +113,26 @@ Hash workflow_digest(const workflow::Workflow& workflow) {
   return hash_text(text);
 }
 
-std::vector<workflow::Item> portable_items(const workflow::Workflow& workflow, SetId set,
-                                           std::vector<workflow::Item> items) {
+std::vector<Item> portable_items(const Workflow& workflow, SetId set, std::vector<Item> items) {
   const std::string prefix = workflow.folder + "/";
   return with_paths(workflow, set, std::move(items), [&](std::string& path) {
     if (path.starts_with(prefix)) path.replace(0, prefix.size(), "./");
   });
 }
 
-std::vector<workflow::Item> placed_items(const workflow::Workflow& workflow, SetId set,
-                                         std::vector<workflow::Item> items) {
+std::vector<Item> placed_items(const Workflow& workflow, SetId set, std::vector<Item> items) {
   return with_paths(workflow, set, std::move(items), [&](std::string& path) {
     if (path.starts_with("./")) path.replace(0, 1, workflow.folder);
   });
 }
 
-FileFinder::FileFinder(const workflow::Workflow& workflow, Environment environment)
+FileFinder::FileFinder(const Workflow& workflow, Environment environment)
     : environment_(std::move(environment)) {
   expand_into(environment_, workflow.env);
 }
 
 TaskFiles FileFinder::files_of(const graph::TaskCatalog& catalog, TaskId task) const {
-  const workflow::Workflow& workflow = catalog.workflow();
+  const Workflow& workflow = catalog.workflow();
   const protocol::StepCommand& command = workflow.step(task.step).command;
   Variables known = catalog.variables(task);
   known.emplace_back("PACKRUN_TASK", catalog.name(task));

@@ -91,8 +91,7 @@ std::optional<std::vector<workflow::Item>> ResumePlanner::recorded_items(const T
   const SetId id = graph.catalog().step(expansion.step).expands.value();
   const workflow::ItemSet& set = workflow_.set(id);
   const auto found = history_.expansions.find({set.name, graph.catalog().item(expansion)});
-  // The set is not read again, since its source may since have lost intermediate files or gained later
-  // outputs.
+  // The set is not read again: its source may since have lost intermediate files or gained later outputs.
   if (found == history_.expansions.end() || found->second.source_text != set.source_text ||
       found->second.parents != graph.parents_stamp(expansion)) {
     return std::nullopt;
@@ -162,8 +161,7 @@ std::optional<graph::PriorResult> ResumePlanner::check_result(const TaskGraph& g
     return std::nullopt;
   }
   const bool is_end_product = output_missing && !graph.has_dependents(task);
-  // Once the run is under way, a dependent can no longer have its parents run again. So a late task takes no
-  // chance.
+  // Once the run is under way a dependent cannot have its parents run again, so a late task takes no chance.
   const bool is_needed = (output_missing && late) || needed_.contains({task.step, note.row});
   note.output_missing = output_missing && !is_end_product;
   any_output_missing_ = any_output_missing_ || note.output_missing;
@@ -198,8 +196,7 @@ graph::PriorResult ResumePlanner::keep(const TaskGraph& graph, TaskId task, cons
   return {fingerprint.parents, result.stamp};
 }
 
-/// Finds the done tasks whose missing outputs are needed by a task that will run. Returns whether there are
-/// any.
+/// Finds the done tasks whose missing outputs are needed by a task that will run. False if there are none.
 bool ResumePlanner::find_needed_outputs(const TaskGraph& graph) {
   graph::PerTask<char> runs;
   std::vector<TaskId> queue;

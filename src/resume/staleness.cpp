@@ -44,12 +44,10 @@ std::string text_change(const graph::TaskCatalog& catalog, StepId id, const reco
   if (each != then.each && std::ranges::is_permutation(each, then.each)) {
     return "the order of its `each` changed";
   }
-  for (const auto& variable : run.env) {
-    const std::string& name = variable.first;
+  for (const auto& [name, text] : run.env) {
     const auto now = lookup(workflow.env, name);
-    if (now != lookup(run.env, name)) {
+    if (now != lookup(run.env, name))
       return fmt::format("{} {} [env] or --set", name, now ? "changed in" : "is gone from");
-    }
   }
   return {};
 }

@@ -86,8 +86,7 @@ class Encoder {
   std::string& out_;
 };
 
-/// Reads encoded values, never past the end of its input. After malformed input, all values are zero or
-/// empty.
+/// Reads encoded values, never past the end of its input. After malformed input, all are zero or empty.
 class Decoder {
  public:
   explicit Decoder(std::string_view in) : next_(in.data()), end_(in.data() + in.size()) {}

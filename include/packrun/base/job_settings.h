@@ -14,8 +14,7 @@ struct JobSetting {
   std::uint32_t line = 0;
 };
 
-/// Settings by key, such as `node_memory`. The workflow part reads these, and the batch part gives them
-/// meaning.
+/// Settings by key, such as `node_memory`. The workflow part reads them; the batch part gives them meaning.
 using JobSettings = std::map<std::string, JobSetting>;
 
 }  // namespace packrun

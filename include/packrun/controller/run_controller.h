@@ -76,8 +76,7 @@ class RunController {
   /// Start nothing more, and leave when the running tasks have ended.
   void drain();
 
-  /// Whether it has entered the state folder and knows what there is to do. progress() and backlog() need
-  /// that.
+  /// Whether it has entered the state folder and knows what to do. progress() and backlog() need that.
   bool is_open() const;
   RunProgress progress();
   graph::Backlog backlog();

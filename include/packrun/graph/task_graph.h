@@ -141,8 +141,7 @@ class TaskGraph {
   };
   struct Links {
     std::vector<std::uint32_t> in, out;
-    // Edges that an expansion's tasks will have. Only Walk uses them.
-    std::vector<std::uint32_t> predicted_in, predicted_out;
+    std::vector<std::uint32_t> all_in, all_out;  // Those, and the edges that an expansion's tasks will have.
   };
 
   void add_edge(StepId from, StepId to, bool predicted);

@@ -210,8 +210,7 @@ struct Ended {
                  log)
 };
 
-/// No stop signal came within 250 ms of the first `count` Ended that this node ever sent, and their outputs
-/// are synced.
+/// The node's first `count` Ended have their outputs synced, and no stop signal came within 250 ms of them.
 struct Confirmed {
   /// An attempt that seemed done, but whose outputs could not be synced.
   struct Unsaved {
@@ -280,8 +279,7 @@ using Report =
 /// margin. NodeInfo::memory is the limit less this.
 Bytes memory_reserve(Bytes limit);
 
-/// What tasks may allocate between two samples of the memory guard, and while a busy machine keeps the
-/// guard waiting.
+/// What tasks may allocate between two samples of the guard, and while a busy machine keeps it waiting.
 Bytes reaction_margin(Bytes limit);
 
 }  // namespace packrun::protocol

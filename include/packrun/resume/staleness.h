@@ -38,8 +38,7 @@ class Staleness {
   Finding examine(const graph::TaskCatalog& catalog, TaskId task, const SavedResult& result);
   /// Whether an attempt had the text and the item variables that the task has now.
   bool has_same_definition(const graph::TaskCatalog& catalog, TaskId task, const store::AttemptRow& attempt);
-  /// The fingerprint that `--keep` records. With `waive_outputs`, the task's outputs are never looked for
-  /// again.
+  /// The fingerprint that `--keep` records. With `waive_outputs`, the outputs are never looked for again.
   store::TaskFingerprint accept(const graph::TaskCatalog& catalog, TaskId task,
                                 const std::vector<std::string>& covered, bool waive_outputs) const;
 

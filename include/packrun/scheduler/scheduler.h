@@ -99,8 +99,7 @@ class Scheduler {
 
   /// `parents` is what TaskGraph::parents_stamp() gave when the preparation began.
   void prepared(TaskId task, Hash parents, Bytes input);
-  /// Finishes an expansion, and returns the tasks that its items bring. Throws UserError if they are too
-  /// many.
+  /// Finishes an expansion, and returns the tasks that its items bring. Throws UserError for too many.
   std::vector<graph::TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items,
                                        const Introducer& introduce);
   /// Another run has finished the task.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <vector>
 
 #include "packrun/protocol/messages.h"
 #include "packrun/workflow/workflow.h"
@@ -54,8 +54,11 @@ class UsageEstimator {
   std::uint64_t version(StepId step) const;
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  class StepEstimator;
+
+  std::vector<StepEstimator> steps_;
+  std::vector<double> hints_used_;  // By the first task to finish, of each step that has a hint.
+  double hint_scale_ = 1;
 };
 
 }  // namespace packrun::scheduler

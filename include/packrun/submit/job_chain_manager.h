@@ -12,8 +12,7 @@
 
 namespace packrun::submit {
 
-/// Which job of which submission a `packrun run` is. `submit` and `scale` write the flags for these into
-/// their scripts.
+/// Which job of which submission a `packrun run` is, from flags that `submit` and `scale` put in its script.
 struct JobRole {
   std::string shape;       ///< `--job NAME`
   std::string submission;  ///< `--submission ID`
@@ -50,8 +49,7 @@ class JobChainManager {
   bool update(const graph::Backlog& backlog);
 
   /// The run is over, and its journal closed. Cancels what is no longer needed, and submits shapes that now
-  /// have work. `left_to_others` says that it went because other jobs, live or of another shape, have the
-  /// rest.
+  /// have work. `left_to_others` says that other jobs, live or of another shape, have the rest.
   void end(ExitStatus status, const graph::Backlog& backlog, bool left_to_others);
 
  private:

@@ -16,8 +16,7 @@ struct ShellVariables {
   std::set<std::string> bound;  ///< Written `name=`, or after a word such as `for` or `read`.
 };
 
-/// Scans a script roughly, for warnings only: it knows nothing of quotes, and passes over lines that are
-/// comments.
+/// Scans a script roughly, for warnings only: it knows nothing of quotes, and passes over comment lines.
 ShellVariables scan_shell(std::string_view script);
 
 }  // namespace packrun::workflow

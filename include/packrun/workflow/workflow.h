@@ -24,8 +24,7 @@ struct ItemSet {
   std::uint32_t line = 0;
   std::optional<SetId> per;
   std::optional<StepId> after;
-  /// True if the set is read while the workflow runs, since it or a set above it has `after`. `items` is then
-  /// empty.
+  /// It or a set above it has `after`, so it is read while the workflow runs. `items` is then empty.
   bool deferred = false;
   Items items;
   std::shared_ptr<const ItemSource> source;

@@ -38,8 +38,7 @@ std::optional<Duration> parse_time(std::string_view text);
 /// Never negative. Nothing for a job with no limit.
 std::optional<Duration> time_left(const ScontrolJob& job, WallTime now);
 
-/// Joins the environment with `scontrol show job -d` and `scontrol show config`, either of which may be
-/// empty.
+/// Joins the environment with `scontrol show job -d` and `scontrol show config`. Either may be empty.
 Allocation allocation_from(const Environment& environment, std::string_view job_text,
                            std::string_view config_text, WallTime now);
 

@@ -9,8 +9,7 @@
 // What commands share to read a state folder and to print.
 namespace packrun::cli {
 
-/// Opens the state folder for reading. Throws UserError if there is neither a workflow file nor a state
-/// folder.
+/// Opens the state folder for reading. Throws UserError if neither it nor the workflow file exists.
 view::Observer observe(const Arguments& arguments, bool list_queue);
 /// Takes a snapshot, and prints on standard error what could not be read.
 view::Snapshot checked_snapshot(view::Observer& observer);

@@ -20,8 +20,7 @@ bool is_launcher_variable(std::string_view name) {
                                 "HYDRA_", "HYDI_", "MPI_LOCAL", "MPIR_CVAR_CH3_INTERFACE", "SLURM_PMI"});
 }
 
-/// Whether a variable would make an MPI program or a training framework take itself for a task of our srun
-/// step.
+/// Whether a variable would make an MPI or training program take itself for a task of our srun step.
 bool is_step_variable(std::string_view name) {
   return starts_with_any(name, {"SLURM_STEP", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
                                 "SLURM_TASK_PID", "SLURM_SRUN_COMM", "SLURM_CPU_BIND", "SLURM_NTASKS",

@@ -22,8 +22,7 @@ class OutputSyncer {
 
   void add(std::uint64_t end, std::vector<std::string> outputs);
   std::size_t backlog() const;
-  /// Confirms the first `count` ends, up to the first that still waits for a sync. Each failed sync is
-  /// reported once.
+  /// Confirms the first `count` ends, up to one that waits for a sync. A failed sync is reported once.
   report::Confirmed confirm(std::uint64_t count);
 
  private:

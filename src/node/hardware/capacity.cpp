@@ -123,8 +123,7 @@ std::optional<DeviceList> given_ids(const CapacityQuery& query) {
   return DeviceList{granted, grant.source};
 }
 
-/// The ids of whole devices, or of their MIG slices. A UUID means the same to CUDA and NVML; an index may
-/// not.
+/// The ids of whole devices, or of their MIG slices. CUDA and NVML agree on a UUID, and may not on an index.
 DeviceIds usable_ids(const std::vector<Gpu>& gpus) {
   DeviceIds ids;
   for (std::size_t index = 0; index < gpus.size(); ++index) {

@@ -6,8 +6,7 @@
 
 #include "packrun/base/units.h"
 
-// Reads this process's cgroups, v1 or v2, and never writes them. `root` is the folder that holds `proc` and
-// `sys`.
+// Reads this process's cgroups, v1 or v2, and never writes them. `root` holds `proc` and `sys`.
 namespace packrun::node {
 
 struct MemoryCgroup {

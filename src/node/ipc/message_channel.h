@@ -39,8 +39,7 @@ using KeeperChannel = MessageChannel<FromKeeper, ToKeeper>;
 extern template class MessageChannel<ToKeeper, FromKeeper>;
 extern template class MessageChannel<FromKeeper, ToKeeper>;
 
-/// The agent's request to the fork server: an index into SharedState::keepers, with the new keeper's socket
-/// attached.
+/// The agent's request to the fork server: an index into SharedState::keepers, and the new keeper's socket.
 struct ForkRequest {
   ForkRequest() {
     header.msg_iov = &data;

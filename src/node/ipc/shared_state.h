@@ -8,8 +8,7 @@
 
 #include "packrun/base/units.h"
 
-// The memory that the agent shares with its keepers, for facts that must be visible at once and without a
-// wake-up.
+// The memory that the agent shares with its keepers, for facts that must show at once, with no wake-up.
 namespace packrun::node {
 
 /// Counts the commands that one keeper has started, from 1.

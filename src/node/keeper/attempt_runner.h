@@ -10,8 +10,7 @@
 
 namespace packrun::node {
 
-/// Runs the attempts of one step, each from its Start to its AttemptEnd: paths, log, command, `finally` and
-/// outputs.
+/// Runs a step's attempts, each from its Start to its AttemptEnd: paths, log, command, `finally` and outputs.
 class AttemptRunner {
  public:
   AttemptRunner(KeeperLoop& loop, UnfinishedMarks& marks, AssignStep assignment);

@@ -6,8 +6,7 @@
 namespace packrun::node {
 
 /// The main function of the fork server, which forks a keeper for each ForkRequest that arrives on
-/// `requests`. It returns once that socket has closed and all keepers have ended. A stop signal is written to
-/// `wakeup_fd`.
+/// `requests`, until that closes and all keepers have ended. A stop signal is written to `wakeup_fd`.
 void run_fork_server(Fd requests, SharedState& shared, int wakeup_fd);
 
 /// The main function of a keeper, which runs the attempts of one slot at a time for the agent at the other

@@ -34,8 +34,7 @@ std::optional<ProcessEnv> parse_listing(std::string_view listing) {
   return result;
 }
 
-/// Undoes the `env` values that were set only for the script, so that `PATH = "bin:$PATH"` is not applied
-/// twice.
+/// Undoes the `env` values that were set only for the script, so that `PATH = "bin:$PATH"` applies once.
 void restore_exposed(Environment& result, const Environment& exposed, const RunSetup& setup) {
   const auto restore = [&](const std::string& name) {
     result.erase(name);

@@ -6,8 +6,7 @@
 
 #include "packrun/base/owned.h"
 
-// Creating and syncing tasks' files. Keepers do so, and the agent's OutputSyncer thread calls
-// sync_path().
+// Creates and syncs tasks' files, for keepers and for the agent's OutputSyncer thread.
 namespace packrun::node {
 
 /// `cannot ACTION PATH: CAUSE`, with the cause from errno.

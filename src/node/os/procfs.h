@@ -23,8 +23,7 @@ class ProcFile {
   explicit ProcFile(std::string path) : path_(std::move(path)) {}
   ProcFile(pid_t pid, std::string_view name);
 
-  /// Returns the contents, valid until this thread's next read(), or nothing once the file or its process is
-  /// gone.
+  /// The contents, valid until this thread's next read(); nothing once the file or its process is gone.
   std::optional<std::string_view> read();
 
  private:

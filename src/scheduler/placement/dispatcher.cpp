@@ -82,8 +82,7 @@ bool Dispatcher::open_slots(ReadyQueue& queue, Instant now) {
   return false;
 }
 
-/// Queues more short tasks in the slots that are running out, so that their nodes need not wait for the
-/// master.
+/// Queues more short tasks in the slots that are running out, so that no node need wait for the master.
 void Dispatcher::prefetch(ReadyQueue& queue, Instant now) {
   if (queue.need_prefetch.empty()) return;
   const std::size_t depth = queues_.prefetch_depth(queue);

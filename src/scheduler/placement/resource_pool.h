@@ -50,8 +50,7 @@ class ResourcePool {
   void release(NodeId node, const protocol::Reservation& reservation);
   /// The memory that the request comes to on this node.
   Bytes memory_for(NodeId node, const ResourceRequest& request) const;
-  /// True if a slot that made this request may stay open for more tasks, since nothing waits for its
-  /// resources.
+  /// True if nothing waits for the resources of a slot that made this request, so that it may stay open.
   bool may_stay(NodeId node, const ResourceRequest& request) const;
   /// True if the request would fit once `freed` is released.
   bool would_fit(NodeId node, const ResourceRequest& request, const Resources& freed) const;

@@ -13,9 +13,7 @@ void CriticalPath::update() {
     longest = std::max(longest, known.back());
   }
   std::ranges::fill(steps_, StepTimes{});
-  for (std::size_t i = 0; i < known.size(); ++i) {
-    steps_[i].typical = known[i].value_or(longest.value_or(1s));
-  }
+  for (std::size_t i = 0; i < known.size(); ++i) steps_[i].typical = known[i].value_or(longest.value_or(1s));
   for (auto step = catalog_.order().rbegin(); step != catalog_.order().rend(); ++step) {
     const StepTimes& times = steps_[index_of(*step)];
     for (const StepId parent : catalog_.step(*step).after) {

@@ -5,8 +5,7 @@
 
 namespace packrun::scheduler {
 
-/// The order in which ready queues get to start tasks. The fields are compared in turn, and higher goes
-/// first.
+/// The order in which ready queues start tasks. The fields are compared in turn, and higher goes first.
 struct Priority {
   /// A `memory_hint` may be thirty times too high. So a step first sends one task ahead to test it, and its
   /// other tasks take only the resources that nothing else wants.

@@ -17,8 +17,7 @@ namespace packrun::scheduler {
 using graph::TaskPhase;
 
 /// The ready tasks of one step that ask for about the same. Only the first is ever looked at, so the cost of
-/// a decision does not grow with the queue. An entry goes stale in place, and is dropped on reaching the
-/// front.
+/// a decision does not grow with the queue. An entry goes stale in place, and is dropped at the front.
 struct ReadyQueue {
   StepId step{};
   bool retries = false;                 ///< Its tasks have had an attempt before.

@@ -17,8 +17,7 @@
 
 namespace packrun::scheduler {
 
-/// TaskCatalog::declared_resources(), without parsing an item's values again each time that its task is
-/// looked at.
+/// TaskCatalog::declared_resources(), with a cache so that an item's values are not parsed at each look.
 class DeclaredResourcesCache {
  public:
   explicit DeclaredResourcesCache(const graph::TaskCatalog& catalog) : catalog_(&catalog) {}

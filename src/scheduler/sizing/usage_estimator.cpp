@@ -58,7 +58,9 @@ bool is_near(const PiecewiseFit& last, const PiecewiseFit& next, const std::arra
   });
 }
 
-class StepEstimator {
+}  // namespace
+
+class UsageEstimator::StepEstimator {
  public:
   void observe(const Observation& seen) {
     if (seen.ending == protocol::Ending::done) {
@@ -233,20 +235,8 @@ class StepEstimator {
   std::uint64_t version_ = 1;
 };
 
-}  // namespace
-
-struct UsageEstimator::Impl {
-  std::vector<StepEstimator> steps;
-  std::vector<double> hints_used;  // By the first task to finish, of each step that has a hint.
-  double hint_scale = 1;
-
-  StepEstimator& operator[](StepId step) { return steps[index_of(step)]; }
-};
-
-UsageEstimator::UsageEstimator(std::size_t steps) : impl_(std::make_unique<Impl>()) {
-  impl_->steps.resize(steps);
-}
-UsageEstimator::UsageEstimator(const UsageEstimator& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
+UsageEstimator::UsageEstimator(std::size_t steps) : steps_(steps) {}
+UsageEstimator::UsageEstimator(const UsageEstimator&) = default;
 UsageEstimator::UsageEstimator(UsageEstimator&&) noexcept = default;
 UsageEstimator& UsageEstimator::operator=(UsageEstimator&&) noexcept = default;
 UsageEstimator::~UsageEstimator() = default;
@@ -254,35 +244,36 @@ UsageEstimator::~UsageEstimator() = default;
 void UsageEstimator::observe(StepId step, const Observation& seen) {
   // Whoever guessed far too high for most steps so far has probably done so for the next.
   constexpr std::size_t kEnoughSteps = 5;
-  if (seen.ending == protocol::Ending::done && seen.hint && !seen.declared && !(*impl_)[step].has_sample()) {
-    impl_->hints_used.push_back(seen.peak / *seen.hint);
-    if (impl_->hints_used.size() >= kEnoughSteps) {
-      impl_->hint_scale = std::clamp(2 * quantile(impl_->hints_used, 0.75), 0.125, 1.0);
+  if (seen.ending == protocol::Ending::done && seen.hint && !seen.declared &&
+      !steps_[index_of(step)].has_sample()) {
+    hints_used_.push_back(seen.peak / *seen.hint);
+    if (hints_used_.size() >= kEnoughSteps) {
+      hint_scale_ = std::clamp(2 * quantile(hints_used_, 0.75), 0.125, 1.0);
     }
   }
-  (*impl_)[step].observe(seen);
+  steps_[index_of(step)].observe(seen);
 }
 
 Budget UsageEstimator::budget(StepId step, const workflow::DeclaredResources& declared, Bytes input) const {
-  return (*impl_)[step].budget(declared, input, impl_->hint_scale);
+  return steps_[index_of(step)].budget(declared, input, hint_scale_);
 }
 
 Bytes UsageEstimator::raised(StepId step, const Observation& stopped) const {
-  return (*impl_)[step].raised(stopped);
+  return steps_[index_of(step)].raised(stopped);
 }
 
-bool UsageEstimator::outgrew_declared(StepId step) const { return (*impl_)[step].outgrown(); }
+bool UsageEstimator::outgrew_declared(StepId step) const { return steps_[index_of(step)].outgrown(); }
 
 std::optional<Duration> UsageEstimator::duration(StepId step, Bytes input) const {
-  return (*impl_)[step].duration(input);
+  return steps_[index_of(step)].duration(input);
 }
 
 std::optional<Duration> UsageEstimator::mean_duration(StepId step) const {
-  return (*impl_)[step].mean_duration();
+  return steps_[index_of(step)].mean_duration();
 }
 
 std::uint64_t UsageEstimator::version(StepId step) const {
-  return (*impl_)[step].version() + impl_->hints_used.size();
+  return steps_[index_of(step)].version() + hints_used_.size();
 }
 
 }  // namespace packrun::scheduler

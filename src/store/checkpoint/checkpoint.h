@@ -19,8 +19,7 @@ CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& atte
 /// Reads only the checkpoint's runs, which is quick. Nothing if it is missing or damaged.
 std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk);
 
-/// Replaces the checkpoint in one step. One that was found damaged is kept under another name. Throws
-/// SaveError.
+/// Replaces the checkpoint in one step, and keeps a damaged one under another name. Throws SaveError.
 void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts, CheckpointState replaced);
 
 // What is inside checkpoint.h5. Callers hold an hdf5::Lock, and failures are hdf5::Error.

@@ -118,7 +118,8 @@ hdf5::Table<AttemptRow> attempt_table(const History& history) {
 }
 
 struct RunRow {
-  const record::RunStarted* started = nullptr;
+  std::string run;
+  std::string_view job, host, version;
   WallTime began;
   WallTime last_seen;
   std::int32_t nodes = 0;
@@ -129,16 +130,10 @@ struct RunRow {
 /// The `runs` table is only for people to read. packrun reads the runs from the summary.
 void write_runs(hid_t file, const History& history) {
   hdf5::Table<RunRow> table;
-  table.text("runs/run", [](const RunRow& run, std::string& name) -> std::string_view {
-    return name = to_string(run.started->run);
-  });
-  table.text("runs/job",
-             [](const RunRow& run, std::string&) -> std::string_view { return run.started->owner.job; });
-  table.text("runs/host", [](const RunRow& run, std::string&) -> std::string_view {
-    return run.started->owner.process.host;
-  });
-  table.text("runs/version",
-             [](const RunRow& run, std::string&) -> std::string_view { return run.started->version; });
+  table.text("runs/run", [](const RunRow& row, std::string&) -> std::string_view { return row.run; });
+  table.text("runs/job", [](const RunRow& row, std::string&) { return row.job; });
+  table.text("runs/host", [](const RunRow& row, std::string&) { return row.host; });
+  table.text("runs/version", [](const RunRow& row, std::string&) { return row.version; });
   table.number("runs/nodes", &RunRow::nodes);
   table.number("runs/began_us", &RunRow::began);
   table.number("runs/last_seen_us", &RunRow::last_seen);
@@ -147,7 +142,10 @@ void write_runs(hid_t file, const History& history) {
   table.write(file, history.runs.size(), [&](std::size_t index) {
     const RunHistory& run = history.runs[index];
     const WallTime last_heartbeat = run.heartbeat ? run.heartbeat->at : run.started.at;
-    return RunRow{.started = &run.started,
+    return RunRow{.run = to_string(run.started.run),
+                  .job = run.started.owner.job,
+                  .host = run.started.owner.process.host,
+                  .version = run.started.version,
                   .began = run.started.at,
                   .last_seen = run.ended ? run.ended->at : last_heartbeat,
                   .nodes = static_cast<std::int32_t>(run.nodes.size()),

@@ -104,11 +104,8 @@ std::vector<RunId> list_journals(Disk& disk) {
 std::uint64_t read_journal(Disk& disk, RunId run, std::uint64_t offset,
                            const std::function<void(Record&&)>& visit, Diagnostics& damage) {
   JournalReader reader(disk, run, offset, damage);
-  for (;;) {
-    Record record;
-    if (!reader.next(record)) return reader.offset();
-    visit(std::move(record));
-  }
+  for (Record record; reader.next(record);) visit(std::exchange(record, {}));
+  return reader.offset();
 }
 
 }  // namespace packrun::store

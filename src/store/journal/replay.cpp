@@ -128,11 +128,7 @@ class RunReplay {
       run().samples.push_back({heartbeat.at, load});
       const auto place = std::partition_point(latest.begin(), latest.end(),
                                               [&](const auto& other) { return other.node < load.node; });
-      if (place != latest.end() && place->node == load.node) {
-        *place = load;
-      } else {
-        latest.insert(place, load);
-      }
+      *(place != latest.end() && place->node == load.node ? place : latest.emplace(place)) = load;
     }
     heartbeat.loads = std::move(latest);
     run().heartbeat = std::move(heartbeat);

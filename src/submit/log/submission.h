@@ -9,8 +9,7 @@
 #include "packrun/base/units.h"
 #include "packrun/batch/batch_system.h"
 
-// What `submit`, `scale` or `--resubmit` set going. Plain data, which SubmissionLog keeps in the state
-// folder.
+// What `submit`, `scale` or `--resubmit` set going, as SubmissionLog keeps it in the state folder.
 namespace packrun::submit {
 
 /// One kind of job, and how many of it are wanted.
@@ -28,8 +27,7 @@ struct SubmittedShape {
   Duration time_limit{};  ///< Zero where the scheduler decides it.
   int max_resubmits = 0;
   int queue_ahead = 0;
-  // Bounds on the number of chains at once. A chain that is given up lowers `most`, so that nothing starts it
-  // again.
+  // Bounds on the number of chains at once. A chain that is given up lowers `most`, so it never restarts.
   int least = 1;
   int most = 1;
 

@@ -23,8 +23,7 @@ struct FailureGroup {
   std::string title() const;
 };
 
-/// The groups, largest first. Reads a bounded number of logs, and leaves out all but the largest hundred
-/// groups.
+/// The hundred largest groups, largest first. Reads a bounded number of logs.
 std::vector<FailureGroup> group_failures(const Snapshot& snapshot);
 
 /// How far the whole workflow, or one run, has come.

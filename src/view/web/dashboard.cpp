@@ -46,8 +46,7 @@ void configure(httplib::Server& server) {
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
   // An idle connection holds a thread, and the unread body of a refused request would pass for the next one.
   server.set_keep_alive_max_count(1);
-  // Not the default, SO_REUSEPORT, with which two dashboards would share a port and each get half its
-  // requests.
+  // With the default, SO_REUSEPORT, two dashboards would share a port and each get half its requests.
   server.set_socket_options([](int socket) {
     const int yes = 1;
     (void)setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);

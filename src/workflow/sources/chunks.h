@@ -28,8 +28,7 @@ struct Chunk {
   std::uint64_t index = 0;
 };
 
-/// Visits the chunks with the last axis varying fastest. Chunks at the far edges may be smaller. Throws
-/// UserError.
+/// Visits the chunks, the last axis varying fastest. Those at the far edges may be smaller. Throws UserError.
 void for_each_chunk(const Grid& grid, const std::function<void(const Chunk&)>& visit);
 
 }  // namespace packrun::workflow

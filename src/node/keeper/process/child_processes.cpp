@@ -55,8 +55,7 @@ struct ExecRequest {
   _exit(127);
 }
 
-/// posix_spawn would spend a hundred system calls on resetting signals, and before glibc 2.29 cannot
-/// change folder.
+/// posix_spawn would spend a hundred system calls on resetting signals, and before glibc 2.29 cannot chdir.
 [[gnu::noinline]] pid_t vfork_and_exec(ExecRequest& request) {
   const pid_t pid = vfork();
   if (pid == 0) exec_child(request);

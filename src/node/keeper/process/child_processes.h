@@ -68,8 +68,7 @@ class ChildProcesses {
   using OutputSink = std::function<void(std::string_view)>;
   enum class Input : std::uint8_t { none, request_pipe };
 
-  /// Starts a program in a process group of its own, and in `folder` unless that is empty. On failure errno
-  /// says why.
+  /// Starts a program in its own process group, and in `folder` unless that is empty. A failure sets errno.
   std::optional<pid_t> spawn(const Invocation& program, char* const* environment, const std::string& folder,
                              Input input);
   bool has_exited(pid_t pid) const;

@@ -26,8 +26,7 @@ Instant deadline_after(std::optional<Duration> timeout) {
 
 std::string first_part(std::string_view text) { return printable(trim(text).substr(0, 300)); }
 
-/// Parses a persistent process's answer: an empty string for `ok`, the reason for `fail`, and nothing for any
-/// other line.
+/// Parses a persistent process's answer: empty for `ok`, the reason for `fail`, and otherwise nothing.
 std::optional<std::string> parse_answer(std::string_view received) {
   if (received.find('\n') + 1 != received.size()) return std::nullopt;
   const std::string_view line = trim(received);

@@ -15,8 +15,7 @@ bool is_listed(std::string_view list, std::string_view word) {
   return list.find(fmt::format(" {} ", word)) != std::string_view::npos;
 }
 
-/// Whether a word is a keyword or builtin of bash. `true` and `false` are left out, since the programs do the
-/// same.
+/// Whether a word is a keyword or builtin of bash, but for `true` and `false`, whose programs do the same.
 bool is_shell_word(std::string_view word) {
   return is_listed(
       " . : alias bg bind break builtin caller case cd command compgen complete compopt continue coproc"

@@ -10,8 +10,7 @@
 
 namespace packrun::node {
 
-/// A command line that only names a program and its arguments. Starting it without bash takes a third of the
-/// time.
+/// A command line that only names a program and its arguments. Without bash it starts in a third of the time.
 class SimpleCommand {
  public:
   /// Returns nothing if only a shell can tell what `run` means.

@@ -17,8 +17,7 @@ constexpr const char* kDevicesVariable = "CUDA_VISIBLE_DEVICES";
 constexpr std::array kThreadCounts{"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
                                    "NUMEXPR_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"};
 
-/// Slurm's variables for a job of one node, so that a task's own mpirun stays on its node and within its
-/// CPUs.
+/// Slurm's variables for a job of one node, so that a task's own mpirun keeps to its node and its CPUs.
 Variables as_a_job_of_one_node(const std::string& node, const std::string& cpus) {
   // MPICH's mpiexec would start its helper with srun, which waits for ever while our own step has the job.
   return {{"HYDRA_BOOTSTRAP", "fork"},
