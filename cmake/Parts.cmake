@@ -10,9 +10,10 @@ target_compile_options(packrun_options INTERFACE
 target_compile_options(packrun_options INTERFACE
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-subobject-linkage>)
 if(PACKRUN_SANITIZE)
+  string(REGEX REPLACE "^([Oo][Nn]|1|TRUE|true|YES|yes)$" "address,undefined" sanitizers "${PACKRUN_SANITIZE}")
   target_compile_options(packrun_options INTERFACE
-    $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PACKRUN_SANITIZE} -fno-sanitize-recover=all>)
-  target_link_options(packrun_options INTERFACE -fsanitize=${PACKRUN_SANITIZE})
+    $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${sanitizers} -fno-sanitize-recover=all>)
+  target_link_options(packrun_options INTERFACE -fsanitize=${sanitizers})
 endif()
 
 # packrun_part(NAME USES part... LIBRARIES target...)

@@ -17,7 +17,7 @@ void append_escaped(std::string& json, std::string_view text, bool for_html) {
     if (!character.code || character.is_control() || (for_html && character.code == U'<')) {
       json += fmt::format("\\u{:04x}", static_cast<std::uint32_t>(character.code.value_or(U'\uFFFD')));
     } else {
-      if (character.code == U'"' || character.code == U'\\') json += '\\';
+      if (character.bytes == "\"" || character.bytes == "\\") json += '\\';
       json += character.bytes;
     }
   }

@@ -76,7 +76,7 @@ void ActionExecutor::run_scheduler(Instant now) {
   for (const auto& [task, reason] : unfit)
     recorder_.mark({task}, store::TaskState::failed, reason, generation_ + 1);
   recorder_.mark(requeued, store::TaskState::pending, {}, generation_ + 1);
-  // These two follow from what any run did, and must outrank the listing by any run.
+  // These use the newest generation, so that replay prefers them to any run's opening marks.
   const store::Generation latest = run_.membership->claims().generation();
   recorder_.mark(blocked, store::TaskState::blocked, {}, latest + 1);
   recorder_.mark(restored, store::TaskState::done, {}, latest + 1);

@@ -11,7 +11,7 @@
 
 namespace packrun::controller {
 
-/// The states of a run. It moves only downwards, except from `resigning` back to `working`.
+/// The states of a run. It moves downwards, except that `resigning` and `closing` may fall back one.
 enum class RunPhase : std::uint8_t {
   entering,   ///< It is not yet in the claim log, and has written nothing.
   entered,    ///< Its entry in the claim log has just counted.
@@ -40,7 +40,7 @@ struct RunContext {
 
   RunPhase phase = RunPhase::entering;
   std::optional<Instant> job_end;
-  bool draining = false;
+  bool stopped_starting = false;
   bool cannot_save = false;
   Instant wake;  ///< When the loop is next to turn.
 

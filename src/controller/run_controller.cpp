@@ -161,8 +161,9 @@ void RunController::set_time_left(Duration left) {
   if (run.is_working()) run.scheduler().set_time_left(now, left, run.settings.time_limit.value_or(left));
 }
 
-void RunController::drain() {
-  if (!std::exchange(impl_->run.draining, true) && impl_->run.is_working()) impl_->run.scheduler().drain();
+void RunController::stop_starting() {
+  if (!std::exchange(impl_->run.stopped_starting, true) && impl_->run.is_working())
+    impl_->run.scheduler().stop_starting();
 }
 
 bool RunController::is_open() const { return impl_->run.executor != nullptr; }

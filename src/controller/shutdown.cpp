@@ -27,7 +27,7 @@ void Shutdown::leave_if_done(Instant now) {
 bool Shutdown::has_reason_to_stay(Instant idle_since, Instant now) const {
   scheduler::Scheduler& scheduler = run_.scheduler();
   if (!run_.sharing->has_wanted_nothing_since(idle_since)) return true;
-  if (run_.sharing->is_alone() || run_.draining || scheduler.hit_max_failures()) return false;
+  if (run_.sharing->is_alone() || run_.stopped_starting || scheduler.hit_max_failures()) return false;
   if (count_tasks(scheduler.graph()).remaining() == 0) return false;
   // If the other runs are dead, their tasks are this run's.
   if (!run_.membership->seen_alive(idle_since)) return true;
@@ -41,7 +41,7 @@ bool Shutdown::has_reason_to_stay(Instant idle_since, Instant now) const {
 
 RunResult Shutdown::present_result(Instant now) const {
   const bool others_live = !run_.sharing->is_alone() && run_.membership->claims().size() > 1;
-  const bool drained = run_.draining && !others_live && !stopper_.is_stopping();
+  const bool drained = run_.stopped_starting && !others_live && !stopper_.is_stopping();
   RunResult result =
       result_of(run_.workflow, {.tasks = count_tasks(run_.scheduler().graph()),
                                 .pending = run_.scheduler().pending_steps(now),

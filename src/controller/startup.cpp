@@ -185,7 +185,7 @@ void Startup::begin_work() {
   // The scheduler now hears what happened before it existed.
   if (run_.job_end)
     scheduler.set_time_left(now, *run_.job_end - now, run_.settings.time_limit.value_or(*run_.job_end - now));
-  if (run_.draining) scheduler.drain();
+  if (run_.stopped_starting) scheduler.stop_starting();
   for (std::size_t i = 0; i < setup_errors_.size(); ++i) {
     const auto node = id_at<NodeId>(i);
     if (const std::optional<std::string>& error = setup_errors_[i])

@@ -212,7 +212,7 @@ void TaskGraph::update_children(const Edge& edge, const Group& group) {
       update(child);
     } else if (is_under_way(phase(child))) {
       if (group.remaining > 0) {
-        changes_.parents_revoked.push_back(child);
+        changes_.parents_undone.push_back(child);
       } else if (group.provisional == 0) {
         changes_.parents_committed.push_back(child);
       }

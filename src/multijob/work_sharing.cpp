@@ -15,7 +15,7 @@ WorkSharing::WorkSharing(Membership& membership, scheduler::Scheduler& scheduler
       counters_(catalog().workflow().limits.size()) {
   if (membership.claims().sole_holder() != membership.self().run) {
     shared_ = true;
-    scheduler.share();
+    scheduler.begin_sharing();
     on_claims_changed(membership.claims().held());
   }
   membership.listen(history, {[this](store::Record&& record) { on_record(std::move(record)); },
@@ -151,7 +151,7 @@ Instant WorkSharing::advance(Instant now) {
   if (is_alone()) content_at_ = now;
   if (is_alone() || !membership_.can_propose()) return Instant::max();
   if (!std::exchange(shared_, true)) {
-    const scheduler::ClaimSet kept = scheduler_.share();
+    const scheduler::ClaimSet kept = scheduler_.begin_sharing();
     counters_ = kept.counters;
     owed_ = claim_of(Claim::Kind::share, kept);
     log::info("Another run has joined, and shares the work");

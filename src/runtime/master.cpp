@@ -124,7 +124,7 @@ class MasterLoop {
   void update_chain() {
     const auto update = [this, backlog = controller_.backlog()] { return chain_->update(backlog); };
     async_.run(IoQueue::job_chain, update, [this](bool must_leave) {
-      if (must_leave) controller_.drain();
+      if (must_leave) controller_.stop_starting();
       chain_update_.end(1s);
     });
   }

@@ -22,7 +22,7 @@ struct Components {
   const workflow::Workflow& workflow = graph.catalog().workflow();
   Actions actions;  ///< What the next advance() returns.
   bool paused = false;
-  bool draining = false;
+  bool stopped_starting = false;
 
   ResourcePool pool{settings.nodes};
   Deadline deadline;
@@ -39,8 +39,8 @@ struct Components {
   ClaimPolicy claims{graph, estimator, pool, deadline, counters, queues, intake, slots, backfill};
   NodeHealth health{pool.size()};
   NodeStates nodes{pool, health, actions};
-  RetryPolicy retries{graph, pool, sizer, slots, health, nodes, actions};
-  ResultTracker results{graph, pool.size(), slots, retries, actions};
+  RetryPolicy retry_policy{graph, pool, sizer, slots, health, nodes, actions};
+  ResultTracker results{graph, pool.size(), slots, retry_policy, actions};
 };
 
 // What the scheduler can tell of the work that remains. Nothing here decides what runs.

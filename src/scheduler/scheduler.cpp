@@ -8,11 +8,11 @@ namespace {
 
 bool reached_max_failures(const Components& s) {
   return s.workflow.max_failures &&
-         s.retries.failures() + s.results.expected_failures() >= *s.workflow.max_failures;
+         s.retry_policy.failures() + s.results.expected_failures() >= *s.workflow.max_failures;
 }
 
 StartMode start_mode(const Components& s) {
-  if (s.draining || reached_max_failures(s)) return StartMode::ended;
+  if (s.stopped_starting || reached_max_failures(s)) return StartMode::ended;
   return s.paused ? StartMode::paused : StartMode::allowed;
 }
 
@@ -63,9 +63,9 @@ void on_usage(Components& s, NodeId node, const report::Usage& usage, Instant no
 /// Passes what has changed in the graph on to the components that act on it.
 void follow_graph(Components& s) {
   graph::TaskGraph::Changes& changes = s.graph.changes();
-  while (!changes.parents_revoked.empty() || !changes.parents_committed.empty()) {
-    if (!changes.parents_revoked.empty())
-      s.results.on_parents_revoked(std::exchange(changes.parents_revoked, {}));
+  while (!changes.parents_undone.empty() || !changes.parents_committed.empty()) {
+    if (!changes.parents_undone.empty())
+      s.results.on_parents_undone(std::exchange(changes.parents_undone, {}));
     for (const TaskId task : std::exchange(changes.parents_committed, {})) s.results.on_parents_changed(task);
   }
   for (const TaskId task : std::exchange(changes.ready, {})) s.intake.on_ready(task);
@@ -73,11 +73,11 @@ void follow_graph(Components& s) {
   for (const TaskId task : std::exchange(changes.restored, {})) s.actions.restored.push_back(task);
 }
 
-/// Decides what was left open in case of news, once none can come. Returns whether any task changed.
-bool stop_waiting(Components& s) {
+/// Once nothing runs, fails the tasks in doubt and those that fit no node. Returns whether any changed.
+bool settle_when_idle(Components& s) {
   const bool may_start_later = s.dispatcher.has_startable();
   if (!is_quiet(s) || s.paused || (s.nodes.any_starting() && may_start_later)) return false;
-  if (s.retries.clear_all_nodes()) return true;
+  if (s.retry_policy.clear_all_nodes()) return true;
   if (may_start_later || s.queues.is_shared()) return false;
   if (s.intake.fail_unfit_tasks()) return true;
   s.slots.retire_all_idle();
@@ -98,9 +98,9 @@ Actions Scheduler::advance(Instant now) {
   s.slots.stop_before_deadline(now);
   do {
     follow_graph(s);
-    if (!s.draining && !s.paused) s.intake.start_expansions();
+    if (!s.stopped_starting && !s.paused) s.intake.start_expansions();
     s.dispatcher.dispatch(start_mode(s), now);
-  } while (stop_waiting(s));
+  } while (settle_when_idle(s));
   s.slots.find_long_attempts(now);
   return std::exchange(s.actions, {});
 }
@@ -187,17 +187,17 @@ void Scheduler::set_time_left(Instant now, Duration left, Duration limit) {
 
 void Scheduler::set_paused(bool paused) { parts_->paused = paused; }
 
-void Scheduler::drain() {
-  parts_->draining = true;
+void Scheduler::stop_starting() {
+  parts_->stopped_starting = true;
   for (const SlotId id : parts_->slots.ids()) parts_->slots.revoke(id);
 }
 
 void Scheduler::stop(Duration longest_grace) {
-  parts_->draining = true;
+  parts_->stopped_starting = true;
   for (const SlotId id : parts_->slots.ids()) parts_->slots.stop(id, longest_grace);
 }
 
-ClaimSet Scheduler::share() { return parts_->claims.share(); }
+ClaimSet Scheduler::begin_sharing() { return parts_->claims.begin_sharing(); }
 void Scheduler::claim_everything() { parts_->claims.claim_everything(); }
 void Scheduler::set_claimant(TaskId task, Claimant claimant) { parts_->queues.set_claimant(task, claimant); }
 void Scheduler::set_claimed_counters(std::vector<int> counters) {

@@ -19,7 +19,7 @@ TEST_CASE("a drained run lets its task end, and leaves the rest") {
   store::MemoryFileSystem files;
   RunFixture s(files, "[steps.a]\n[steps.b]");
   const order::Start start = s.start_first_task();
-  s.run.drain();
+  s.run.stop_starting();
   s.hear(report::Ended{start.slot, start.attempt, protocol::Ending::done});
   s.hear(report::Confirmed{1});
   CHECK(s.run.result().value().reason == "it was asked to leave");

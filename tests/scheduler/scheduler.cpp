@@ -171,7 +171,7 @@ TEST_CASE("an exit releases its dependent at once, and neither is done before th
 
   SECTION("once it is") { CHECK(run.confirm(kFirst) == "done a, done b"); }
   SECTION("a signal undoes both") {
-    run.scheduler().drain();
+    run.scheduler().stop_starting();
     CHECK(run.hear(kFirst, report::Signalled{SIGTERM}) == "again a, again b");
   }
 }

@@ -74,7 +74,7 @@ class RunController {
   /// The job's limit was changed.
   void set_time_left(Duration left);
   /// Start nothing more, and leave when the running tasks have ended.
-  void drain();
+  void stop_starting();
 
   /// Whether it has entered the state folder and knows what to do. progress() and backlog() need that.
   bool is_open() const;

@@ -52,7 +52,7 @@ class TaskGraph {
     std::vector<TaskId> blocked;
     std::vector<TaskId> restored;           ///< Done by their PriorResult, after they had to wait.
     std::vector<TaskId> parents_committed;  ///< Under way, and a group of their parents is now committed.
-    std::vector<TaskId> parents_revoked;    ///< Under way, and a parent's result was undone.
+    std::vector<TaskId> parents_undone;     ///< Under way, and a parent's result was undone.
   };
 
   /// All tasks start unseen. With `only_selected`, only those passed to select() are ever ready to run.

@@ -119,14 +119,14 @@ class Scheduler {
   /// Nothing starts while it is paused.
   void set_paused(bool paused);
   /// Starts nothing more, and lets running tasks end.
-  void drain();
+  void stop_starting();
   /// Starts nothing more, and stops running tasks with at most this much grace.
   void stop(Duration longest_grace);
 
   // Sharing the workflow with other jobs. A scheduler starts out with a claim on everything.
 
   /// Gives up the claim on all but the tasks that are under way, which it returns.
-  ClaimSet share();
+  ClaimSet begin_sharing();
   void claim_everything();
   void set_claimant(TaskId task, Claimant claimant);
   void set_claimed_counters(std::vector<int> counters);

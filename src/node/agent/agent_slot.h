@@ -18,7 +18,7 @@ struct SampledPeaks {
 };
 
 /// Why the guard killed a launch.
-struct Eviction {
+struct GuardKill {
   protocol::Ending ending = protocol::Ending::none;
   std::string reason;
   bool alone = false;
@@ -49,7 +49,7 @@ struct AgentSlot {
   /// Kept by launch, since one may be sampled before the previous one is reported.
   std::map<LaunchNumber, SampledPeaks> peaks;
   std::vector<pid_t> dying;  ///< Processes that are killed but not yet reaped.
-  Eviction eviction;
+  GuardKill guard_kill;
 };
 
 using AgentSlots = std::map<SlotId, AgentSlot>;

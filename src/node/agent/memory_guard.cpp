@@ -151,12 +151,12 @@ void MemoryGuard::enforce(Instant now) {
   for (auto& [id, slot] : slots_) {
     const Bytes cap = age_of(slot, now) ? slot.keeper->state.max_memory.load() : Bytes{};
     if (cap > Bytes{} && slot.used > cap)
-      evict(slot, {Ending::over_max_memory, over_max_memory_reason(slot.used, cap)});
+      kill_slot(slot, {Ending::over_max_memory, over_max_memory_reason(slot.used, cap)});
   }
   const guard::MemorySnapshot node = snapshot(now);
   const auto victims = guard::choose_victims(node);
   for (const guard::Victim& victim : victims)
-    evict(slots_.at(victim.slot), explain(victim, slots_.at(victim.slot)));
+    kill_slot(slots_.at(victim.slot), explain(victim, slots_.at(victim.slot)));
   if (!victims.empty()) report(node);
 
   // A keeper starts queued attempts without asking, so those that no longer fit are revoked now.
@@ -169,7 +169,7 @@ void MemoryGuard::enforce(Instant now) {
   }
 }
 
-Eviction MemoryGuard::explain(const guard::Victim& victim, const AgentSlot& slot) const {
+GuardKill MemoryGuard::explain(const guard::Victim& victim, const AgentSlot& slot) const {
   const protocol::NodeInfo& info = capacity_.info;
   std::string reason =
       fmt::format("stopped at {}, {} its budget of {}, as {} neared its limit of {}", to_string(slot.used),
@@ -181,14 +181,14 @@ Eviction MemoryGuard::explain(const guard::Victim& victim, const AgentSlot& slot
   return {victim.ending, std::move(reason), victim.alone};
 }
 
-void MemoryGuard::evict(AgentSlot& slot, Eviction eviction) {
+void MemoryGuard::kill_slot(AgentSlot& slot, GuardKill reason) {
   if (slot.keeper == nullptr || !slot.keeper->meter || !slot.dying.empty()) return;
   slot.dying = slot.keeper->meter->pids();
   if (slot.dying.empty()) return;
-  slot.eviction = std::move(eviction);
-  // The keeper must learn of the eviction before it sees the processes die, and then kills any that were
+  slot.guard_kill = std::move(reason);
+  // The keeper must learn of the kill before it sees the processes die, and then kills any that were
   // missed. The guard sends the signal itself, since a file system may have blocked the keeper.
-  slot.keeper->state.evicted = slot.sampled;
+  slot.keeper->state.killed_by_guard = slot.sampled;
   slot.revoked = true;
   pool_.send(*slot.keeper, order::Revoke{});
   pool_.flush();
@@ -240,7 +240,7 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
   // The kernel's high-water mark has the spikes between samples, but also mapped files.
   ended.peak = std::max(peaks.memory, ended.peak - peaks.uncounted_file);
   ended.gpu_peak = peaks.gpu;
-  if (slot.persistent && !end.evicted) {
+  if (slot.persistent && !end.killed_by_guard) {
     // The persistent process's next task may end before the next sample, so it starts from this use.
     const bool same = slot.sampled == end.launch;
     slot.peaks[end.launch] = {same ? slot.used : Bytes{}, peaks.uncounted_file, peaks.gpu};
@@ -249,12 +249,12 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
     slot.dying.clear();
   }
 
-  const auto end_as = [&](const Eviction& eviction) {
-    ended.ending = eviction.ending;
-    ended.reason = eviction.reason;
-    ended.alone = eviction.alone;
+  const auto end_as = [&](const GuardKill& reason) {
+    ended.ending = reason.ending;
+    ended.reason = reason.reason;
+    ended.alone = reason.alone;
   };
-  if (end.evicted && ended.ending == Ending::crowded_out) return end_as(slot.eviction);
+  if (end.killed_by_guard && ended.ending == Ending::crowded_out) return end_as(slot.guard_kill);
   const bool own_end = ended.ending == Ending::done || ended.ending == Ending::failed ||
                        ended.ending == Ending::allocation_failed;
   if (!own_end) return;

@@ -32,7 +32,7 @@ class MemoryGuard {
   }
 
   /// Kills the slot's processes, and records why for the attempt's report.
-  void evict(AgentSlot& slot, Eviction eviction);
+  void kill_slot(AgentSlot& slot, GuardKill reason);
 
  private:
   void sample(Instant now, bool heartbeat);
@@ -42,7 +42,7 @@ class MemoryGuard {
   void enforce(Instant now);
   void plan_next_sample(Instant now, Duration cost);
   guard::MemorySnapshot snapshot(Instant now) const;
-  Eviction explain(const guard::Victim& victim, const AgentSlot& slot) const;
+  GuardKill explain(const guard::Victim& victim, const AgentSlot& slot) const;
   void report_change();
   void report(const guard::MemorySnapshot& node);
 

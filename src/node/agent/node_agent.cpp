@@ -316,7 +316,7 @@ struct NodeAgent::Impl {
       guard_.tick(now);
       // Keepers enforce the lease themselves. The agent steps in for one that a file system has blocked.
       if (!shared_.lease_lapsed(now - lease_ / 2)) return;
-      for (auto& entry : slots_) guard_.evict(entry.second, {protocol::Ending::lost, kLeaseLapsed});
+      for (auto& entry : slots_) guard_.kill_slot(entry.second, {protocol::Ending::lost, kLeaseLapsed});
     } else if (std::exchange(excess_may_have_fallen_, false)) {
       guard_.report_fall();
     }

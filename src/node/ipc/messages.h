@@ -88,9 +88,9 @@ using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, MeasureOve
 struct AttemptEnd {
   report::Ended ended;
   LaunchNumber launch = 0;
-  bool evicted = false;               ///< The guard killed it, and has the reason.
+  bool killed_by_guard = false;       ///< The guard killed it, and has the reason.
   std::vector<std::string> unsynced;  ///< Outputs left for the OutputSyncer.
-  PACKRUN_FIELDS(ended, launch, evicted, unsynced)
+  PACKRUN_FIELDS(ended, launch, killed_by_guard, unsynced)
 };
 
 struct SetupResult {

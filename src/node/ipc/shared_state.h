@@ -14,12 +14,12 @@ namespace packrun::node {
 /// Counts the commands that one keeper has started, from 1.
 using LaunchNumber = std::uint64_t;
 
-/// One keeper's part of the shared memory. The keeper writes all of it, and the guard only `evicted`.
+/// One keeper's part of the shared memory. The keeper writes all but `killed_by_guard`.
 struct alignas(64) KeeperState {
   std::atomic<pid_t> pid;
   std::atomic<LaunchNumber> launch;
   /// The guard writes a launch here before it kills any of its processes.
-  std::atomic<LaunchNumber> evicted;
+  std::atomic<LaunchNumber> killed_by_guard;
   std::atomic<Instant> began;     ///< The running attempt's start. Zero between attempts.
   std::atomic<Bytes> max_memory;  ///< The running attempt's limit. Zero for none.
 };

@@ -63,7 +63,7 @@ void AttemptRunner::run(const order::Start& start) {
   ended.slot = start.slot;
   ended.attempt = start.attempt;
   ended.inputs = inputs;
-  end.evicted = ended.ending == Ending::crowded_out;
+  end.killed_by_guard = ended.ending == Ending::crowded_out;
 
   loop_.children().drain_output();
   classify(start, ended);

@@ -16,9 +16,9 @@ std::optional<ToKeeper> KeeperLoop::take() {
   return next;
 }
 
-bool KeeperLoop::take_eviction() {
-  const LaunchNumber evicted = state_.evicted.exchange(0);
-  return evicted != 0 && evicted == state_.launch;
+bool KeeperLoop::take_guard_kill() {
+  const LaunchNumber killed_by_guard = state_.killed_by_guard.exchange(0);
+  return killed_by_guard != 0 && killed_by_guard == state_.launch;
 }
 
 void KeeperLoop::send(const FromKeeper& message) {
@@ -88,7 +88,7 @@ void KeeperLoop::return_queued() {
 }
 
 Ending KeeperLoop::reason_to_kill(Instant now) {
-  if (take_eviction()) return Ending::crowded_out;
+  if (take_guard_kill()) return Ending::crowded_out;
   if (shared_.lease_lapsed(now)) return Ending::lost;
   return finishing() ? Ending::interrupted : Ending::none;
 }
@@ -117,7 +117,7 @@ Ending KeeperLoop::watch_finally(Instant timeout, const Condition& finished) {
   Instant stop_deadline = Instant::max();
   for (;;) {
     const Instant now = monotonic_now();
-    if (take_eviction()) return Ending::crowded_out;
+    if (take_guard_kill()) return Ending::crowded_out;
     if (finished()) return Ending::none;
     if (now >= timeout) return Ending::timed_out;
     if (now >= stop_deadline) return Ending::interrupted;

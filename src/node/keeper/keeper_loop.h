@@ -39,8 +39,8 @@ class KeeperLoop {
   /// Whether the agent has sent Finish or has closed its socket.
   bool finishing() const { return link_ != AgentLink::open; }
   bool connected() const { return link_ != AgentLink::closed; }
-  /// Whether the guard has evicted the latest launch. Each eviction is returned once.
-  bool take_eviction();
+  /// Whether the guard has killed the latest launch. Each kill is returned once.
+  bool take_guard_kill();
 
   /// Queues a message. Messages are batched for a few milliseconds, as long as enough work is queued.
   void send(const FromKeeper& message);

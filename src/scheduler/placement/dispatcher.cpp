@@ -62,7 +62,7 @@ bool Dispatcher::open_slots(ReadyQueue& queue, Instant now) {
     const Deadline::Fit fit = deadline_.fit(workflow_.step(queue.step).command, request.forecast, now);
     if (fit != Deadline::Fit::fits) {
       // Where tasks have times of their own, the next one may be short enough.
-      if (queue.uniform || !(request.forecast.declared || queue.retries)) return false;
+      if (queue.uniform || !(request.forecast.declared || queue.holds_retries)) return false;
       queues_.park_too_long(*task, request.forecast, fit == Deadline::Fit::not_in_this_job);
       continue;
     }
@@ -147,7 +147,8 @@ std::optional<SlotId> Dispatcher::open_slot(ReadyQueue& queue, Instant now) {
   const ResourceRequest& wanted = queue.request.resources;
   const ResourcePool::Epoch since = queue.refused.within(wanted) ? queue.refused_at : 0;
   const std::optional<Duration> expected = queue.request.forecast.expected();
-  const bool end_is_known = expected && !queue.retries && !workflow_.step(queue.step).command.persistent;
+  const bool end_is_known =
+      expected && !queue.holds_retries && !workflow_.step(queue.step).command.persistent;
   const Instant ends = end_is_known ? now + *expected + *expected / 4 : Instant::max();
   if (const auto node = pool_.find(wanted, since, backfill_.node_for(queue), ends))
     return slots_.open(*node, queue);

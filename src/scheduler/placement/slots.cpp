@@ -19,7 +19,7 @@ SlotId Slots::open(NodeId node, ReadyQueue& queue) {
                                 .queue = &queue,
                                 .request = queue.request.resources,
                                 .reservation = pool_.reserve(node, queue.request.resources),
-                                .tests_hint = queue.request.costly_guess});
+                                .measures_memory_hint = queue.request.costly_guess});
   if (queue.request.costly_guess) queues_.count_hint_test(queue.step, 1);
   ++queue.slots;
   by_node_[index_of(node)].push_back(id);
@@ -32,7 +32,7 @@ void Slots::close(SlotId id) {
   counters_.count_slot(slot.queue->step, -1);
   --slot.queue->slots;
   if (slot.state == Slot::State::retiring) --retiring_;
-  if (slot.tests_hint) queues_.count_hint_test(slot.queue->step, -1);
+  if (slot.measures_memory_hint) queues_.count_hint_test(slot.queue->step, -1);
   pool_.release(slot.node, slot.reservation);
   std::vector<SlotId>& on_its_node = by_node_[index_of(slot.node)];
   on_its_node.erase(std::ranges::find(on_its_node, id));

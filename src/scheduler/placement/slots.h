@@ -34,7 +34,7 @@ struct Slot {
   State state = State::open;
   Front front = Front::not_begun;
   bool revoked = false;  ///< Its node has been asked to return the attempts that have not begun.
-  bool tests_hint = false;
+  bool measures_memory_hint = false;
   bool timed = false;           ///< It is in the list that Slots::find_long_attempts() looks at.
   bool needs_prefetch = false;  ///< It is in its queue's `need_prefetch`.
 

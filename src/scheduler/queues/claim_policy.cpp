@@ -30,7 +30,7 @@ std::int64_t pack(const ResourcePool& pool, std::vector<Resources>& free, const 
 
 }  // namespace
 
-ClaimSet ClaimPolicy::share() {
+ClaimSet ClaimPolicy::begin_sharing() {
   queues_.set_shared(true);
   counters_.set_claimed(counters_.used());
   ClaimSet kept{.counters = counters_.used()};

@@ -26,7 +26,7 @@ class ClaimPolicy {
         backfill_(backfill) {}
 
   // As Scheduler has them. `may_start` is false while no task may start.
-  ClaimSet share();
+  ClaimSet begin_sharing();
   void claim_everything();
   ClaimSet tasks_to_claim(bool may_start, const std::vector<int>& available, int jobs, Instant now);
   ClaimSet tasks_to_release(bool may_start, Instant now);

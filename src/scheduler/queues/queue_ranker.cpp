@@ -39,7 +39,7 @@ void QueueRanker::rank(std::int64_t running_tasks, Instant now) {
         .hint = hint,
         .critical_path_class = std::floor(std::log2(path)),
         .dominant_share = untested ? 0 : share,
-        .is_retry = queue->retries,
+        .is_retry = queue->holds_retries,
         .critical_path = path,
         .input = untested ? -input : input};
   }

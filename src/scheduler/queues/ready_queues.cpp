@@ -54,7 +54,7 @@ ReadyQueue& ReadyQueues::queue_for(TaskId task) {
     key.back() = bucket(memory.count(), 4);
   ReadyQueue& queue = queues_[key];
   queue.step = task.step;
-  queue.retries = is_retry;
+  queue.holds_retries = is_retry;
   return queue;
 }
 
@@ -124,7 +124,7 @@ std::optional<TaskId> ReadyQueues::front(ReadyQueue& queue, Place place) {
     if (tasks_[task].place != place) continue;
     if (graph_.phase(task) != TaskPhase::ready) {
       set_place(task, Place::nowhere);
-    } else if (queue.retries || !sizer_.is_retry(task)) {
+    } else if (queue.holds_retries || !sizer_.is_retry(task)) {
       return task;
     }
   }
@@ -162,7 +162,8 @@ std::size_t ReadyQueues::prefetch_depth(const ReadyQueue& queue) const {
   constexpr Duration kPrefetchedWork = 50ms;
   constexpr std::size_t kDeepest = 512;
   // A prefetched task starts without asking, so it could break `stagger` or `max_failures`.
-  if (queue.retries || workflow_.step(queue.step).stagger > Duration{} || workflow_.max_failures) return 0;
+  if (queue.holds_retries || workflow_.step(queue.step).stagger > Duration{} || workflow_.max_failures)
+    return 0;
   const std::optional<Duration> mean = estimator_.mean_duration(queue.step);
   if (!mean) return 0;
   const auto by_time = static_cast<std::size_t>(kPrefetchedWork / std::max(*mean, Duration{1}));

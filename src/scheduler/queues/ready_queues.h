@@ -20,7 +20,7 @@ using graph::TaskPhase;
 /// a decision does not grow with the queue. An entry goes stale in place, and is dropped at the front.
 struct ReadyQueue {
   StepId step{};
-  bool retries = false;                 ///< Its tasks have had an attempt before.
+  bool holds_retries = false;           ///< Its tasks have had an attempt before.
   bool uniform = false;                 ///< All its tasks make the same request.
   bool active = false;                  ///< It is in ReadyQueues::active().
   std::deque<std::uint32_t> claimed;    ///< Indexes of the tasks that this run may start.
@@ -108,7 +108,7 @@ class ReadyQueues {
   /// How many of the queue's tasks may wait in a slot behind the running one.
   std::size_t prefetch_depth(const ReadyQueue& queue) const;
 
-  /// Counts a slot that opens (1) or closes (-1) on a costly guess.
+  /// Counts a slot that opens (1) or closes (-1) with a large, untested `memory_hint` as its budget.
   void count_hint_test(StepId step, int change);
   /// True if the queue's request is a costly guess that another task is testing.
   bool awaits_hint_test(const ReadyQueue& queue) const {

@@ -15,7 +15,7 @@ void ResultTracker::add(Attempt&& attempt) {
   ++unfinished_;
   if (attempt.ended.ending == protocol::Ending::done) {
     graph_.succeed(attempt.id.task, stamp(attempt));
-  } else if (retries_.is_last_failure(attempt)) {
+  } else if (retry_policy_.is_last_failure(attempt)) {
     attempt.disposition = Disposition::failed;
     ++expected_failures_;
   }
@@ -52,7 +52,7 @@ void ResultTracker::finish_after_parents(Attempt&& attempt) {
   if (lost_its_parents(task, attempt.parents)) {
     forget(attempt);
     cancel(std::move(attempt), protocol::Ending::interrupted, "a task that it waits for was interrupted");
-    retries_.forbid_resuming(task);
+    retry_policy_.forbid_resuming(task);
   } else if (graph_.parent_state(task) == graph::ParentState::provisional) {
     awaiting_parents_.emplace(task, std::move(attempt));
   } else {
@@ -62,7 +62,7 @@ void ResultTracker::finish_after_parents(Attempt&& attempt) {
 }
 
 void ResultTracker::finish(Attempt&& attempt) {
-  retries_.decide(attempt);
+  retry_policy_.decide(attempt);
   actions_.finished.push_back(std::move(attempt));
 }
 
@@ -86,7 +86,7 @@ bool ResultTracker::on_parents_changed(TaskId task) {
   return !entry.empty();
 }
 
-void ResultTracker::on_parents_revoked(const std::vector<TaskId>& tasks) {
+void ResultTracker::on_parents_undone(const std::vector<TaskId>& tasks) {
   // Those of these that are unconfirmed are dealt with when their nodes confirm them.
   std::unordered_set<TaskId, graph::TaskIdHash> on_nodes;
   for (const TaskId task : tasks) {

@@ -31,9 +31,9 @@ namespace packrun::scheduler {
 /// Holds attempts from when they end until they are final.
 class ResultTracker {
  public:
-  ResultTracker(graph::TaskGraph& graph, std::size_t nodes, Slots& slots, RetryPolicy& retries,
+  ResultTracker(graph::TaskGraph& graph, std::size_t nodes, Slots& slots, RetryPolicy& retry_policy,
                 Actions& actions)
-      : graph_(graph), slots_(slots), retries_(retries), actions_(actions), nodes_(nodes) {}
+      : graph_(graph), slots_(slots), retry_policy_(retry_policy), actions_(actions), nodes_(nodes) {}
 
   /// Takes an attempt that has just ended.
   void add(Attempt&& attempt);
@@ -46,7 +46,7 @@ class ResultTracker {
   /// Looks again at the task's attempt, if that awaits its parents. Returns whether it did.
   bool on_parents_changed(TaskId task);
   /// Also stops those of the tasks that are running on a result that was undone.
-  void on_parents_revoked(const std::vector<TaskId>& tasks);
+  void on_parents_undone(const std::vector<TaskId>& tasks);
 
   /// How many attempts have ended and are not final.
   std::int64_t unfinished() const { return unfinished_; }
@@ -67,7 +67,7 @@ class ResultTracker {
 
   graph::TaskGraph& graph_;
   Slots& slots_;
-  RetryPolicy& retries_;
+  RetryPolicy& retry_policy_;
   Actions& actions_;
   std::vector<NodeEntry> nodes_;
   std::unordered_map<TaskId, Attempt, graph::TaskIdHash> awaiting_parents_;

@@ -233,7 +233,7 @@ struct JobChainManager::Impl {
   }
 
   void stop_early(const graph::Backlog& backlog) {
-    // The next array follows the whole of this one, and judges it then.
+    // An array element submits no successor: the next array waits for all elements, and checks progress.
     if (in_array || own().withdrawn) return;
     const chains::JobOutcome outcome =
         outcome_of(own_number, chains::on_last_chance(submitter->submission(), own_number));

@@ -127,8 +127,8 @@ std::vector<JobNumber> jobs_of(const Submission& submission, std::uint32_t shape
 
 void shrink(Submission& submission, std::uint32_t shape) {
   auto heads = jobs_of(submission, shape);
-  std::ranges::stable_partition(
-      heads, [&](JobNumber head) { return submission.tickets[head].stage == JobStage::started; });
+  std::stable_partition(heads.begin(), heads.end(),
+                        [&](JobNumber head) { return submission.tickets[head].stage == JobStage::started; });
   for (; std::ssize(heads) > submission.shapes[shape].most; heads.pop_back()) {
     const JobNumber chain = submission.tickets[heads.back()].chain;
     for (JobRecord& job : submission.tickets) job.withdrawn |= job.chain == chain && job.open();

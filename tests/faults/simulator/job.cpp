@@ -341,10 +341,10 @@ void SimJob::signal_everything() {
   });
 }
 
-void SimJob::drain() {
+void SimJob::stop_starting() {
   cluster_->count("drain");
   tell_story("is to drain");
-  on_loop([this] { controller_->drain(); });
+  on_loop([this] { controller_->stop_starting(); });
 }
 
 void SimJob::shorten_limit() {

@@ -50,7 +50,7 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   void signal_one_rank();
   /// Tasks and ranks together, in any order, and SIGKILL a while later.
   void signal_everything();
-  void drain();
+  void stop_starting();
   void shorten_limit();
 
  private:

@@ -120,7 +120,7 @@ class Simulation {
       case 10:
         return job.signal_everything();
       case 11:
-        return job.drain();
+        return job.stop_starting();
       default:
         return job.shorten_limit();
     }

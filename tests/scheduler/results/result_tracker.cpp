@@ -33,7 +33,7 @@ TEST_CASE("an output that could not be synced fails its task, and interrupts the
   ProvisionalChain s;
   s.results.on_confirmed(NodeId{1}, {1});
   s.results.on_confirmed(NodeId{0}, {1, {{1, "disk full"}}});
-  s.results.on_parents_revoked(s.graph.changes().parents_revoked);
+  s.results.on_parents_undone(s.graph.changes().parents_undone);
   REQUIRE(s.actions.finished.size() == 2);
   CHECK(s.actions.finished[0].disposition == Disposition::failed);
   CHECK(s.actions.finished[1].ended.ending == Ending::interrupted);
@@ -46,7 +46,7 @@ TEST_CASE("a failure that is cancelled before it is confirmed no longer counts")
   s.results.add(s.end(s.dispatch().at(0), Ending::failed));
   CHECK(s.results.expected_failures() == 1);
   s.results.cancel_unconfirmed(NodeId{0}, Ending::interrupted, "stopped");
-  CHECK(s.results.expected_failures() + s.retries.failures() == 0);
+  CHECK(s.results.expected_failures() + s.retry_policy.failures() == 0);
   CHECK(s.graph.phase(task(0)) == TaskPhase::ready);
 }
 

@@ -6,7 +6,7 @@ namespace {
 Attempt decide_next(ComponentsFixture& s, protocol::Ending ending) {
   s.queue_ready_tasks();
   Attempt attempt = s.end(s.dispatch().at(0), ending);
-  s.retries.decide(attempt);
+  s.retry_policy.decide(attempt);
   return attempt;
 }
 
@@ -17,7 +17,7 @@ TEST_CASE("only a task's own failures use its retries") {
     CHECK(decide_next(s, ending).disposition == Disposition::requeue);
   }
   CHECK(decide_next(s, protocol::Ending::failed).disposition == Disposition::failed);
-  CHECK(s.retries.failures() == 1);
+  CHECK(s.retry_policy.failures() == 1);
 }
 
 TEST_CASE("a task that is crowded out five times is given more") {

@@ -211,7 +211,7 @@ std::string CommandRunner::retire(Duration timeout) {
 std::string CommandRunner::check_persistent() {
   if (!persistent_) return {};
   const std::string received = children_.request_pipe().received;
-  const bool must_die = loop_.take_eviction() || loop_.shared().lease_lapsed(monotonic_now());
+  const bool must_die = loop_.take_guard_kill() || loop_.shared().lease_lapsed(monotonic_now());
   if (must_die || !received.empty() || children_.has_exited(persistent_->pid))
     (void)end_persistent(Ending::interrupted, {});
   return received.empty()
