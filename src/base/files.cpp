@@ -10,6 +10,7 @@
 #include <cctype>
 #include <cerrno>
 #include <climits>
+#include <filesystem>
 #include <memory>
 
 #include "packrun/base/hash.h"
@@ -82,6 +83,17 @@ std::string tidy_path(const std::string& path) {
     tidy += part;
   }
   return tidy.empty() ? "." : tidy;
+}
+
+std::string normal_path(const std::string& path) {
+  return tidy_path(contains(path, "..") ? std::filesystem::path(path).lexically_normal().string() : path);
+}
+
+std::optional<std::string_view> path_beneath(std::string_view folder, std::string_view path) {
+  if (folder.ends_with('/')) folder.remove_suffix(1);
+  if (path.size() <= folder.size() + 1 || !path.starts_with(folder) || path[folder.size()] != '/')
+    return std::nullopt;
+  return path.substr(folder.size() + 1);
 }
 
 bool make_folders(const std::string& path) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <ctime>
 #include <optional>
 
 #include "packrun/base/error.h"
@@ -170,6 +171,14 @@ std::string to_string(Duration duration) {
 std::string to_string(const Resources& resources) {
   std::string text = count_of(resources.cpus, "CPU") + ", " + to_string(resources.memory);
   return resources.gpus > 0 ? text + ", " + count_of(resources.gpus, "GPU") : text;
+}
+
+std::string local_time_text(WallTime time) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S", &local)};
 }
 
 }  // namespace packrun

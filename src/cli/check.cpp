@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "cli/common/options.h"
 #include "cli/common/output.h"
+#include "packrun/base/log.h"
 #include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
@@ -57,7 +59,15 @@ void print_dry_run(const workflow::Workflow& workflow, const resume::DryRun& fou
   std::string text;
   for (std::size_t i = 0; i < workflow.steps.size(); ++i)
     text += step_line(workflow.steps[i], found.backlog[i], width);
+  for (std::size_t i = 0; i < workflow.steps.size(); ++i) {
+    if (!found.code[i].empty())
+      text +=
+          printable(fmt::format("The code of {}: {}", workflow.steps[i].name(), join(found.code[i], ", "))) +
+          "\n";
+  }
+  if (found.adopted > 0) text += fmt::format("--adopt marks {} as done\n", count_of(found.adopted, "task"));
   for (const resume::RerunGroup& rerun : found.reruns) text += to_string(rerun) + "\n";
+  for (const std::string& hint : resume::hints_for(workflow, found.reruns)) text += hint + "\n";
   if (!found.reruns.empty()) text += "--keep accepts done tasks as they are\n";
   print_result(text + printable(workflow.file) +
                (remaining(found.backlog) > 0 ? " is ready to run\n" : ": nothing to do\n"));
@@ -72,22 +82,21 @@ ExitStatus check_workflow(const Arguments& arguments) {
 
   const store::History history = store::load_history(*store::real_disk(state_folder(arguments)));
   found.insert(found.end(), history.damage.begin(), history.damage.end());
-  if (const store::RunHistory* before = history.latest_run();
-      before != nullptr && before->started.setup != workflow.setup) {
-    found.push_back({.file = workflow.file,
-                     .problem = "`setup` has changed since the last run, and done tasks stay done",
-                     .fix = "to make them again, use --rerun",
-                     .severity = Severity::warning});
-  }
   print_diagnostics(found);
+  resume::refuse_other_study(workflow, history, state_folder(arguments), selection(arguments));
 
-  if (arguments.has("--list")) {
-    std::string names;
-    resume::dry_run(workflow, history, selection(arguments),
-                    [&](std::string_view name) { names.append(printable(name)).append("\n"); });
-    print_result(names);
+  std::string names;
+  std::function<void(std::string_view)> list;
+  if (arguments.has("--list"))
+    list = [&](std::string_view name) { names.append(printable(name)).append("\n"); };
+  const resume::DryRun dry_run = resume::dry_run(workflow, history, selection(arguments), list);
+  print_diagnostics(dry_run.warnings);
+  if (!list) {
+    print_dry_run(workflow, dry_run);
   } else {
-    print_dry_run(workflow, resume::dry_run(workflow, history, selection(arguments)));
+    print_result(names);
+    if (graph::has_unread_items(dry_run.backlog))
+      log::info("More tasks may follow once their items are read");
   }
   return ExitStatus::ok;
 }

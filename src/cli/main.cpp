@@ -1,25 +1,15 @@
 #include <unistd.h>
 
-#include <array>
-#include <chrono>
-#include <ctime>
 #include <string>
 
 #include "cli/parser/command.h"
 #include "packrun/base/files.h"
 #include "packrun/base/log.h"
+#include "packrun/base/units.h"
 #include "packrun/runtime/bootstrap.h"
 
 namespace packrun::cli {
 namespace {
-
-std::string log_timestamp() {
-  const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
-  std::tm local{};
-  ::localtime_r(&now, &local);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S ", &local)};
-}
 
 /// Sends the log to standard error, a whole line at a time.
 void set_up_logging(bool with_timestamps) {
@@ -29,7 +19,8 @@ void set_up_logging(bool with_timestamps) {
                                                        : "";
     // A diagnostic has its label already, after its file and line.
     if (message.substr(0, message.find('\n')).find(label) != std::string_view::npos) label.clear();
-    (void)write_all(STDERR_FILENO, (with_timestamps ? log_timestamp() : "") + label.append(message) + '\n');
+    (void)write_all(STDERR_FILENO, (with_timestamps ? local_time_text(wall_now()) + ' ' : "") +
+                                       label.append(message) + '\n');
   });
 }
 

@@ -10,57 +10,62 @@
 namespace packrun::controller {
 namespace {
 
-constexpr const char* kGatherFolder = "done";
 /// A job's log that tells of more failures than this is no longer read.
 constexpr std::int64_t kMostLogged = 20;
-
-std::string gather_prefix(RunId run) { return fmt::format("{}/{}-", kGatherFolder, to_string(run)); }
-
-void remove_gather_lists_from(store::Disk& disk, std::string_view prefix) {
-  for (const std::string& name : disk.list(kGatherFolder)) {
-    const std::string path = fmt::format("{}/{}", kGatherFolder, name);
-    if (path.starts_with(prefix)) disk.remove(path);
-  }
-}
 
 }  // namespace
 
 ActionExecutor::ActionExecutor(RunContext& run, std::unique_ptr<store::History> history,
-                               Environment environment, resume::ResumeOptions options,
-                               store::Generation generation)
+                               Environment environment, resume::ResumeOptions options)
     : run_(run),
       history_(std::move(history)),
       files_(run.workflow, std::move(environment)),
-      planner_(std::make_unique<resume::ResumePlanner>(run.workflow, *history_, files_, std::move(options))),
+      planner_(run.workflow, *history_, files_, std::move(options)),
       scheduler_(
-          planner_->build_graph(), resume::seed_estimator(run.workflow, *history_),
+          planner_.build_graph(), resume::seed_estimator(run.workflow, *history_),
           {run.settings.nodes, run.settings.scope, run.disk.full_path(gather_prefix(run.settings.run))}),
-      recorder_(run.journal, graph(), run.settings.nodes) {
-  if (!planner_->joins()) {
-    recorder_.write_opening(*planner_, generation);
-    for (const resume::RerunGroup& group : planner_->reruns(graph())) log::info(to_string(group));
-    remove_gather_lists_from(run.disk, "");
+      recorder_(run.journal, graph(), files_, run.settings.nodes) {
+  if (!planner_.options().joins) {
+    recorder_.write_opening(planner_, planner_.options().generation);
+    for (const resume::RerunGroup& group : planner_.reruns(graph())) log::info(to_string(group));
+    remove_gather_lists(run.disk, "");
   }
-  resume::restore_retry_state(scheduler_, *planner_, graph().catalog().ranges());
+  checker_.log_doubts();
+  resume::restore_retry_state(scheduler_, planner_, graph().catalog().ranges());
+  planner_.inspector().outputs().prepare_for_run(graph().catalog());
 }
 
 void ActionExecutor::free_history() {
-  if (graph().catalog().steps().size() > run_.workflow.steps.size()) return;
-  planner_.reset();
-  history_.reset();
+  if (!planner_.needs_history()) *history_ = {};
 }
 
-void ActionExecutor::remove_gather_lists() const {
-  remove_gather_lists_from(run_.disk, gather_prefix(run_.settings.run));
+void ActionExecutor::report_doubts(bool in_haste) {
+  if (!in_haste) checker_.find_edited_code();
+  checker_.log_doubts();
+  if (!run_.settings.selection.adopt.empty())
+    log::info(fmt::format("--adopt marked {} as done", count_of(planner_.adopted(), "task")));
+}
+
+/// Adds what the node needs to fingerprint the task's files.
+void ActionExecutor::complete(order::Start& start) {
+  const TaskId task = start.attempt.task;
+  const resume::ResumePlanner::Note& note = planner_.note(task);
+  start.reruns_for_change = note.had_result && !note.forced;
+  resume::OutputIndex& outputs = planner_.inspector().outputs();
+  if (outputs.may_nest(run_.workflow, task.step))
+    start.nested = outputs.nested(graph().catalog(), task, files_.files_of(graph().catalog(), task));
 }
 
 void ActionExecutor::run_scheduler(Instant now) {
   generation_ = run_.membership->generation();
   scheduler_.set_generation(generation_ + 1);
   auto [orders, drained_nodes, messages, begun, finished, unfit, requeued, blocked, restored, to_expand,
-        to_prepare, wake_at] = scheduler_.advance(now);
+        to_check, to_prepare, wake_at] = scheduler_.advance(now);
   run_.wake_at(wake_at.value_or(Instant::max()));
-  for (auto& [node, order] : orders) run_.io.send(node, std::move(order));
+  for (auto& [node, order] : orders) {
+    if (auto* start = std::get_if<order::Start>(&order)) complete(*start);
+    run_.io.send(node, std::move(order));
+  }
   for (const auto& [node, reason] : drained_nodes) {
     log::error(fmt::format("Node {} is set aside: {}", printable(run_.node_name(node)), reason));
     run_.journal.append(record::NodeLeft{static_cast<std::uint32_t>(node), run_.io.wall(), reason});
@@ -69,7 +74,8 @@ void ActionExecutor::run_scheduler(Instant now) {
   for (const scheduler::Attempt& attempt : begun) recorder_.write_began(attempt);
   for (const scheduler::Attempt& attempt : finished) {
     recorder_.write_ended(attempt);
-    if (attempt.disposition != scheduler::Disposition::done) log_unsuccessful(attempt);
+    attempt.disposition == scheduler::Disposition::done ? checker_.on_done(attempt)
+                                                        : log_unsuccessful(attempt);
   }
   attempts_ += std::ssize(finished);
 
@@ -82,8 +88,8 @@ void ActionExecutor::run_scheduler(Instant now) {
   recorder_.mark(restored, store::TaskState::done, {}, latest + 1);
 
   for (const TaskId expansion : to_expand) expand(expansion);
-  to_prepare_.insert(to_prepare_.end(), to_prepare.begin(), to_prepare.end());
-  if (!preparing_ && !to_prepare_.empty()) prepare_batch();
+  checker_.check(to_check);
+  preparer_.prepare(to_prepare);
 }
 
 void ActionExecutor::log_unsuccessful(const scheduler::Attempt& attempt) {
@@ -109,80 +115,46 @@ void ActionExecutor::log_unsuccessful(const scheduler::Attempt& attempt) {
   }
 }
 
-/// Measures inputs and writes PACKRUN_DONE files, off the loop.
-void ActionExecutor::prepare_batch() {
-  // A batch is small enough to start soon on a slow file system, and large enough to put large inputs first.
-  constexpr std::size_t kBatch = 512;
-  struct Preparation {
-    TaskId task;
-    Hash parents = 0;
-    resume::TaskFiles files;
-    Bytes input;
-  };
-  std::vector<Preparation> batch;
-  std::vector<std::pair<std::string, std::string>> lists;
-  const graph::TaskCatalog& catalog = graph().catalog();
-  for (; !to_prepare_.empty() && batch.size() < kBatch; to_prepare_.pop_front()) {
-    const TaskId task = to_prepare_.front();
-    batch.push_back({task, graph().parents_stamp(task)});
-    if (!run_.workflow.step(task.step).command.inputs.empty())
-      batch.back().files = files_.files_of(catalog, task);
-    if (!graph().gathers(task.step) || !gather_lists_.insert(graph().gathered_key(task)).second) continue;
-    std::string text;
-    for (const TaskId parent : graph().gathered(task)) {
-      text.append(catalog.step(parent.step).name).append("\t").append(catalog.item(parent)).append("\n");
-    }
-    lists.emplace_back(gather_prefix(run_.settings.run) + scheduler::gather_file_name(graph(), task),
-                       std::move(text));
-  }
-
-  preparing_ = true;
-  run_.async.run(
-      IoQueue::files,
-      [this, batch = std::move(batch), lists = std::move(lists)]() mutable {
-        for (const auto& [path, text] : lists) {
-          const std::unique_ptr<store::AppendFile> file = run_.disk.create(path);
-          file->append(text);
-          file->close();
-        }
-        for (auto& [task, parents, files, input] : batch) {
-          if (!files.inputs.empty())
-            input = fingerprint_inputs(files.inputs, files.outputs, ReadContents::no).size;
-        }
-        return std::move(batch);
-      },
-      [this](std::vector<Preparation>&& done) {
-        preparing_ = false;
-        for (const Preparation& each : done) scheduler_.prepared(each.task, each.parents, each.input);
-      });
-}
-
 void ActionExecutor::expand(TaskId expansion) {
-  using ItemsOrError = std::variant<std::vector<workflow::Item>, UserError>;
+  struct Found {
+    store::SourceFingerprint source;
+    std::variant<std::vector<workflow::Item>, UserError> items;
+  };
   const graph::TaskCatalog& catalog = graph().catalog();
   run_.async.run(
       IoQueue::files,
       [this, set = catalog.step(expansion.step).expands.value(), parent = catalog.item(expansion),
-       variables = catalog.variables(expansion),
-       recorded = planner_->recorded_items(graph(), expansion)]() -> ItemsOrError {
+       variables = catalog.variables(expansion), sources = resume::set_sources(catalog, expansion),
+       recorded = planner_.recorded_expansion(graph(), expansion)] {
+        const workflow::Workflow& workflow = run_.workflow;
+        Found found{
+            {sources.values, run_.io.study_files().read_code(workflow.folder, sources.files, {}).files}};
         try {
-          return recorded ? *recorded : workflow::read_deferred(run_.workflow, set, parent, variables);
+          const bool stands =
+              recorded != nullptr &&
+              (!recorded->source || resume::source_change(*recorded->source, found.source).empty());
+          found.items = stands ? resume::placed_items(workflow, set, recorded->items)
+                               : workflow::read_deferred(workflow, set, parent, variables);
         } catch (const UserError& error) {
-          return error;
+          found.items = error;
         }
+        return found;
       },
-      [this, expansion](ItemsOrError&& found) {
-        if (graph().phase(expansion) != graph::TaskPhase::running) return;
-        if (const auto* error = std::get_if<UserError>(&found)) return fail_expansion(expansion, *error);
+      [this, expansion](Found&& found) {
+        if (!run_.is_working() || graph().phase(expansion) != graph::TaskPhase::running) return;
+        if (const auto* error = std::get_if<UserError>(&found.items))
+          return fail_expansion(expansion, *error);
         try {
-          finish_expansion(expansion, std::get<std::vector<workflow::Item>>(found));
+          finish_expansion(expansion, std::get<std::vector<workflow::Item>>(found.items),
+                           std::move(found.source));
         } catch (const UserError& error) {
           fail_expansion(expansion, error);
         }
       });
 }
 
-void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workflow::Item>& items) {
+void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workflow::Item>& items,
+                                      store::SourceFingerprint source) {
   const workflow::Workflow& workflow = run_.workflow;
   const graph::TaskCatalog& catalog = graph().catalog();
   const SetId id = catalog.step(expansion.step).expands.value();
@@ -198,11 +170,12 @@ void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workfl
     }
   }
   const std::vector<graph::TaskRange> added = scheduler_.expand(
-      expansion, items, [&](graph::TaskGraph& graph, TaskId task) { planner_->introduce_late(graph, task); });
-  recorder_.write_listing(*planner_, added, generation_);
+      expansion, items,
+      [&](graph::TaskGraph& graph, TaskId task) { planner_.introduce_late(graph, task, generation_); });
+  recorder_.write_listing(planner_, added, generation_);
   run_.journal.append(record::Expansion{generation_, set.name, catalog.item(expansion), set.source_text,
                                         graph().parents_stamp(expansion),
-                                        resume::portable_items(workflow, id, items)});
+                                        resume::portable_items(workflow, id, items), std::move(source)});
   run_.sharing->take_up(added);
 }
 

@@ -16,14 +16,14 @@ class MarkBatch {
       : journal_(&journal), generation_(generation) {}
 
   void add(std::string_view step, std::string item, store::TaskState state, std::string_view reason,
-           bool forced) {
+           bool forced = false, bool may_stay_done = false) {
     constexpr std::size_t kMostItems = 10'000;
     // Only neighbours are joined, so that tasks are listed in their order.
     if (marked_.items.size() >= kMostItems ||
-        std::tie(marked_.step, marked_.state, marked_.reason, marked_.forced) !=
-            std::tie(step, state, reason, forced)) {
+        std::tie(marked_.step, marked_.state, marked_.reason, marked_.forced, marked_.may_stay_done) !=
+            std::tie(step, state, reason, forced, may_stay_done)) {
       flush();
-      marked_ = {generation_, std::string(step), {}, state, std::string(reason), forced};
+      marked_ = {generation_, std::string(step), {}, state, std::string(reason), forced, may_stay_done};
     }
     marked_.items.push_back(std::move(item));
   }
@@ -47,18 +47,42 @@ store::TaskState state_for(graph::TaskPhase phase) {
 }  // namespace
 
 JournalRecorder::JournalRecorder(store::JournalWriter& journal, const graph::TaskGraph& graph,
+                                 const resume::FileFinder& files,
                                  const std::vector<protocol::NodeInfo>& nodes)
-    : journal_(&journal), graph_(&graph), nodes_(&nodes), steps_(resume::step_records(graph.catalog())) {}
+    : journal_(&journal),
+      graph_(&graph),
+      files_(&files),
+      nodes_(&nodes),
+      steps_(resume::step_records(graph.catalog())) {}
 
-void JournalRecorder::write_kept(resume::ResumePlanner& planner, store::Generation generation) {
-  for (record::Kept& kept : planner.take_kept()) {
-    kept.generation = generation;
-    journal_->append(std::move(kept));
+Hash JournalRecorder::write_code(const CodeList& files) {
+  const Hash id = store::code_id(files);
+  if (written_code_.insert(id).second) journal_->append(record::Code{files});
+  return id;
+}
+
+void JournalRecorder::write_amendments(resume::ResumePlanner& planner) {
+  for (const store::Record& record : planner.take_records()) {
+    const auto* code = std::get_if<record::Code>(&record);
+    code != nullptr ? (void)write_code(code->files) : journal_->append(record);
   }
 }
 
+void JournalRecorder::write_checked(resume::ResumePlanner& planner, const std::vector<TaskId>& tasks,
+                                    store::Generation generation) {
+  write_amendments(planner);
+  MarkBatch marks(*journal_, generation);
+  for (const TaskId task : tasks) {
+    const resume::ResumePlanner::Note& note = planner.note(task);
+    const store::TaskState state = state_for(graph_->phase(task));
+    marks.add(graph_->catalog().step(task.step).name, graph_->catalog().item(task), state, planner.text(note),
+              state == store::TaskState::pending && note.forced);
+  }
+  marks.flush();
+}
+
 void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Generation generation) {
-  write_kept(planner, generation);
+  write_amendments(planner);
   std::map<const store::StepHistory*, std::vector<bool>> current;
   for (const graph::TaskRange& range : graph_->catalog().ranges()) {
     if (graph_->catalog().step(range.step).expands) continue;
@@ -77,7 +101,7 @@ void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Gener
     rows.resize(step.tasks.size());
     for (std::uint32_t row = 0; row < rows.size(); ++row) {
       if (rows[row] || step.tasks[row].state == store::TaskState::dropped) continue;
-      marks.add(step.name, std::string(step.items[row]), store::TaskState::dropped, {}, false);
+      marks.add(step.name, std::string(step.items[row]), store::TaskState::dropped, {});
     }
   }
   marks.flush();
@@ -86,7 +110,7 @@ void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Gener
 void JournalRecorder::write_listing(resume::ResumePlanner& planner,
                                     const std::vector<graph::TaskRange>& ranges,
                                     store::Generation generation) {
-  write_kept(planner, generation);
+  write_amendments(planner);
   for (const graph::TaskRange& range : ranges) {
     if (!graph_->catalog().step(range.step).expands) write_states(planner, range, generation, false);
   }
@@ -100,16 +124,20 @@ void JournalRecorder::write_states(resume::ResumePlanner& planner, const graph::
     const resume::ResumePlanner::Note& note = planner.note(task);
     const store::TaskState state = state_for(graph_->phase(task));
     const bool pending = state == store::TaskState::pending;
-    std::string_view reason = pending ? planner.reason(note).text : "";
+    const bool done = state == store::TaskState::done;
+    std::string_view reason = pending || done ? planner.text(note) : "";
     if (note.row != store::kNone) {
       const store::TaskRow& row = planner.history_of(range.step)->tasks[note.row];
       const bool left_out = row.state == store::TaskState::failed && !graph_->is_selected(task);
       // A stale task is marked by each run, since each may be the one that dies while overwriting it.
-      const bool same = row.state == state && reason.empty() && row.forced == (pending && note.forced);
+      const bool same =
+          row.state == state && (done ? reason == planner.history().text(row.reason) : reason.empty()) &&
+          row.forced == (pending && note.forced) && row.may_stay_done == (pending && note.may_stay_done);
       if (changes_only && (same || left_out)) continue;
       if (state == store::TaskState::failed) reason = planner.history().text(row.reason);
     }
-    marks.add(catalog.step(range.step).name, catalog.item(task), state, reason, pending && note.forced);
+    marks.add(catalog.step(range.step).name, catalog.item(task), state, reason, pending && note.forced,
+              pending && note.may_stay_done);
   }
   marks.flush();
 }
@@ -120,17 +148,43 @@ void JournalRecorder::mark(const std::vector<TaskId>& tasks, store::TaskState st
   for (const TaskId task : tasks) {
     const graph::GraphStep& step = graph_->catalog().step(task.step);
     if (step.expands && state != store::TaskState::failed) continue;
-    marks.add(step.name, graph_->catalog().item(task), state, reason, false);
+    marks.add(step.name, graph_->catalog().item(task), state, reason);
   }
   marks.flush();
 }
 
-record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt) const {
+store::AttemptDetails JournalRecorder::details_of(const scheduler::Attempt& attempt,
+                                                  const std::string& item) {
+  const graph::TaskCatalog& catalog = graph_->catalog();
+  const TaskId task = attempt.id.task;
+  const workflow::Step& step = catalog.workflow().step(task.step);
+  const bool is_done = attempt.ended.ending == protocol::Ending::done;
+  store::AttemptDetails details{.params = step.params ? resume::hash_params(catalog, task, *step.params) : 0,
+                                .item_place = resume::item_place(catalog, task),
+                                .resumed = attempt.sources.resumed,
+                                .left_outputs_untouched = is_done && attempt.ended.left_outputs_untouched,
+                                .note = attempt.ended.note};
+  if (!attempt.sources.code.empty()) details.code = {write_code(attempt.sources.code)};
+  if (is_done && step.command.compare_outputs &&
+      attempt.stamp !=
+          graph::Stamp{graph::result_stamp(step.name(), item, attempt.generation, attempt.id.number)})
+    details.stamp = attempt.stamp;
+
+  if (attempt.sources.inputs.empty() && attempt.ended.outputs.empty()) return details;
+  const resume::TaskFiles expected = files_->files_of(catalog, task);
+  for (const auto* seen : {&attempt.sources.inputs, &attempt.ended.outputs}) {
+    for (const protocol::SeenFile& file : *seen)
+      details.files.push_back(files_->record_of(step.command, expected, file));
+  }
+  return details;
+}
+
+record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt) {
   const TaskId task = attempt.id.task;
   const auto id_of = [&](std::uint32_t device) {
     return (*nodes_)[index_of(attempt.node)].devices[device].id;
   };
-  return {
+  record::AttemptStart start{
       .generation = attempt.generation,
       .step = static_cast<std::uint32_t>(task.step),
       .item = graph_->catalog().item(task),
@@ -143,7 +197,12 @@ record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt
       .at = attempt.began,
       .log = attempt.ended.log,
       .fingerprint = {resume::hash_variables(graph_->catalog(), task, steps_[index_of(task.step)].variables),
-                      attempt.parents, attempt.ended.inputs}};
+                      attempt.parents}};
+  for (const protocol::SeenFile& input : attempt.sources.inputs)
+    start.fingerprint.inputs.size += input.fingerprint.size;
+  if (auto details = details_of(attempt, start.item); details != store::AttemptDetails{})
+    start.details = std::move(details);
+  return start;
 }
 
 void JournalRecorder::write_began(const scheduler::Attempt& attempt) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "packrun/resume/resume_planner.h"
@@ -12,12 +13,15 @@ namespace packrun::controller {
 class JournalRecorder {
  public:
   JournalRecorder(store::JournalWriter& journal, const graph::TaskGraph& graph,
-                  const std::vector<protocol::NodeInfo>& nodes);
+                  const resume::FileFinder& files, const std::vector<protocol::NodeInfo>& nodes);
 
   /// Writes the state of every task that differs from its record, and the tasks that are gone.
   void write_opening(resume::ResumePlanner& planner, store::Generation generation);
   /// Writes the state of every task that an expansion brought.
   void write_listing(resume::ResumePlanner& planner, const std::vector<graph::TaskRange>& ranges,
+                     store::Generation generation);
+  /// Writes the states that checks have just settled.
+  void write_checked(resume::ResumePlanner& planner, const std::vector<TaskId>& tasks,
                      store::Generation generation);
   void write_began(const scheduler::Attempt& attempt);
   void write_ended(const scheduler::Attempt& attempt);
@@ -25,15 +29,20 @@ class JournalRecorder {
             store::Generation generation);
 
  private:
-  record::AttemptStart start_of(const scheduler::Attempt& attempt) const;
-  void write_kept(resume::ResumePlanner& planner, store::Generation generation);
+  record::AttemptStart start_of(const scheduler::Attempt& attempt);
+  store::AttemptDetails details_of(const scheduler::Attempt& attempt, const std::string& item);
+  /// Writes a list of code unless this journal has it, and returns its id.
+  Hash write_code(const CodeList& files);
+  void write_amendments(resume::ResumePlanner& planner);
   void write_states(resume::ResumePlanner& planner, const graph::TaskRange& range,
                     store::Generation generation, bool changes_only);
 
   store::JournalWriter* journal_;
   const graph::TaskGraph* graph_;
+  const resume::FileFinder* files_;
   const std::vector<protocol::NodeInfo>* nodes_;
   std::vector<store::StepRecord> steps_;
+  std::unordered_set<Hash> written_code_;
 };
 
 }  // namespace packrun::controller

@@ -74,7 +74,7 @@ class RunController::Impl {
     if (run.is_working()) work(now);
     if (run.phase == RunPhase::leaving) shutdown_.leave(now);
     if (run.cannot_save || run.phase >= RunPhase::closing) return;
-    if (run.phase != RunPhase::entering) flusher_.advance(stopper_.is_stopping(), now);
+    if (run.phase != RunPhase::entering && run.membership) flusher_.advance(stopper_.is_stopping(), now);
     if (run.membership) run.wake_at(run.membership->advance(now));
   }
 

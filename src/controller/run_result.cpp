@@ -39,7 +39,7 @@ RunResult result_of(const workflow::Workflow& workflow, const FinalState& state)
   };
   if (std::ranges::any_of(state.pending, fits_the_next_job))
     return {ExitStatus::stopped_early, "the job's time is nearly up"};
-  if (state.others_live) return {ExitStatus::ok, "other jobs have the rest", true};
+  if (state.others_will_do_the_rest) return {ExitStatus::ok, "other jobs have the rest", true};
   const auto longest = std::ranges::max_element(state.pending, {}, &scheduler::PendingStep::limit_needed);
   if (longest == state.pending.end()) return {ExitStatus::stopped_early, "the rest cannot start in this job"};
   const std::string& step = workflow.step(longest->step).name();

@@ -18,7 +18,7 @@ struct FinalState {
   std::vector<scheduler::PendingStep> pending;
   std::string stopped_by;  ///< Empty unless something told it to stop.
   bool hit_max_failures = false;
-  bool others_live = false;
+  bool others_will_do_the_rest = false;
   bool in_submission = false;
 };
 

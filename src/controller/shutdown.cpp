@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "controller/run_result.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::controller {
 
@@ -36,18 +37,41 @@ bool Shutdown::has_reason_to_stay(Instant idle_since, Instant now) const {
     return std::ranges::count(pending, reason, &scheduler::PendingStep::reason) > 0;
   };
   return (scheduler.expects_work() || waits_for(graph::PendingReason::counter)) &&
-         !waits_for(graph::PendingReason::time) && now < idle_since + run_.settings.lease;
+         !waits_for(graph::PendingReason::time) &&
+         (now < idle_since + run_.settings.lease || !others_will_do_the_rest());
+}
+
+bool Shutdown::others_will_do_the_rest() const {
+  const multijob::Member& self = run_.membership->self();
+  std::vector<multijob::Member> others = run_.membership->claims().members();
+  std::erase_if(others, [&](const multijob::Member& other) {
+    const auto has_too = [&](const std::string& pattern) { return contains(other.only, pattern); };
+    const bool wants_all_ours =
+        other.only.empty() || (!self.only.empty() && std::ranges::all_of(self.only, has_too));
+    return other.run == self.run || !wants_all_ours;
+  });
+  // Within a submission, a shape that has work gets a job.
+  if (others.empty() || !run_.settings.submission.empty()) return !others.empty();
+
+  const graph::Backlog backlog = run_.scheduler().backlog();
+  for (std::uint32_t step = 0; step < backlog.size(); ++step) {
+    const auto can_run_it = [&](const multijob::Member& other) {
+      return !contains(other.excluded_steps, step);
+    };
+    if (backlog[step].remaining() > 0 && std::ranges::none_of(others, can_run_it)) return false;
+  }
+  return true;
 }
 
 RunResult Shutdown::present_result(Instant now) const {
-  const bool others_live = !run_.sharing->is_alone() && run_.membership->claims().size() > 1;
+  const bool others_live = !run_.sharing->is_alone() && others_will_do_the_rest();
   const bool drained = run_.stopped_starting && !others_live && !stopper_.is_stopping();
   RunResult result =
       result_of(run_.workflow, {.tasks = count_tasks(run_.scheduler().graph()),
                                 .pending = run_.scheduler().pending_steps(now),
                                 .stopped_by = drained ? "it was asked to leave" : stopper_.reason(),
                                 .hit_max_failures = run_.scheduler().hit_max_failures(),
-                                .others_live = others_live,
+                                .others_will_do_the_rest = others_live,
                                 .in_submission = !run_.settings.submission.empty()});
   result.attempts = run_.executor->attempts();
   return result;
@@ -88,9 +112,11 @@ void Shutdown::leave(Instant now) {
       closing_queue_,
       [this, executor = run_.executor.get(),
        ended = record::RunEnded{run_.io.wall(), result_.status, result_.reason}] {
+        if (executor != nullptr)
+          executor->report_doubts(/*in_haste=*/ended.status == ExitStatus::stopped_early);
         run_.journal.append(ended);
         run_.journal.close();
-        if (executor != nullptr) executor->remove_gather_lists();
+        if (executor != nullptr) remove_gather_lists(run_.disk, gather_prefix(run_.settings.run));
         return true;
       },
       [this](bool /*closed*/) { run_.phase = RunPhase::over; });

@@ -31,6 +31,8 @@ class Shutdown {
 
  private:
   bool has_reason_to_stay(Instant idle_since, Instant now) const;
+  /// Whether live runs want all of the tasks that this one does, and can run them.
+  bool others_will_do_the_rest() const;
   RunResult present_result(Instant now) const;
 
   RunContext& run_;

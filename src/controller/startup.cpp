@@ -1,6 +1,7 @@
 #include "controller/startup.h"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "controller/run_result.h"
 #include "packrun/base/files.h"
@@ -10,6 +11,24 @@
 #include "packrun/store/state_folder.h"
 
 namespace packrun::controller {
+
+namespace {
+
+std::vector<std::uint32_t> excluded_steps(const workflow::Workflow& workflow, const RunSettings& settings) {
+  std::vector<std::uint32_t> excluded;
+  for (std::uint32_t step = 0; step < workflow.steps.size(); ++step) {
+    const workflow::DeclaredResources& declared = workflow.steps[step].resources;
+    const auto fits = [&](const protocol::NodeInfo& node) {
+      return Resources{declared.cpus, declared.memory.value_or(Bytes{}), declared.gpus}.fits_in(
+          node.resources());
+    };
+    if (!settings.scope.includes(StepId{step}) || std::ranges::none_of(settings.nodes, fits))
+      excluded.push_back(step);
+  }
+  return excluded;
+}
+
+}  // namespace
 
 void Startup::begin() {
   const workflow::Workflow& workflow = run_.workflow;
@@ -29,14 +48,16 @@ void Startup::begin() {
   run_.async.run(
       IoQueue::files,
       [this] {
-        return std::pair(std::make_unique<store::History>(store::load_history(run_.disk)),
-                         resume::workflow_digest(run_.workflow));
+        auto history = std::make_unique<store::History>(store::load_history(run_.disk));
+        resume::refuse_other_study(run_.workflow, *history, run_.disk.full_path(""), run_.settings.selection);
+        return std::pair(std::move(history), resume::workflow_digest(run_.workflow));
       },
       [this](std::pair<std::unique_ptr<store::History>, Hash>&& loaded) {
         history_ = std::move(loaded.first);
         store::log_damage(history_->damage);
-        const multijob::Member self{run_.settings.run, run_.settings.owner, run_.settings.lease,
-                                    loaded.second};
+        const multijob::Member self{
+            run_.settings.run, run_.settings.owner,          run_.settings.lease,
+            loaded.second,     run_.settings.selection.only, excluded_steps(run_.workflow, run_.settings)};
         run_.membership.emplace(run_.disk, run_.async, run_.journal, self, *history_,
                                 [this](const store::RunOwner& owner) { return run_.io.is_gone(owner); });
       });
@@ -90,6 +111,9 @@ void Startup::check_may_join(const multijob::Member& other) const {
     throw UserError(who + ", with another workflow, other --set values or other items",
                     "wait until it ends, stop it, or give this run its own folder with --state");
   }
+  const resume::Selection& selection = run_.settings.selection;
+  if (!(selection.keep.empty() && selection.adopt.empty()) && run_.settings.submission.empty())
+    log::warning(who + ", so --keep and --adopt apply only to sets that it has not read yet");
   // Jobs of one submission may start together, and then the first applies --rerun for all.
   if (!run_.settings.selection.rerun.empty() && run_.settings.submission.empty()) {
     throw UserError(who + ", so --rerun cannot take its results away", "wait until it ends, or stop it");
@@ -122,7 +146,10 @@ void Startup::begin_journal() {
       .setup = workflow.setup,
       .env = workflow.env,
       .steps = resume::step_records(graph::TaskCatalog(workflow)),
-      .overrides = settings.overrides};
+      .overrides = settings.overrides,
+      .format = store::kFormatVersion,
+      .state_folder = run_.disk.full_path(""),
+      .path_values = resume::path_values(workflow, environment_.value())};
   for (const workflow::ItemSet& set : workflow.sets) {
     if (set.per) started.per.emplace_back(set.name, workflow.set(*set.per).name);
   }
@@ -139,19 +166,15 @@ void Startup::resume() {
       [this, generation = run_.membership->generation(), environment = environment_.value()] {
         store::replay_journals(run_.disk, *history_);
         store::log_damage(history_->damage);
-        resume::ResumeOptions options{.selection = run_.settings.selection, .joins = joins_};
-        bool already_applied = joins_;
+        resume::ResumeOptions options{.selection = run_.settings.selection,
+                                      .joins = joins_,
+                                      .generation = generation,
+                                      .files = &run_.io.study_files()};
         for (const store::RunHistory& other : history_->runs) {
           options.continues.push_back(continues(other));
-          already_applied = already_applied || (other.planned && continues(other));
+          options.flags_are_applied |= other.planned && continues(other);
         }
-        if (already_applied) options.selection.rerun = options.selection.keep = {};
-        const store::RunHistory* before = history_->latest_run();
-        if (before != nullptr && before->started.setup != run_.workflow.setup) {
-          log::info("`setup` has changed since the last run. Done tasks stay done; --rerun makes them again");
-        }
-        return std::make_unique<ActionExecutor>(run_, std::move(history_), environment, std::move(options),
-                                                generation);
+        return std::make_unique<ActionExecutor>(run_, std::move(history_), environment, std::move(options));
       },
       [this](std::unique_ptr<ActionExecutor>&& executor) {
         shutdown_.set_closing_queue(IoQueue::journal);
@@ -164,7 +187,7 @@ void Startup::resume() {
 void Startup::begin_work() {
   const Instant now = run_.io.now();
   multijob::Membership& membership = *run_.membership;
-  const store::History& history = run_.executor->planner()->history();
+  const store::History& history = run_.executor->planner().history();
   for (const store::RunHistory& other : history.runs) {
     const RunId id = other.started.run;
     if (other.ended || membership.claims().has(id) || membership.left_properly(id)) continue;
@@ -178,7 +201,7 @@ void Startup::begin_work() {
   flusher_.flush_at(now);
   flusher_.heartbeat_at(now);
   scheduler::Scheduler& scheduler = run_.scheduler();
-  run_.sharing.emplace(membership, scheduler, history, run_.executor->planner());
+  run_.sharing.emplace(membership, scheduler, history, &run_.executor->planner());
   run_.executor->free_history();
   run_.phase = RunPhase::working;
 

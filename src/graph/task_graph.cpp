@@ -7,10 +7,19 @@
 #include "packrun/base/ranges.h"
 
 namespace packrun::graph {
-Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
-                  std::uint32_t number) {
-  return hash_text(item, hash_text(step, std::uint64_t{generation} << 32U | number));
+namespace {
+
+/// The set of `to` that is read from an output of `from`, if there is just one and `to` is a real step.
+std::string list_between(const TaskCatalog& catalog, StepId from, StepId to) {
+  std::vector<std::string> names;
+  for (const SetId id : catalog.step(to).sets) {
+    const workflow::ItemSet& set = catalog.workflow().set(id);
+    if (set.after == from && set.list_output) names.push_back(set.name);
+  }
+  return names.size() == 1 && !catalog.step(to).expands ? names.front() : "";
 }
+
+}  // namespace
 
 TaskGraph::TaskGraph(const workflow::Workflow& workflow, bool only_selected)
     : catalog_(workflow),
@@ -38,7 +47,7 @@ void TaskGraph::add_edge(StepId from, StepId to, bool predicted) {
   Links& below = links_[index_of(to)];
   if (std::ranges::any_of(below.all_in, [&](std::uint32_t edge) { return edges_[edge].from == from; }))
     return;
-  Edge edge{.from = from, .to = to};
+  Edge edge{.from = from, .to = to, .list = list_between(catalog_, from, to)};
   for (const SetId set : catalog_.step(from).sets) {
     if (!contains(catalog_.step(to).sets, set)) {
       edge.gathers = !predicted && !catalog_.step(from).expands;
@@ -173,7 +182,8 @@ void TaskGraph::select(TaskId task) {
 void TaskGraph::introduce(TaskId task, const std::optional<PriorResult>& prior) {
   ensure(phase(task) == TaskPhase::unseen, "a task is introduced once");
   if (only_selected_ && is_needed(task)) select(task);
-  if (prior && parent_state(task) == ParentState::committed && parents_stamp(task) == prior->parents) {
+  if (prior && !prior->needs_check && parent_state(task) == ParentState::committed &&
+      parents_stamp(task) == prior->parents) {
     return conclude(task, TaskPhase::done, prior->stamp);
   }
   if (prior) priors_.emplace(task, *prior);
@@ -187,19 +197,59 @@ void TaskGraph::introduce_all() {
   }
 }
 
+const PriorResult* TaskGraph::matching_prior(TaskId task) const {
+  const auto found = priors_.empty() ? priors_.end() : priors_.find(task);
+  if (found == priors_.end()) return nullptr;
+  return !found->second.parents || found->second.parents == parents_stamp(task) ? &found->second : nullptr;
+}
+
+bool TaskGraph::awaits_check(TaskId task) const {
+  return matching_prior(task) != nullptr && phase(task) == TaskPhase::ready;
+}
+
+bool TaskGraph::restore(TaskId task) {
+  const auto prior = priors_.extract(task);
+  return prior && finish(task, prior.mapped().stamp);
+}
+
+void TaskGraph::forget_prior(TaskId task) {
+  if (priors_.empty() || priors_.erase(task) == 0 || phase(task) > TaskPhase::ready) return;
+  set(task, TaskPhase::waiting);
+  update(task);
+}
+
+void TaskGraph::compare_with(TaskId task, std::optional<ComparedResult> before) {
+  before ? (void)compared_.insert_or_assign(task, std::move(*before)) : (void)compared_.erase(task);
+}
+
+const ComparedResult* TaskGraph::compared_with(TaskId task) const {
+  const auto found = compared_.empty() ? compared_.end() : compared_.find(task);
+  return found == compared_.end() ? nullptr : &found->second;
+}
+
+std::vector<TaskGraph::GroupId> TaskGraph::groups_of(TaskId task,
+                                                     const std::vector<std::uint32_t>& edges) const {
+  return transformed(edges, [&](std::uint32_t edge) {
+    return GroupId{edge, group_number(edges_[edge], task)};
+  });
+}
+
 void TaskGraph::update(TaskId task) {
   const TaskPhase next = phase_from_parents(task);
   if (next == phase(task)) return;
   if (next == TaskPhase::blocked) {
     changes_.blocked.push_back(task);
-    return conclude(task, next, 0);
+    return conclude(task, next, {});
   }
-  if (next == TaskPhase::ready && !priors_.empty()) {
-    if (const auto prior = priors_.find(task);
-        prior != priors_.end() && prior->second.parents == parents_stamp(task)) {
+  if (const PriorResult* prior = next == TaskPhase::ready ? matching_prior(task) : nullptr) {
+    // A parent with `compare_outputs` may have its old stamp again while it can still be undone.
+    if (parent_state(task) != ParentState::committed) return;
+    if (!prior->needs_check) {
       changes_.restored.push_back(task);
-      return conclude(task, TaskPhase::done, prior->second.stamp);
+      restore(task);
+      return;
     }
+    changes_.to_check.push_back(task);
   }
   set(task, next);
   if (next == TaskPhase::ready && is_selected(task)) changes_.ready.push_back(task);
@@ -220,14 +270,14 @@ void TaskGraph::update_children(const Edge& edge, const Group& group) {
   }
 }
 
-void TaskGraph::conclude(TaskId task, TaskPhase new_phase, Hash stamp) {
+void TaskGraph::conclude(TaskId task, TaskPhase new_phase, const Stamp& stamp) {
   set(task, new_phase);
   if (!priors_.empty()) priors_.erase(task);
   for (const std::uint32_t number : links_[index_of(task.step)].out) {
     Edge& edge = edges_[number];
     Group& own = group(edge, task);
     --own.remaining;
-    own.stamps += stamp;
+    own.stamps += stamp.for_rows_of(edge.list);
     if (new_phase == TaskPhase::provisional) ++own.provisional;
     const bool first_failure = (new_phase == TaskPhase::failed || new_phase == TaskPhase::blocked) &&
                                !std::exchange(own.failed, true);
@@ -247,7 +297,7 @@ void TaskGraph::requeue(TaskId task) {
   update(task);
 }
 
-void TaskGraph::succeed(TaskId task, Hash stamp) {
+void TaskGraph::succeed(TaskId task, const Stamp& stamp) {
   ensure(phase(task) == TaskPhase::running, "only a running task succeeds");
   conclude(task, TaskPhase::provisional, stamp);
 }
@@ -262,19 +312,19 @@ void TaskGraph::commit(TaskId task) {
   }
 }
 
-void TaskGraph::undo(TaskId task, Hash stamp) {
+void TaskGraph::undo(TaskId task, const Stamp& stamp) {
   ensure(phase(task) == TaskPhase::provisional, "only a provisional result is undone");
   set(task, TaskPhase::running);
   for (const std::uint32_t number : links_[index_of(task.step)].out) {
     Edge& edge = edges_[number];
     Group& own = group(edge, task);
     --own.provisional;
-    own.stamps -= stamp;
+    own.stamps -= stamp.for_rows_of(edge.list);
     if (++own.remaining == 1) update_children(edge, own);
   }
 }
 
-bool TaskGraph::finish(TaskId task, Hash stamp) {
+bool TaskGraph::finish(TaskId task, const Stamp& stamp) {
   if (phase(task) > TaskPhase::running) return false;
   conclude(task, TaskPhase::done, stamp);
   return true;
@@ -282,7 +332,7 @@ bool TaskGraph::finish(TaskId task, Hash stamp) {
 
 bool TaskGraph::fail(TaskId task) {
   if (phase(task) > TaskPhase::running) return false;
-  conclude(task, TaskPhase::failed, 0);
+  conclude(task, TaskPhase::failed, {});
   return true;
 }
 

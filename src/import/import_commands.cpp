@@ -11,6 +11,7 @@
 #include "packrun/base/text_file.h"
 #include "packrun/workflow/bounds.h"
 #include "packrun/workflow/items.h"
+#include "packrun/workflow/shell_words.h"
 
 namespace packrun::import {
 namespace {
@@ -67,7 +68,7 @@ class CommandList {
                    "if those below need those above, make them two steps with `after`");
     }
     // A task ends with its shell, and would take a command in the background with it.
-    if (line.ends_with(" &")) line = trim(line.substr(0, line.size() - 1));
+    line = trim(line.substr(0, workflow::split_script(line).final_ampersand));
     const int copy = ++copies_[std::string(line)];
     commands_.push_back(copy == 1 ? std::string(line) : fmt::format("{} # copy {}", line, copy));
     if (copy == 2) {

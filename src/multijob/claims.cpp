@@ -12,7 +12,7 @@ constexpr std::string_view kClaimMagic = "packrunL";
 
 std::optional<Claim> parse_claim(std::string_view bytes, std::uint64_t number, const std::string& file) {
   const auto body = store::entry_body(kClaimMagic, number, bytes, file);
-  return body ? decode<Claim>(*body) : std::nullopt;
+  return body ? decode<Claim>(body->bytes, body->layout) : std::nullopt;
 }
 
 }  // namespace

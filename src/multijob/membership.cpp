@@ -33,6 +33,7 @@ struct Membership::Sync {
     bool planned = false;
   };
 
+  Instant began;
   int epoch = 0;
   bool first = false;
   bool keeps_records = false;
@@ -74,7 +75,7 @@ bool Membership::is_caught_up() const {
 std::optional<Member> Membership::seen_alive(Instant since) const {
   for (const auto& [run, peer] : peers_) {
     if (claims_.has(run) && peer.journal == Peer::Journal::growing && peer.planned && !peer.is_gone() &&
-        peer.heard_at >= since) {
+        peer.alive_at >= since) {
       return peer.member;
     }
   }
@@ -144,7 +145,11 @@ void Membership::propose(Claim claim, std::function<void(bool)> then) {
 
 void Membership::start_sync(std::optional<Claim> proposal, std::function<void(bool)> then) {
   syncing_ = true;
-  Sync plan{.epoch = epoch_, .first = !has_read_log_, .keeps_records = listener_.has_value(), .tail = tail_};
+  Sync plan{.began = async_->now(),
+            .epoch = epoch_,
+            .first = !has_read_log_,
+            .keeps_records = listener_.has_value(),
+            .tail = tail_};
   const bool evicts = proposal && proposal->kind == Claim::Kind::evict;
   // A claim is in a race, so it does not stop to read journals.
   for (const auto& [run, peer] : peers_) {
@@ -201,9 +206,11 @@ void Membership::apply_sync(Sync& sync) {
     if (read.offset > peer.seen) {
       if (peer.journal == Peer::Journal::read) peer.journal = Peer::Journal::growing;
       peer.heard_at = now;
+      peer.alive_at = peer.read_at;
       peer.seen = read.offset;
       peer.logged_silence = false;
     }
+    peer.read_at = sync.began;
     if (peer.journal == Peer::Journal::unread) peer.journal = Peer::Journal::read;
     peer.planned = peer.planned || read.planned;
     if (sync.epoch != epoch_) continue;

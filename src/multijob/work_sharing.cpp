@@ -42,6 +42,8 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
   const std::optional<TaskId> task = catalog().find(step, start.item);
   if (!task) return early_news_[{name, start.item}].records.push_back(record);
   if (!is_unstarted(*task)) return;
+  scheduler_.checked(*task, false);
+  const store::AttemptDetails details = start.details.value_or(store::AttemptDetails{});
 
   const workflow::DeclaredResources declared = catalog().declared_resources(*task);
   scheduler::Observation seen{
@@ -54,7 +56,8 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
   }
   if (ended != nullptr && ended->state != store::TaskState::pending) {
     ended->state == store::TaskState::done
-        ? scheduler_.finish(*task, graph::result_stamp(name, start.item, start.generation, start.number))
+        ? scheduler_.finish(*task, details.stamp.value_or(graph::Stamp{graph::result_stamp(
+                                       name, start.item, start.generation, start.number)}))
         : scheduler_.fail(*task);
     retry_states_.erase(*task);
     return scheduler_.set_claimant(*task, Claimant::nobody);
@@ -62,6 +65,7 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
   scheduler::RetryState& state = retry_states_[*task];
   resume::update_retry_state(state, scheduler_.estimator(), step, declared, seen, start.gpu_budget);
   if (seen.ending == protocol::Ending::failed || seen.ending == protocol::Ending::timed_out) ++state.failures;
+  state.inputs = start.details ? protocol::inputs_digest(details.files) : 0;
   scheduler_.restore_attempts(*task, start.number, state);
 }
 
@@ -69,15 +73,16 @@ void WorkSharing::on_marked(const record::Marked& marked) {
   const std::optional<StepId> step = catalog().find_step(marked.step);
   if (!step) return;
   const bool failed_expansion = catalog().step(*step).expands && marked.state == store::TaskState::failed;
-  if (!failed_expansion && !catalog().step(*step).grows) return;
+  const bool is_done = marked.state == store::TaskState::done;
+  if (!failed_expansion && !is_done && !catalog().step(*step).grows) return;
   for (const std::string& item : marked.items) {
     if (const std::optional<TaskId> task = catalog().find(*step, item)) {
       if (failed_expansion && is_unstarted(*task)) scheduler_.fail(*task);
+      if (is_done && is_unstarted(*task)) scheduler_.checked(*task, true);
     } else if (marked.state != store::TaskState::blocked) {
       EarlyNews& news = early_news_[{marked.step, item}];
       news.state = marked.state;
-      news.may_stay_done =
-          resume::RerunReason::from_journal(marked.reason).cause == resume::RerunCause::parents;
+      news.may_stay_done = marked.may_stay_done;
     }
   }
 }

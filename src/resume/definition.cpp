@@ -1,5 +1,7 @@
 #include "packrun/resume/definition.h"
 
+#include <fmt/core.h>
+#include <algorithm>
 #include "packrun/base/encoding.h"
 #include "packrun/base/files.h"
 #include "packrun/base/ranges.h"
@@ -9,6 +11,10 @@ namespace {
 
 using workflow::Item;
 using workflow::Workflow;
+
+// CodeFile::entry in a SourceFingerprint.
+constexpr std::uint32_t kFilterEntry = 0;
+constexpr std::uint32_t kListEntry = 1;
 
 Hash hash_variable(const std::pair<std::string, std::string>& variable) {
   return hash_text(variable.second, hash_text(variable.first));
@@ -62,6 +68,9 @@ std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog) {
       record.memory = step.resources.memory;
       record.time = step.resources.time;
       record.resumable = step.command.resumable;
+      record.workdir = step.command.workdir;
+      record.finally = step.command.finally;
+      record.params = step.params;
     }
     records.push_back(std::move(record));
   }
@@ -87,13 +96,37 @@ Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::v
   return sum;
 }
 
+Hash hash_params(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& names) {
+  Hash sum = 1;  // Zero stands for no `params`.
+  for (const auto& variable : catalog.variables(task)) {
+    if (std::ranges::binary_search(names, variable.first)) sum += hash_variable(variable);
+  }
+  return sum;
+}
+
+std::optional<store::ItemPlace> item_place(const graph::TaskCatalog& catalog, TaskId task) {
+  const Workflow& workflow = catalog.workflow();
+  if (!workflow.step(task.step).command.inputs.empty()) return std::nullopt;
+  std::optional<store::ItemPlace> place;
+  for (const SetId id : catalog.step(task.step).sets) {
+    const workflow::ItemSet& set = workflow.set(id);
+    const auto path = set.has_paths ? lookup(catalog.variables(task), set.name + "_path") : std::nullopt;
+    if (!path) continue;
+    const store::ItemPlace before = place.value_or(store::ItemPlace{});
+    place = {short_hash(*path, before.absolute),
+             short_hash(portable_path(workflow.folder, *path), before.portable)};
+  }
+  return place;
+}
+
 Hash workflow_digest(const Workflow& workflow) {
   std::string text = encode(workflow.env);
   for (const workflow::Limit& limit : workflow.limits) Encoder{text}(limit.name, limit.count);
   for (const workflow::Step& step : workflow.steps) {
     const protocol::StepCommand& command = step.command;
     Encoder{text}(command.name, command.run, command.setup, command.env, step.each, step.after,
-                  step.when_ended);
+                  step.when_ended, command.workdir, command.inputs, command.outputs, command.code,
+                  command.compare_outputs, step.params);
   }
   for (const workflow::ItemSet& set : workflow.sets) {
     const std::vector<std::string> essential = essential_variables(workflow, set);
@@ -126,31 +159,25 @@ std::vector<Item> placed_items(const Workflow& workflow, SetId set, std::vector<
   });
 }
 
-FileFinder::FileFinder(const Workflow& workflow, Environment environment)
-    : environment_(std::move(environment)) {
-  expand_into(environment_, workflow.env);
+SetSources set_sources(const graph::TaskCatalog& catalog, TaskId expansion) {
+  const workflow::SourceDependencies found = workflow::source_dependencies(
+      catalog.workflow(), catalog.step(expansion.step).expands.value(), catalog.variables(expansion));
+  SetSources sources{found.values};
+  for (const std::string& path : found.filters)
+    sources.files.push_back({CodeEntry::Kind::path, kFilterEntry, path});
+  if (found.list) sources.files.push_back({CodeEntry::Kind::path, kListEntry, *found.list});
+  return sources;
 }
 
-TaskFiles FileFinder::files_of(const graph::TaskCatalog& catalog, TaskId task) const {
-  const Workflow& workflow = catalog.workflow();
-  const protocol::StepCommand& command = workflow.step(task.step).command;
-  Variables known = catalog.variables(task);
-  known.emplace_back("PACKRUN_TASK", catalog.name(task));
-  for (const auto& [name, text] : command.env) {
-    Expanded value = expand(text, environment_, known);
-    if (value.unset.empty()) known.emplace_back(name, std::move(value.text));
+std::string source_change(const store::SourceFingerprint& then, const store::SourceFingerprint& now) {
+  if (then.values != now.values || then.files.size() != now.files.size())
+    return "a value that its table uses changed";
+  for (std::size_t i = 0; i < now.files.size(); ++i) {
+    const CodeFile& file = now.files[i];
+    if (file.content == then.files[i].content || (file.content == 0 && file.entry == kListEntry)) continue;
+    return fmt::format("its {} {} changed", file.entry == kListEntry ? "list" : "filter file", file.path);
   }
-  const auto resolve = [&](const std::vector<std::string>& written) {
-    std::vector<std::string> paths;
-    for (const std::string& text : written) {
-      const Expanded path = expand(text, environment_, known);
-      if (path.unset.empty()) paths.push_back(resolve_path(workflow.folder, path.text));
-    }
-    return paths;
-  };
-  TaskFiles files{resolve(command.inputs), resolve(command.outputs)};
-  files.knows_inputs = files.inputs.size() == command.inputs.size();
-  return files;
+  return {};
 }
 
 }  // namespace packrun::resume

@@ -1,30 +1,93 @@
 #include "packrun/resume/dry_run.h"
 
 #include <fmt/core.h>
+#include <algorithm>
+#include <filesystem>
 
+#include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/resume/retry_state.h"
 
 namespace packrun::resume {
 
+namespace {
+
+FileFinder finder_outside_a_job(const workflow::Workflow& workflow, const store::History& history) {
+  const store::RunHistory* last = history.latest_run();
+  return {workflow, workflow.environment, last == nullptr ? Variables{} : last->started.path_values};
+}
+
+void warn_of_shared_outputs(const graph::TaskCatalog& catalog, OutputIndex& outputs, Diagnostics& warnings) {
+  const workflow::Workflow& workflow = catalog.workflow();
+  std::map<std::pair<StepId, StepId>, std::pair<OutputIndex::SharedOutput, std::int64_t>> by_steps;
+  for (const OutputIndex::SharedOutput& shared : outputs.shared_outputs(catalog))
+    ++by_steps.try_emplace({shared.first.step, shared.second.step}, shared, 0).first->second.second;
+
+  for (const auto& [steps, found] : by_steps) {
+    const auto& [shared, count] = found;
+    std::string problem = fmt::format(
+        "{} and {} both declare the output {}", printable(catalog.name(shared.first)),
+        printable(catalog.name(shared.second)), printable(portable_path(workflow.folder, shared.path)));
+    if (count > 1) problem += fmt::format("; in all, {} tasks declare an output of another", count);
+    warnings.push_back({workflow.file, workflow.step(steps.second).line, std::move(problem),
+                        steps.first == steps.second
+                            ? "put the variable of each of the step's sets in the path"
+                            : "give each step outputs of its own",
+                        Severity::warning});
+  }
+}
+
+std::vector<std::string> code_of_step(const graph::TaskCatalog& catalog, StepId id, Inspector& inspector) {
+  const workflow::Workflow& workflow = catalog.workflow();
+  const protocol::StepCommand& step = workflow.step(id).command;
+  if (!step.code_is_default) return step.code;
+
+  const auto entries = catalog.size(id) > 0 ? inspector.files().code_of(catalog, {id, 0})
+                                            : code_entries(step, workflow.folder, [&](auto name) {
+                                                return lookup(workflow.environment, name);
+                                              });
+  std::vector<std::string> scripts;
+  for (const std::string& written : step.code) {
+    const CodeEntry* entry = find_by(entries, short_hash(written), &CodeEntry::key);
+    std::error_code ignored;
+    if (entry != nullptr && std::filesystem::is_regular_file(entry->text, ignored) &&
+        inspector.outputs().writers(catalog, entry->text, true).empty())
+      scripts.push_back(written);
+  }
+  return scripts;
+}
+
+}  // namespace
+
 DryRun dry_run(const workflow::Workflow& workflow, const store::History& history, const Selection& selection,
                const std::function<void(std::string_view)>& visit_pending) {
-  const FileFinder files(workflow, workflow.environment);
-  ResumePlanner planner(workflow, history, files, {.selection = selection});
+  const FileFinder files = finder_outside_a_job(workflow, history);
+  ResumePlanner planner(workflow, history, files, {.selection = selection, .foresees_items = true});
   const graph::TaskGraph graph = planner.build_graph();
-  for (const graph::TaskRange& range : graph.catalog().ranges()) {
-    if (!visit_pending || graph.catalog().step(range.step).expands) continue;
+  const graph::TaskCatalog& catalog = graph.catalog();
+  for (const graph::TaskRange& range : catalog.ranges()) {
+    if (!visit_pending || catalog.step(range.step).expands) continue;
     for (const TaskId task : range) {
       if (graph.is_selected(task) && graph.phase(task) <= graph::TaskPhase::ready)
-        visit_pending(graph.catalog().name(task));
+        visit_pending(catalog.name(task));
     }
   }
-  return {scheduler::count_backlog(graph, seed_estimator(workflow, history)), planner.reruns(graph)};
+  DryRun found{.backlog = scheduler::count_backlog(graph, seed_estimator(workflow, history)),
+               .reruns = planner.reruns(graph),
+               .warnings = planner.doubts().take(workflow.file),
+               .adopted = planner.adopted()};
+  warn_of_shared_outputs(catalog, planner.inspector().outputs(), found.warnings);
+  for (std::size_t step = 0; step < workflow.steps.size(); ++step)
+    found.code.push_back(code_of_step(catalog, id_at<StepId>(step), planner.inspector()));
+  return found;
 }
 
 std::string to_string(const RerunGroup& group) {
   const bool one = group.count == 1;
   std::string text = printable(group.example);
+  if (group.cause == RerunCause::source)
+    return fmt::format("{} is read again: {}", one ? text : group.step, printable(group.reason));
   if (!one) text += fmt::format(" and {} of its step", count_of(group.count - 1, "other done task"));
   text += one ? " runs again" : " run again";
   if (group.cause != RerunCause::parents) return text + ": " + printable(group.reason);
@@ -32,11 +95,15 @@ std::string to_string(const RerunGroup& group) {
 }
 
 PlanInput plan_input(const workflow::Workflow& workflow, const store::History& history) {
-  const FileFinder files(workflow, workflow.environment);
+  const FileFinder files = finder_outside_a_job(workflow, history);
   return {ResumePlanner(workflow, history, files, {}).build_graph(), seed_estimator(workflow, history),
           [files](const graph::TaskCatalog& catalog, TaskId task) {
             const TaskFiles paths = files.files_of(catalog, task);
-            return fingerprint_inputs(paths.inputs, paths.outputs, ReadContents::no).size;
+            Bytes size;
+            for (const auto& input :
+                 watched_inputs(catalog.workflow().step(task.step).command, paths.inputs, paths.outputs, {}))
+              size += real_files().examine(input.files, ReadDepth::none).fingerprint.size;
+            return size;
           }};
 }
 

@@ -1,6 +1,9 @@
 #include "packrun/resume/resume_planner.h"
 
 #include <algorithm>
+#include <map>
+
+#include "packrun/base/ranges.h"
 
 namespace packrun::resume {
 
@@ -13,41 +16,54 @@ ResumePlanner::ResumePlanner(const workflow::Workflow& workflow, const store::Hi
     : workflow_(workflow),
       history_(history),
       options_(std::move(options)),
-      staleness_(history, files),
+      inspector_(files, history),
       only_("--only", options_.selection.only),
       rerun_("--rerun", options_.selection.rerun),
-      keep_("--keep", options_.selection.keep) {
+      keep_("--keep", options_.selection.keep),
+      adopt_("--adopt", options_.selection.adopt) {
   options_.continues.resize(history.runs.size(), options_.selection.leave_failed);
+  options_.flags_are_applied |= options_.joins || options_.selection.leave_failed;
+  if (options_.generation == 0) options_.generation = history.generation + 1;
+  texts_.add("");
 }
 
 TaskGraph ResumePlanner::build_graph() {
-  std::optional<TaskGraph> graph = introduce_all();
+  FileExaminer examiner(*options_.files, workflow_.folder);
+  std::optional<TaskGraph> graph = introduce_all(examiner);
   // Which deleted files are needed depends on what must run, and making them again adds to that.
   if (any_output_missing_ && find_needed_outputs(*graph)) {
     graph.reset();  // Two graphs at once would double the peak of memory.
-    graph = introduce_all();
+    graph = introduce_all(examiner);
   }
   Diagnostics problems;
-  for (const Patterns* patterns : {&only_, &rerun_, &keep_})
-    patterns->report_unused(graph->catalog(), problems);
+  only_.report_unused(graph->catalog(), problems);
+  for (const Patterns* patterns : {&rerun_, &keep_, &adopt_}) {
+    if (!options_.flags_are_applied) patterns->report_unused(graph->catalog(), problems);
+  }
   if (!problems.empty()) throw UserError(problems);
   return std::move(*graph);
 }
 
-TaskGraph ResumePlanner::introduce_all() {
+TaskGraph ResumePlanner::introduce_all(FileExaminer& examiner) {
+  constexpr std::uint32_t kBatch = 2048;
   TaskGraph graph(workflow_, !only_.empty());
   const graph::TaskCatalog& catalog = graph.catalog();
-  records_ = step_records(catalog);
-  steps_.clear();
-  for (const graph::GraphStep& step : catalog.steps()) steps_.push_back(history_.find_step(step.name));
+  steps_ = transformed(catalog.steps(),
+                       [&](const graph::GraphStep& step) { return history_.find_step(step.name); });
+  reviewer_ = {history_, inspector_};
   notes_ = {};
-  kept_.clear();
+  doubts_ = {};
+  records_.clear();
+  adopted_ = 0;
+  needs_history_ = catalog.steps().size() > workflow_.steps.size();
+
   // An expansion adds tasks only to steps that come after it.
   for (const StepId step : catalog.order()) {
     notes_.cover(catalog.range(step));
-    for (const TaskId task : catalog.range(step)) {
-      find_row(catalog, task);
-      catalog.step(step).expands ? introduce_expansion(graph, task) : introduce_task(graph, task, false);
+    for (std::uint32_t first = 0; first < catalog.size(step); first += kBatch) {
+      const graph::TaskRange range{step, first, std::min(first + kBatch, catalog.size(step))};
+      catalog.step(step).expands ? introduce_expansions(graph, range, examiner)
+                                 : introduce_tasks(graph, range, examiner);
     }
   }
   graph.changes().blocked.clear();
@@ -55,26 +71,44 @@ TaskGraph ResumePlanner::introduce_all() {
   return graph;
 }
 
-void ResumePlanner::introduce_late(TaskGraph& graph, TaskId task) {
-  find_row(graph.catalog(), task);
-  if (!graph.catalog().step(task.step).expands) return introduce_task(graph, task, true);
-  if (only_.may_match_after(graph.catalog(), task)) graph.select(task);
-  graph.introduce(task);
+void ResumePlanner::introduce_tasks(TaskGraph& graph, const graph::TaskRange& range, FileExaminer& examiner) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  const bool inspects = has_files(workflow_.step(range.step).command);
+  std::vector<Review> reviews;
+  std::vector<Inspection> inspections;
+  for (const TaskId task : range) {
+    find_row(catalog, task);
+    std::optional<Review> review = apply_flags(graph, task);
+    if (!review) continue;
+    if (inspects)
+      inspections.push_back(inspector_.begin(catalog, task, review->result, review->definition.new_names));
+    reviews.push_back(std::move(*review));
+  }
+  examiner.examine(inspections);
+
+  // In the order of the tasks, which is the order in which they will start.
+  std::size_t next = 0;
+  for (const TaskId task : range) {
+    if (next == reviews.size() || reviews[next].task != task) {
+      introduce_unfinished(graph, task);
+      continue;
+    }
+    Inspection* const inspection = inspects ? &inspections[next] : nullptr;
+    const Review& review = reviews[next++];
+    options_.joins ? join_reviewed(graph, review, inspection) : introduce_reviewed(graph, review, inspection);
+  }
 }
 
-void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state, bool may_stay_done) {
-  const graph::TaskCatalog& catalog = graph.catalog();
-  find_row(catalog, task);
-  if (catalog.step(task.step).expands ? only_.may_match_after(catalog, task) : only_.match(catalog, task))
-    graph.select(task);
-  const std::uint32_t row = notes_[task].row;
-  const auto result =
-      row == store::kNone ? std::nullopt : saved_result(history_, *history_of(task.step), row);
-  std::optional<graph::PriorResult> prior;
-  if (result && may_stay_done) prior = {result->fingerprint.parents, result->stamp};
-  graph.introduce(task, prior);
-  if (result && state == TaskState::done) graph.finish(task, result->stamp);
-  if (state == TaskState::failed) graph.fail(task);
+void ResumePlanner::introduce_late(TaskGraph& graph, TaskId task, store::Generation generation) {
+  options_.generation = generation;
+  find_row(graph.catalog(), task);
+  notes_[task].is_late = true;
+  if (graph.catalog().step(task.step).expands) {
+    if (only_.may_match_after(graph.catalog(), task)) graph.select(task);
+    return graph.introduce(task);
+  }
+  const std::optional<Review> review = apply_flags(graph, task);
+  review ? introduce_reviewed(graph, *review, nullptr) : introduce_unfinished(graph, task);
 }
 
 void ResumePlanner::find_row(const graph::TaskCatalog& catalog, TaskId task) {
@@ -86,114 +120,273 @@ void ResumePlanner::find_row(const graph::TaskCatalog& catalog, TaskId task) {
   notes_[task].row = in_place ? task.index : step->items.find(item).value_or(store::kNone);
 }
 
-std::optional<std::vector<workflow::Item>> ResumePlanner::recorded_items(const TaskGraph& graph,
-                                                                         TaskId expansion) const {
-  const SetId id = graph.catalog().step(expansion.step).expands.value();
-  const workflow::ItemSet& set = workflow_.set(id);
-  const auto found = history_.expansions.find({set.name, graph.catalog().item(expansion)});
-  // The set is not read again: its source may since have lost intermediate files or gained later outputs.
-  if (found == history_.expansions.end() || found->second.source_text != set.source_text ||
-      found->second.parents != graph.parents_stamp(expansion)) {
-    return std::nullopt;
-  }
-  return placed_items(workflow_, id, found->second.items);
+const store::TaskRow& ResumePlanner::row_of(TaskId task) const {
+  static const store::TaskRow unlisted{.state = TaskState::dropped};
+  return notes_[task].row == store::kNone ? unlisted : history_of(task.step)->tasks[notes_[task].row];
 }
 
-void ResumePlanner::introduce_expansion(TaskGraph& graph, TaskId expansion) {
-  const bool is_due = graph.parent_state(expansion) == graph::ParentState::committed;
-  const auto items = is_due ? recorded_items(graph, expansion) : std::nullopt;
-  if (!items) {
-    if (only_.may_match_after(graph.catalog(), expansion)) graph.select(expansion);
-    rerun_.may_match_after(graph.catalog(), expansion);
-    keep_.may_match_after(graph.catalog(), expansion);
-  }
-  graph.introduce(expansion);
-  const std::uint32_t row = notes_[expansion].row;
-  if (items) {
-    graph.expand(expansion, *items);
-    graph.finish(expansion, 0);
-  } else if (options_.joins && row != store::kNone &&
-             history_of(expansion.step)->tasks[row].state == TaskState::failed) {
-    graph.fail(expansion);
-  }
+/// The tasks of a set that is not read yet are listed as dropped, so no earlier run of the submission has
+/// seen them.
+bool ResumePlanner::takes_flags(TaskId task, const std::optional<SavedResult>& result) const {
+  return !options_.flags_are_applied ||
+         (row_of(task).state == TaskState::dropped && !(result && options_.continues[result->run]));
 }
 
-void ResumePlanner::introduce_task(TaskGraph& graph, TaskId task, bool late) {
+/// Notes which flags name the task, and returns what there is to review of it.
+std::optional<Review> ResumePlanner::apply_flags(TaskGraph& graph, TaskId task) {
   const graph::TaskCatalog& catalog = graph.catalog();
-  if (only_.match(catalog, task)) graph.select(task);
   Note& note = notes_[task];
-  note.forced = rerun_.match(catalog, task);
-  if (note.row == store::kNone) {
-    keep_.match(catalog, task);
+  std::optional<SavedResult> result;
+  if (note.row != store::kNone) result = saved_result(history_, *history_of(task.step), note.row);
+  note.is_named = only_.match(catalog, task);
+  if (note.is_named) graph.select(task);
+  note.forced = rerun_.match(catalog, task) && takes_flags(task, result);
+  note.keep = keep_.match(catalog, task) && takes_flags(task, result);
+
+  // A run of the same submission has just looked at the files that the live runs did.
+  if (options_.joins && !note.is_late &&
+      (row_of(task).state != TaskState::done || contains(options_.continues, true)))
+    return std::nullopt;
+  return review_of(catalog, task, std::move(result));
+}
+
+std::optional<Review> ResumePlanner::review_of(const graph::TaskCatalog& catalog, TaskId task,
+                                               std::optional<SavedResult> result) {
+  const bool may_adopt = adopt_.match(catalog, task);
+  if (result) {
+    DefinitionChange definition = definitions().compare(catalog, task, *result);
+    return Review{task, std::move(*result), std::move(definition)};
+  }
+  const store::TaskRow& row = row_of(task);
+  if (!may_adopt || row.last != store::kNone || notes_[task].forced ||
+      workflow_.step(task.step).command.outputs.empty() || !(takes_flags(task, result) || row.may_stay_done))
+    return std::nullopt;
+  return Review{.task = task,
+                .result = {.stamp = adopted_stamp(catalog.step(task.step).name, catalog.item(task))},
+                .is_adoption = true};
+}
+
+ReviewTerms ResumePlanner::terms_for(const Review& review) const {
+  const Note& note = notes_[review.task];
+  const store::TaskRow& row = row_of(review.task);
+  ReviewTerms terms{.forced = note.forced, .keep = note.keep};
+  // A dependent of a late task cannot have it run again on demand, so it must have all its outputs.
+  terms.needs_outputs = note.is_late || note.is_named || needed_.contains({review.task.step, note.row});
+  if (review.is_adoption) return terms;
+
+  const bool was_to_run = row.state == TaskState::pending && !row.may_stay_done;
+  terms.code_is_doubt = !takes_flags(review.task, review.result) && !was_to_run;
+  if (row.state == TaskState::pending) {
+    const store::RunHistory& run = history_.runs[row.run];
+    terms.may_be_overwritten = !run.ended && (!options_.joins || run.found_dead);
+  }
+  return terms;
+}
+
+Decision ResumePlanner::decide(TaskGraph& graph, const Review& review, Inspection* inspection) {
+  Decision decision = reviewer_.decide(graph, review, row_of(review.task), inspection, terms_for(review),
+                                       options_.generation);
+  records_.insert(records_.end(), std::make_move_iterator(decision.records.begin()),
+                  std::make_move_iterator(decision.records.end()));
+  Note& note = notes_[review.task];
+  note.had_result = !review.is_adoption;
+  // Half-written outputs stay so through any number of runs that do not get to the task.
+  if (decision.reason) note.forced = note.forced || row_of(review.task).forced || decision.overwritten;
+  note.output_missing = decision.output_missing;
+  any_output_missing_ = any_output_missing_ || decision.output_missing;
+  return decision;
+}
+
+void ResumePlanner::note_reason(TaskId task, const RerunReason& reason) {
+  notes_[task].cause = reason.text.empty() ? RerunCause::none : reason.cause;
+  notes_[task].text = texts_.add(reason.text).first;
+}
+
+void ResumePlanner::note_standing(const graph::TaskCatalog& catalog, const Review& review,
+                                  const Doubts& doubts) {
+  if (review.is_adoption) ++adopted_;
+  notes_[review.task].text = doubts.empty() ? 0 : texts_.add(doubt_text(doubts)).first;
+  for (const Doubt& doubt : doubts) doubts_.add(catalog.name(review.task), doubt);
+}
+
+/// Whether a verdict on a task of this step may change by the time that its parents have ended.
+bool ResumePlanner::needs_check(StepId id) const {
+  const workflow::Step& step = workflow_.step(id);
+  return has_files(step.command) || std::ranges::any_of(step.after, [&](StepId parent) {
+           return !workflow_.step(parent).command.outputs.empty();
+         });
+}
+
+void ResumePlanner::introduce_reviewed(TaskGraph& graph, const Review& review, Inspection* inspection) {
+  const TaskId task = review.task;
+  Note& note = notes_[task];
+  const Decision decision = decide(graph, review, inspection);
+  const bool is_final = !note.is_late && graph.parent_state(task) == graph::ParentState::committed;
+  // A parent that runs again may yet give the input the content that it had.
+  const bool may_heal =
+      !is_final && !note.forced &&
+      (decision.reason.cause == RerunCause::input || decision.reason.cause == RerunCause::input_time);
+  if (decision.reason && !may_heal) {
+    note_reason(task, decision.reason);
     return graph.introduce(task);
   }
-  const store::TaskRow& row = history_of(task.step)->tasks[note.row];
-  const std::optional<SavedResult> result = saved_result(history_, *history_of(task.step), note.row);
-  if (options_.joins && !late && row.state != TaskState::dropped) {
-    introduce_as(graph, task, row.state, recorded_reason(row).cause == RerunCause::parents);
-    if (result) note.reason = intern(recorded_reason(row));
-  } else if (result) {
-    const std::optional<graph::PriorResult> prior = check_result(graph, task, row, *result, late);
-    graph.introduce(task, prior);
-    if (prior && graph.phase(task) != TaskPhase::done) note.reason = intern(kParentsChanged);
-  } else {
-    keep_.match(catalog, task);
-    graph.introduce(task);
-    if (row.state == TaskState::failed && options_.continues[row.run] && !note.forced) graph.fail(task);
-    note.forced = note.forced || row.forced;
-  }
+
+  const bool must_check = !is_final && (needs_check(task.step) || !decision.doubts.empty());
+  needs_history_ = needs_history_ || must_check;
+  graph.introduce(task, {{review.is_adoption && !is_final ? std::nullopt : std::optional(decision.parents),
+                          review.result.stamp, must_check}});
+  if (graph.phase(task) == TaskPhase::done) return note_standing(graph.catalog(), review, decision.doubts);
+  note.may_stay_done = true;
+  if (!review.is_adoption)
+    note_reason(task, may_heal ? decision.reason
+                               : RerunReason{RerunCause::parents,
+                                             "the tasks that it waits for ran again or changed"});
 }
 
-RerunReason ResumePlanner::recorded_reason(const store::TaskRow& row) const {
-  return row.state == TaskState::pending ? RerunReason::from_journal(history_.text(row.reason))
-                                         : RerunReason{};
-}
-
-/// Returns the result if it stands, as far as can be told without the task's parents.
-std::optional<graph::PriorResult> ResumePlanner::check_result(const TaskGraph& graph, TaskId task,
-                                                              const store::TaskRow& row,
-                                                              const SavedResult& result, bool late) {
+void ResumePlanner::introduce_unfinished(TaskGraph& graph, TaskId task) {
   Note& note = notes_[task];
-  const bool may_keep = keep_.match(graph.catalog(), task);
-  auto [reason, output_missing] = staleness_.examine(graph.catalog(), task, result);
-  if (note.forced) {
-    note.reason = intern({RerunCause::forced, "--rerun asked for it"});
-    return std::nullopt;
+  if (note.row == store::kNone) return graph.introduce(task);
+  const store::TaskRow& row = row_of(task);
+  if (options_.joins && !note.is_late && row.state != TaskState::dropped) {
+    note.forced = row.forced;
+    return introduce_as(graph, task, row.state, row.may_stay_done);
   }
-  const bool is_end_product = output_missing && !graph.has_dependents(task);
-  // Once the run is under way a dependent cannot have its parents run again, so a late task takes no chance.
-  const bool is_needed = (output_missing && late) || needed_.contains({task.step, note.row});
-  note.output_missing = output_missing && !is_end_product;
-  any_output_missing_ = any_output_missing_ || note.output_missing;
-
-  if (!reason && (is_end_product || is_needed)) reason = {RerunCause::output_missing, "an output is missing"};
-  // A run that meant to run the task again, and died, may have begun to overwrite its outputs.
-  if (!reason && recorded_reason(row).cause == RerunCause::earlier_run &&
-      (row.forced || !history_.runs[row.run].ended)) {
-    reason = recorded_reason(row);
+  if (!workflow_.step(task.step).command.outputs.empty()) {
+    if (const auto before = last_success(history_, *history_of(task.step), note.row)) {
+      note.had_result = true;
+      offer_for_comparison(graph, task, before->stamp, before->details);
+    }
   }
-
-  const bool parents_differ = graph.parent_state(task) == graph::ParentState::committed &&
-                              graph.parents_stamp(task) != result.fingerprint.parents;
-  if (may_keep && !(is_needed && !is_end_product) && (reason || parents_differ))
-    return keep(graph, task, result, is_end_product);
-  if (!reason) return graph::PriorResult{result.fingerprint.parents, result.stamp};
-  note.reason = intern(reason);
-  note.forced = row.forced;
-  return std::nullopt;
+  graph.introduce(task);
+  if (row.state == TaskState::failed && options_.continues[row.run] && !note.forced) graph.fail(task);
+  note.forced = note.forced || row.forced;
 }
 
-graph::PriorResult ResumePlanner::keep(const TaskGraph& graph, TaskId task, const SavedResult& result,
-                                       bool waive_outputs) {
-  store::TaskFingerprint fingerprint =
-      staleness_.accept(graph.catalog(), task, records_[index_of(task.step)].variables, waive_outputs);
-  const bool parents_known = graph.parent_state(task) == graph::ParentState::committed;
-  fingerprint.parents = parents_known ? graph.parents_stamp(task) : result.fingerprint.parents;
-  kept_.push_back({.step = static_cast<std::uint32_t>(task.step),
-                   .item = graph.catalog().item(task),
-                   .number = result.number,
-                   .fingerprint = fingerprint});
-  return {fingerprint.parents, result.stamp};
+/// The task stays done, as the live runs have it, but this run tells what it would have found.
+void ResumePlanner::join_reviewed(TaskGraph& graph, const Review& review, Inspection* inspection) {
+  Decision decision =
+      reviewer_.decide(graph, review, row_of(review.task), inspection, {}, history_.generation + 1);
+  if (decision.reason) decision.doubts = {{DoubtKind::stale_in_live_run, decision.reason.text}};
+  note_standing(graph.catalog(), review, decision.doubts);
+  introduce_as(graph, review.task, TaskState::done, false);
+}
+
+void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state, bool may_stay_done) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  find_row(catalog, task);
+  if (catalog.step(task.step).expands) {
+    if (only_.may_match_after(catalog, task)) graph.select(task);
+    graph.introduce(task);
+    if (state == TaskState::failed) graph.fail(task);
+    return;
+  }
+  Note& note = notes_[task];
+  note.is_named = only_.match(catalog, task);
+  if (note.is_named) graph.select(task);
+
+  std::optional<SavedResult> before, result;
+  if (note.row != store::kNone) {
+    before = last_success(history_, *history_of(task.step), note.row);
+    result = saved_result(history_, *history_of(task.step), note.row);
+  }
+  note.had_result = before.has_value();
+  if (before && state != TaskState::done) offer_for_comparison(graph, task, before->stamp, before->details);
+
+  std::optional<graph::PriorResult> prior;
+  if (may_stay_done) {
+    // With no result, it is a candidate for `--adopt`.
+    prior = result ? graph::PriorResult{result->fingerprint.parents, result->stamp, needs_check(task.step)}
+                   : graph::PriorResult{
+                         {}, adopted_stamp(catalog.step(task.step).name, catalog.item(task)), true};
+    needs_history_ = needs_history_ || prior->needs_check;
+  }
+  graph.introduce(task, prior);
+  if (result && state == TaskState::done) graph.finish(task, result->stamp);
+  if (state == TaskState::failed) graph.fail(task);
+}
+
+std::pair<Review, Inspection> ResumePlanner::begin_check(const graph::TaskCatalog& catalog, TaskId task) {
+  const std::uint32_t row = notes_[task].row;
+  const auto result =
+      row == store::kNone ? std::nullopt : saved_result(history_, *history_of(task.step), row);
+  Review review{.task = task, .is_adoption = !result};
+  if (result) review.definition = definitions().compare(catalog, task, *result);
+  review.result =
+      result.value_or(SavedResult{.stamp = adopted_stamp(catalog.step(task.step).name, catalog.item(task))});
+  Inspection inspection = inspector_.begin(catalog, task, review.result, review.definition.new_names);
+  return {std::move(review), std::move(inspection)};
+}
+
+bool ResumePlanner::end_check(TaskGraph& graph, const Review& review, Inspection& inspection,
+                              store::Generation generation) {
+  options_.generation = generation;
+  const Decision decision = decide(graph, review, &inspection);
+  notes_[review.task].may_stay_done = false;
+  note_reason(review.task, decision.reason);
+  if (!decision.reason) note_standing(graph.catalog(), review, decision.doubts);
+  return !decision.reason;
+}
+
+const record::Expansion* ResumePlanner::recorded_expansion(const TaskGraph& graph, TaskId expansion) const {
+  const workflow::ItemSet& set = workflow_.set(graph.catalog().step(expansion.step).expands.value());
+  const auto found = history_.expansions.find({set.name, graph.catalog().item(expansion)});
+  // The set is not read again: its source may since have lost intermediate files or gained later outputs.
+  const bool stands = found != history_.expansions.end() && found->second.source_text == set.source_text &&
+                      found->second.parents == graph.parents_stamp(expansion);
+  return stands ? &found->second : nullptr;
+}
+
+void ResumePlanner::introduce_expansions(TaskGraph& graph, const graph::TaskRange& range,
+                                         FileExaminer& examiner) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  std::vector<Hash> values;
+  std::vector<Inspection> inspections;
+  for (const TaskId expansion : range) {
+    SetSources sources = options_.joins ? SetSources{} : set_sources(catalog, expansion);
+    values.push_back(sources.values);
+    inspections.push_back({.code_entries = std::move(sources.files)});
+  }
+  examiner.examine(inspections);
+
+  for (const TaskId expansion : range) {
+    find_row(catalog, expansion);
+    const bool is_due = graph.parent_state(expansion) == graph::ParentState::committed;
+    const record::Expansion* recorded = is_due ? recorded_expansion(graph, expansion) : nullptr;
+    if (recorded != nullptr && !options_.joins) {
+      const auto& code = inspections[expansion.index - range.first].code;
+      const store::SourceFingerprint now{values[expansion.index - range.first],
+                                         code ? code->files : CodeList{}};
+      const std::string change = recorded->source ? source_change(*recorded->source, now) : "";
+      if (!change.empty() || !recorded->source) {
+        auto& amended = std::get<record::Expansion>(records_.emplace_back(*recorded));
+        amended.generation = options_.generation;
+        change.empty() ? (void)(amended.source = now) : (void)(amended.source_text = 0);
+      }
+      note_reason(expansion, {RerunCause::source, change});
+      if (!change.empty()) recorded = nullptr;
+    }
+    if (recorded == nullptr) {
+      leave_unread(graph, expansion);
+      continue;
+    }
+    graph.introduce(expansion);
+    graph.expand(expansion, placed_items(workflow_, *catalog.step(range.step).expands, recorded->items));
+    graph.finish(expansion, {});
+  }
+}
+
+void ResumePlanner::leave_unread(TaskGraph& graph, TaskId expansion) {
+  const graph::TaskCatalog& catalog = graph.catalog();
+  if (only_.may_match_after(catalog, expansion)) graph.select(expansion);
+  for (Patterns* patterns : {&rerun_, &keep_, &adopt_}) patterns->may_match_after(catalog, expansion);
+  graph.introduce(expansion);
+  if (options_.joins && row_of(expansion).state == TaskState::failed) graph.fail(expansion);
+  if (!options_.foresees_items) return;
+
+  const SetId set = catalog.step(expansion.step).expands.value();
+  const auto old = history_.expansions.find({workflow_.set(set).name, catalog.item(expansion)});
+  if (old != history_.expansions.end())
+    graph.expand(expansion, placed_items(workflow_, set, old->second.items));
 }
 
 /// Finds the done tasks whose missing outputs are needed by a task that will run. False if there are none.
@@ -223,26 +416,26 @@ bool ResumePlanner::find_needed_outputs(const TaskGraph& graph) {
   return !needed_.empty();
 }
 
-std::uint16_t ResumePlanner::intern(RerunReason reason) {
-  const auto place = std::ranges::find(reasons_, reason.text, &RerunReason::text) - reasons_.begin();
-  if (place == std::ssize(reasons_)) reasons_.push_back(reason);
-  return static_cast<std::uint16_t>(place);
-}
-
 std::vector<RerunGroup> ResumePlanner::reruns(const TaskGraph& graph) const {
   std::vector<RerunGroup> all;
   for (const graph::TaskRange& range : graph.catalog().ranges()) {
-    std::map<std::uint16_t, RerunGroup> by_reason;
+    const auto first = std::ssize(all);
     for (const TaskId task : range) {
-      const std::uint16_t number = notes_[task].reason;
-      if (number == 0 || !graph.is_selected(task) || graph.phase(task) > TaskPhase::ready) continue;
-      RerunGroup& group = by_reason[number];
-      if (group.count++ > 0) continue;
-      const auto [cause, text] = reasons_[number];
-      group = {graph.catalog().step(range.step).name, std::string(text), cause, 1,
-               graph.catalog().name(task)};
+      const Note& note = notes_[task];
+      if (note.cause == RerunCause::none || !graph.is_selected(task) || graph.phase(task) > TaskPhase::ready)
+        continue;
+      // Where each task has a file of its own, the group's text is that of its first.
+      const bool by_text = note.cause == RerunCause::definition || note.cause == RerunCause::unmentioned_env;
+      const auto group = std::find_if(all.begin() + first, all.end(), [&](const RerunGroup& other) {
+        return other.cause == note.cause && (!by_text || other.reason == text(note));
+      });
+      if (group != all.end()) {
+        ++group->count;
+      } else {
+        all.push_back({graph.catalog().step(range.step).name, std::string(text(note)), note.cause, 1,
+                       graph.catalog().name(task)});
+      }
     }
-    for (auto& entry : by_reason) all.push_back(std::move(entry.second));
   }
   return all;
 }

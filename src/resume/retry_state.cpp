@@ -1,4 +1,6 @@
 #include "packrun/resume/retry_state.h"
+#include "packrun/base/ranges.h"
+#include "packrun/resume/staleness.h"
 
 #include <algorithm>
 
@@ -14,6 +16,61 @@ scheduler::Observation observed(const store::History& history, const store::Atte
     elapsed = std::max(run.heartbeat->at - attempt.began, Duration{});
   }
   return {attempt.ending, attempt.fingerprint.inputs.size, attempt.budget, attempt.peak, elapsed, declared};
+}
+
+bool had_same_files(const store::History& history, const store::AttemptRow& earlier,
+                    const store::AttemptRow& last) {
+  const store::AttemptDetails first = history.details(earlier.details);
+  const store::AttemptDetails second = history.details(last.details);
+  // An attempt that continued another has been found to have its inputs.
+  return second.resumed || earlier.details == store::TextId{} ||
+         (first.code == second.code &&
+          protocol::inputs_digest(first.files) == protocol::inputs_digest(second.files));
+}
+
+/// What the attempts since the task's last success, up to the one at `last`, leave of their definition.
+/// Nothing if they do not matter to the next.
+std::optional<scheduler::RetryState> retry_state_of(const scheduler::Scheduler& scheduler,
+                                                    ResumePlanner& planner, TaskId task, std::uint32_t last) {
+  const store::History& history = planner.history();
+  const graph::TaskGraph& graph = scheduler.graph();
+  const graph::TaskCatalog& catalog = graph.catalog();
+  std::vector<const store::AttemptRow*> unfinished;
+  for (std::uint32_t i = last; i != store::kNone; i = history.attempts[i].previous) {
+    if (history.attempts[i].ending == protocol::Ending::done ||
+        planner.definitions().compare(catalog, task, saved_attempt(history, i)).reason)
+      break;
+    // An attempt on other files says nothing of how long this one will take.
+    if (i != last && !had_same_files(history, history.attempts[i], history.attempts[last])) break;
+    unfinished.push_back(&history.attempts[i]);
+  }
+  scheduler::RetryState state;
+  for (auto attempt = unfinished.rbegin(); attempt != unfinished.rend(); ++attempt) {
+    update_retry_state(state, scheduler.estimator(), task.step, catalog.declared_resources(task),
+                       observed(history, **attempt, {}), (*attempt)->gpu_budget);
+  }
+  // What a resumable task saved was made from other results, or is not wanted.
+  const ResumePlanner::Note& note = planner.note(task);
+  if (note.forced || graph.parent_state(task) != graph::ParentState::committed ||
+      graph.parents_stamp(task) != history.attempts[last].fingerprint.parents) {
+    state.interrupted = false;
+    state.spent = {};
+  }
+  if (!state.interrupted && state.least_memory == Bytes{} && state.least_gpu_memory == Bytes{})
+    return std::nullopt;
+
+  const protocol::StepCommand& step = catalog.workflow().step(task.step).command;
+  state.needs_check = !note.keep && !(step.inputs.empty() && step.code.empty());
+  if (state.needs_check) {
+    const SavedResult then = saved_attempt(history, last);
+    const ResumeOptions& options = planner.options();
+    const store::RunHistory& run = history.runs[then.run];
+    planner.unfinished()[task] = {
+        planner.inspector().begin(catalog, task, then,
+                                  planner.definitions().compare(catalog, task, then).new_names, false),
+        options.continues[then.run] || (options.joins && !run.ended)};
+  }
+  return state;
 }
 
 }  // namespace
@@ -55,44 +112,41 @@ void update_retry_state(scheduler::RetryState& state, const scheduler::UsageEsti
 
 void restore_retry_state(scheduler::Scheduler& scheduler, ResumePlanner& planner,
                          const std::vector<graph::TaskRange>& ranges) {
-  const store::History& history = planner.history();
   const graph::TaskGraph& graph = scheduler.graph();
-  std::vector<const store::AttemptRow*> unfinished;
   for (const graph::TaskRange& range : ranges) {
     const store::StepHistory* step = planner.history_of(range.step);
     if (step == nullptr || graph.catalog().step(range.step).expands) continue;
     for (const TaskId task : range) {
-      const ResumePlanner::Note& note = planner.note(task);
-      if (note.row == store::kNone || graph.phase(task) > graph::TaskPhase::ready) continue;
-      const std::uint32_t last = step->tasks[note.row].last;
+      const std::uint32_t row = planner.note(task).row;
+      if (row == store::kNone || graph.phase(task) > graph::TaskPhase::ready) continue;
+      const std::uint32_t last = step->tasks[row].last;
       if (last == store::kNone) continue;
-
-      unfinished.clear();
-      for (std::uint32_t i = last; i != store::kNone; i = history.attempts[i].previous) {
-        const store::AttemptRow& attempt = history.attempts[i];
-        if (attempt.ending == protocol::Ending::done ||
-            !planner.staleness().has_same_definition(graph.catalog(), task, attempt)) {
-          break;
-        }
-        unfinished.push_back(&attempt);
-      }
-      scheduler::RetryState state;
-      for (auto attempt = unfinished.rbegin(); attempt != unfinished.rend(); ++attempt) {
-        update_retry_state(state, scheduler.estimator(), task.step, graph.catalog().declared_resources(task),
-                           observed(history, **attempt, {}), (*attempt)->gpu_budget);
-      }
-      // What a resumable task saved was made from other results, or is not wanted.
-      if (note.forced || graph.parent_state(task) != graph::ParentState::committed ||
-          graph.parents_stamp(task) != history.attempts[last].fingerprint.parents) {
-        state.interrupted = false;
-        state.spent = {};
-      }
-      const bool matters =
-          state.interrupted || state.least_memory > Bytes{} || state.least_gpu_memory > Bytes{};
-      scheduler.restore_attempts(task, history.attempts[last].number,
-                                 matters ? std::optional(state) : std::nullopt);
+      scheduler.restore_attempts(task, planner.history().attempts[last].number,
+                                 retry_state_of(scheduler, planner, task, last));
     }
   }
+}
+
+AttemptsVerdict judge_attempts(ResumePlanner& planner, const graph::TaskCatalog& catalog, TaskId task,
+                               UnfinishedAttempts& attempts) {
+  planner.inspector().explain(catalog, task, attempts.inspection);
+  const Verdict verdict = judge(attempts.inspection, catalog.workflow().folder);
+  if (verdict.reason || (verdict.code && !attempts.code_is_doubt)) return {};
+
+  const auto now = transformed(attempts.inspection.files, [](const InspectedFile& file) {
+    return protocol::SeenFile{.role = file.watched.role, .fingerprint = file.now.fingerprint};
+  });
+  // Only the node can tell about a path that may not be the one which it will use.
+  const bool is_certain = attempts.inspection.unresolved.empty() &&
+                          std::ranges::none_of(attempts.inspection.files, &InspectedFile::path_is_guess);
+  const auto then = transformed(attempts.inspection.files, &InspectedFile::record);
+  const bool is_recorded =
+      !then.empty() && std::ranges::all_of(attempts.inspection.files, &InspectedFile::is_recorded);
+  AttemptsVerdict result{is_certain && !now.empty() ? protocol::inputs_digest(now)
+                         : is_recorded              ? protocol::inputs_digest(then)
+                                                    : 0};
+  if (verdict.code) result.doubt = {DoubtKind::code_edited, verdict.code.text};
+  return result;
 }
 
 }  // namespace packrun::resume

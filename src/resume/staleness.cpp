@@ -1,150 +1,204 @@
 #include "packrun/resume/staleness.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
 
+#include "packrun/base/files.h"
 #include "packrun/base/ranges.h"
-#include "packrun/graph/task_graph.h"
 
 namespace packrun::resume {
 namespace {
 
-/// A file that cannot be looked at just now is not taken for missing.
-bool is_missing(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+using Excuse = InspectedFile::Excuse;
+
+bool is_output(const InspectedFile& file) { return file.watched.role == protocol::FileRole::output; }
+bool is_missing(const InspectedFile& file) {
+  return !file.now.fingerprint.exists && !file.now.fingerprint.unreadable;
 }
 
-std::string normal_path(const std::string& path) {
-  std::string text = std::filesystem::path(path).lexically_normal().string();
-  if (text.size() > 1 && text.ends_with('/')) text.pop_back();
-  return text;
+FileChange change_of(const InspectedFile& file) {
+  const FileFingerprint& then = file.record.fingerprint;
+  const FileFingerprint& now = file.now.fingerprint;
+  if (file.excuse == Excuse::deleted_output || file.excuse == Excuse::shared_output) return FileChange::none;
+  if (!is_output(file) && file.path_is_guess && is_missing(file) && (!file.is_recorded || then.exists))
+    return FileChange::cannot_examine;
+  if (!file.is_recorded) return now.unreadable ? FileChange::cannot_examine : FileChange::none;
+
+  const FileChange change = compare(then, now);
+  const bool is_only_time = change == FileChange::time || change == FileChange::time_fraction;
+  const bool content_tells = is_output(file) ? then.exact_content() != 0 && now.exact_content() != 0
+                                             : file.excuse == Excuse::compared_output;
+  return is_only_time && content_tells ? FileChange::none : change;
 }
 
-Hash with_outputs_waived(Hash variables) { return hash_number(1, variables); }
-
-Variables sorted_by_name(Variables variables) {
-  std::ranges::sort(variables);
-  return variables;
+/// The file itself, or in a folder the one that was changed last.
+std::string changed_path(const InspectedFile& file, const std::string& folder) {
+  const std::string& path = file.watched.files.path;
+  std::string shown(path == folder ? "." : portable_path(folder, path));
+  const FileFingerprint& now = file.now.fingerprint;
+  if (is_missing(file)) return shown + " is gone";
+  if (file.now.newest.empty() && now.newest_change != WallTime{}) return shown;
+  if (now.newest_change <= file.record.fingerprint.newest_change) return "a file is gone from " + shown;
+  return tidy_path(resolve_path(shown, file.now.newest));
 }
 
-std::string text_change(const graph::TaskCatalog& catalog, StepId id, const record::RunStarted& run,
-                        const store::StepRecord& then) {
-  const workflow::Workflow& workflow = catalog.workflow();
-  const workflow::Step& step = workflow.step(id);
-  if (then.run != step.command.run) return "its `run` changed";
-  if (then.setup != step.command.setup) return "its `setup` changed";
-  if (sorted_by_name(then.env) != sorted_by_name(step.command.env)) return "its `env` changed";
-  const auto each = transformed(step.each, [&](SetId set) { return workflow.set(set).name; });
-  // In another order, a product's names stand for other tasks.
-  if (each != then.each && std::ranges::is_permutation(each, then.each)) {
-    return "the order of its `each` changed";
+void add_doubt(Verdict& verdict, std::string text) {
+  if (verdict.doubts.empty()) verdict.doubts.push_back({DoubtKind::cannot_examine, std::move(text)});
+}
+
+void judge_input(const InspectedFile& file, const std::string& folder, Verdict& verdict) {
+  const FileChange change = change_of(file);
+  if (change == FileChange::content && verdict.reason.cause != RerunCause::input) {
+    verdict.reason = {RerunCause::input, "an input changed: " + changed_path(file, folder)};
+  } else if (change == FileChange::time && !verdict.reason) {
+    verdict.reason = {
+        RerunCause::input_time,
+        fmt::format("only the times of its inputs differ, as after `cp -r`, such as that of {}; if "
+                    "their content is the same, use --keep",
+                    changed_path(file, folder))};
+  } else if (change == FileChange::time_fraction) {
+    add_doubt(
+        verdict,
+        fmt::format("the time of its input {} moved by less than a second, and it is too large to compare",
+                    changed_path(file, folder)));
+  } else if (change == FileChange::cannot_examine && !file.record.waived) {
+    add_doubt(verdict, "an input cannot be examined: " +
+                           (file.now.error.empty() ? file.watched.files.path + " is not on this host"
+                                                   : std::string(portable_path(folder, file.now.error))));
   }
-  for (const auto& [name, text] : run.env) {
-    const auto now = lookup(workflow.env, name);
-    if (now != lookup(run.env, name))
-      return fmt::format("{} {} [env] or --set", name, now ? "changed in" : "is gone from");
+}
+
+void judge_output(const InspectedFile& file, const std::string& folder, Verdict& verdict) {
+  if (is_missing(file)) return verdict.missing_outputs.push_back(file.watched.files.path);
+  const FileChange change = change_of(file);
+  if (change == FileChange::content) {
+    verdict.edit = "was changed after it was made: " + changed_path(file, folder);
+  } else if (change == FileChange::time && verdict.edit.empty()) {
+    verdict.edit = "has another time than when it was made, as after `cp -r`: " + changed_path(file, folder);
+  } else if (change == FileChange::cannot_examine && !file.record.waived) {
+    add_doubt(verdict, "an output cannot be examined: " + std::string(portable_path(folder, file.now.error)));
   }
-  return {};
+}
+
+bool has_entry(const CodeList& list, std::uint32_t entry) {
+  return find_by(list, entry, &CodeFile::entry) != nullptr;
+}
+
+void judge_code(const Inspection& inspection, const CodeList& then, Verdict& verdict) {
+  const CodeList& now = inspection.code->files;
+  const auto changed = [&](const std::string& path, std::string_view how) {
+    if (!verdict.code) verdict.code = {RerunCause::code, fmt::format("its code changed: {}{}", path, how)};
+  };
+  const auto cannot_read = [&](const std::string& path) {
+    add_doubt(verdict, fmt::format("its code cannot be examined: {} is gone or unreadable", path));
+  };
+  for (const CodeFile& file : now) {
+    const CodeFile* before = find_by(then, file.path, &CodeFile::path);
+    if (before != nullptr && before->content != file.content) {
+      file.content == 0 ? cannot_read(file.path) : changed(file.path, "");
+    } else if (before == nullptr && file.content != 0 && has_entry(then, file.entry)) {
+      changed(file.path, " is new");
+    }
+  }
+  for (const CodeFile& file : then) {
+    const bool is_watched = find_by(inspection.code_entries, file.entry, &CodeEntry::key) != nullptr;
+    if (!is_watched || file.content == 0 || find_by(now, file.path, &CodeFile::path) != nullptr) continue;
+    const auto is_beside_it = [&](const CodeFile& other) {
+      return other.entry == file.entry && other.content != 0;
+    };
+    std::ranges::any_of(now, is_beside_it) ? changed(file.path, " is gone") : cannot_read(file.path);
+  }
+}
+
+/// Whether the record should have the file as it is now.
+bool should_take_in(const InspectedFile& file, Accept accept) {
+  const FileFingerprint& then = file.record.fingerprint;
+  const FileFingerprint& now = file.now.fingerprint;
+  const FileChange change = change_of(file);
+  if (change == FileChange::cannot_examine || file.excuse == Excuse::deleted_output) return false;
+  if (is_output(file) && is_missing(file)) return false;
+  if (accept == Accept::all || !file.is_recorded) return true;
+  if (change != FileChange::none) return is_output(file);
+  // A small file that was racy costs less to read each time than to record anew.
+  return then.status != now.status || (then != now && now.size >= kLargeFile);
 }
 
 }  // namespace
 
-std::optional<SavedResult> saved_result(const store::History& history, const store::StepHistory& step,
-                                        std::uint32_t row) {
-  const std::uint32_t last = step.tasks[row].last;
-  if (last == store::kNone || history.attempts[last].ending != protocol::Ending::done) return std::nullopt;
-  const store::AttemptRow& attempt = history.attempts[last];
-  SavedResult result{attempt.run, attempt.number, attempt.fingerprint,
-                     graph::result_stamp(step.name, step.items[row], attempt.generation, attempt.number)};
-  if (const auto kept = step.kept.find(row); kept != step.kept.end() &&
-                                             kept->second.number == attempt.number &&
-                                             kept->second.generation >= attempt.generation) {
-    result.run = kept->second.run;
-    result.fingerprint = kept->second.fingerprint;
-  }
-  return result;
-}
+Verdict judge(const Inspection& inspection, const std::string& folder) {
+  Verdict verdict;
+  for (const InspectedFile& file : inspection.files)
+    is_output(file) ? judge_output(file, folder, verdict) : judge_input(file, folder, verdict);
+  if (!inspection.unresolved.empty())
+    add_doubt(verdict, fmt::format("an input cannot be examined: only its node can work out {}",
+                                   inspection.unresolved.front()));
 
-const Staleness::Comparison& Staleness::compare_text(const graph::TaskCatalog& catalog, StepId step,
-                                                     std::uint32_t run) {
-  const auto [entry, is_new] = comparisons_.try_emplace({step, run});
-  if (is_new) {
-    const record::RunStarted& started = history_->runs[run].started;
-    const store::StepRecord* then = find_by(started.steps, catalog.step(step).name, &store::StepRecord::name);
-    entry->second = then == nullptr ? Comparison{"the record of its definition is damaged"}
-                                    : Comparison{text_change(catalog, step, started, *then), then};
-  }
-  return entry->second;
-}
-
-bool Staleness::has_same_definition(const graph::TaskCatalog& catalog, TaskId task,
-                                    const store::AttemptRow& attempt) {
-  const Comparison& text = compare_text(catalog, task.step, attempt.run);
-  return text.change.empty() &&
-         hash_variables(catalog, task, text.then->variables) == attempt.fingerprint.variables;
-}
-
-Staleness::Finding Staleness::examine(const graph::TaskCatalog& catalog, TaskId task,
-                                      const SavedResult& result) {
-  Finding finding;
-  const Comparison& text = compare_text(catalog, task.step, result.run);
-  bool waived = false;
-  if (text.change.empty()) {
-    const Hash variables = hash_variables(catalog, task, text.then->variables);
-    const Hash then = result.fingerprint.variables;
-    waived = then != variables && then == with_outputs_waived(variables);
-    if (then != variables && !waived)
-      finding.reason = {RerunCause::item_variable, "a variable of its item changed"};
-  } else {
-    finding.reason = {RerunCause::definition, text.change};
-  }
-
-  const protocol::StepCommand& command = catalog.workflow().step(task.step).command;
-  if (command.inputs.empty() && command.outputs.empty()) return finding;
-  const TaskFiles files = files_->files_of(catalog, task);
-  if (!finding.reason && inputs_changed(files, result.fingerprint.inputs)) {
-    finding.reason = {RerunCause::input, "an input changed"};
-  }
-  for (const std::string& output : files.outputs) {
-    if (!is_missing(output)) continue;
-    missing_outputs_.insert(normal_path(output));
-    finding.output_missing = !waived;
-  }
-  return finding;
-}
-
-bool Staleness::inputs_changed(const TaskFiles& files, const InputFingerprint& then) const {
-  // A task with no fingerprint ran before its step declared inputs.
-  if (files.inputs.empty() || !files.knows_inputs || then == InputFingerprint{}) return false;
-  if (fingerprint_inputs(files.inputs, files.outputs, ReadContents::no).times == then.times) return false;
-
-  // Deleting an intermediate file costs nothing, also where it is an input.
-  for (const std::string& input : files.inputs) {
-    if (missing_outputs_.empty()) break;
-    std::string path = normal_path(input);
-    const auto beneath = missing_outputs_.lower_bound(path + '/');
-    if (beneath != missing_outputs_.end() && beneath->starts_with(path + '/')) return false;
-    for (; !path.empty(); path.resize(path.rfind('/'))) {
-      if (missing_outputs_.contains(path)) return false;
+  if (const auto& old = inspection.format1; old && old->changed) {
+    const auto is_excused = [](const InspectedFile& file) { return file.excuse == Excuse::deleted_output; };
+    const auto newest = std::ranges::max_element(inspection.files, {}, [](const InspectedFile& file) {
+      return is_output(file) ? WallTime::min() : file.now.fingerprint.newest_change;
+    });
+    // Its one hash cannot tell the deleted file from the others, nor which of them changed.
+    if (std::ranges::none_of(inspection.files, is_excused)) {
+      const bool has_one = newest != inspection.files.end() && !is_output(*newest);
+      verdict.reason = {
+          RerunCause::input,
+          "an input changed" + (has_one ? ", most likely " + changed_path(*newest, folder) : "")};
     }
   }
-  return fingerprint_inputs(files.inputs, files.outputs, ReadContents::yes).contents != then.contents;
+
+  if (!inspection.code) return verdict;
+  for (const CodeList* then : inspection.recorded_code) {
+    if (then == nullptr) {
+      verdict.code = {RerunCause::code, "the record of its code is damaged"};
+    } else if (*then != inspection.code->files) {
+      judge_code(inspection, *then, verdict);
+    }
+  }
+  if (const std::string& name = inspection.code->mentioned; !name.empty())
+    verdict.reason = {RerunCause::definition, fmt::format("{} is new, and its code mentions it", name)};
+  return verdict;
 }
 
-store::TaskFingerprint Staleness::accept(const graph::TaskCatalog& catalog, TaskId task,
-                                         const std::vector<std::string>& covered, bool waive_outputs) const {
-  const Hash variables = hash_variables(catalog, task, covered);
-  store::TaskFingerprint fingerprint{.variables = waive_outputs ? with_outputs_waived(variables) : variables};
-  const TaskFiles files = files_->files_of(catalog, task);
-  if (!files.inputs.empty() && files.knows_inputs) {
-    fingerprint.inputs = fingerprint_inputs(files.inputs, files.outputs, ReadContents::yes);
+std::optional<CodeList> take_in(const Inspection& inspection, Accept accept, store::AttemptDetails& details) {
+  const bool awaits_format1_rerun =
+      accept != Accept::all && inspection.format1 && judge(inspection, "").reason;
+  for (const InspectedFile& file : inspection.files) {
+    store::FileRecord record = file.record;
+    if (awaits_format1_rerun && !is_output(file)) continue;
+    if (should_take_in(file, accept)) {
+      record.fingerprint = file.now.fingerprint;
+      record.waived = false;
+    } else if (accept == Accept::all && change_of(file) == FileChange::cannot_examine) {
+      if (!file.is_recorded) record.fingerprint = file.now.fingerprint;
+      record.waived = true;
+    } else if (!file.is_recorded) {
+      continue;
+    }
+    const auto old = std::ranges::find_if(details.files, [&](const store::FileRecord& each) {
+      return each.role == record.role && each.name == record.name;
+    });
+    (old == details.files.end() ? details.files.emplace_back() : *old) = std::move(record);
   }
-  return fingerprint;
+  for (const std::string& written : inspection.unresolved) {
+    if (accept == Accept::all) details.files.push_back({.name = short_hash(written), .waived = true});
+  }
+
+  if (!inspection.code) return std::nullopt;
+  CodeList unrecorded = inspection.code->files;
+  if (accept == Accept::all) {
+    details.code.clear();
+  } else {
+    std::erase_if(unrecorded, [&](const CodeFile& file) {
+      return std::ranges::any_of(inspection.recorded_code, [&](const CodeList* then) {
+        return then != nullptr && has_entry(*then, file.entry);
+      });
+    });
+  }
+  if (unrecorded.empty()) return std::nullopt;
+  details.code.push_back(store::code_id(unrecorded));
+  return unrecorded;
 }
 
 }  // namespace packrun::resume

@@ -16,7 +16,7 @@ StartMode start_mode(const Components& s) {
   return s.paused ? StartMode::paused : StartMode::allowed;
 }
 
-/// True if no attempt, preparation or expansion is under way that could make more tasks ready.
+/// True if no attempt, preparation, check or expansion is under way that could make more tasks ready.
 bool is_quiet(const Components& s) {
   if (s.slots.busy() > 0 || s.results.unfinished() > 0) return false;
   return start_mode(s) == StartMode::ended || !s.intake.is_busy();
@@ -68,6 +68,7 @@ void follow_graph(Components& s) {
       s.results.on_parents_undone(std::exchange(changes.parents_undone, {}));
     for (const TaskId task : std::exchange(changes.parents_committed, {})) s.results.on_parents_changed(task);
   }
+  for (const TaskId task : std::exchange(changes.to_check, {})) s.intake.on_awaits_check(task);
   for (const TaskId task : std::exchange(changes.ready, {})) s.intake.on_ready(task);
   for (const TaskId task : std::exchange(changes.blocked, {})) s.actions.blocked.push_back(task);
   for (const TaskId task : std::exchange(changes.restored, {})) s.actions.restored.push_back(task);
@@ -98,7 +99,7 @@ Actions Scheduler::advance(Instant now) {
   s.slots.stop_before_deadline(now);
   do {
     follow_graph(s);
-    if (!s.stopped_starting && !s.paused) s.intake.start_expansions();
+    if (!s.stopped_starting && !s.paused) s.intake.start_master_work();
     s.dispatcher.dispatch(start_mode(s), now);
   } while (settle_when_idle(s));
   s.slots.find_long_attempts(now);
@@ -160,12 +161,27 @@ std::vector<graph::TaskRange> Scheduler::expand(TaskId expansion, const std::vec
   for (const graph::TaskRange& range : added) {
     for (const TaskId task : range) introduce(parts_->graph, task);
   }
-  parts_->graph.finish(expansion, 0);
+  parts_->graph.finish(expansion, {});
   parts_->intake.add(added);
   return added;
 }
 
-void Scheduler::finish(TaskId task, Hash stamp) { parts_->graph.finish(task, stamp); }
+void Scheduler::finish(TaskId task, const graph::Stamp& stamp) { parts_->graph.finish(task, stamp); }
+
+void Scheduler::check(TaskId task, const std::function<bool(graph::TaskGraph&)>& stands) {
+  checked(task, parts_->graph.awaits_check(task) && stands(parts_->graph));
+}
+
+void Scheduler::checked(TaskId task, bool stands) { parts_->intake.checked(task, stands); }
+
+void Scheduler::checked_attempts(TaskId task, std::optional<Hash> inputs) {
+  if (!parts_->sizer.retry_state(task).needs_check) return;
+  if (!inputs) return parts_->sizer.clear_retry_state(task);
+  RetryState& state = parts_->sizer.edit_retry_state(task);
+  state.inputs = *inputs;
+  state.needs_check = false;
+}
+
 void Scheduler::fail(TaskId task) { parts_->graph.fail(task); }
 void Scheduler::observe(StepId step, const Observation& seen) { parts_->estimator.observe(step, seen); }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// A simulated task of a step that is for another job shape is done from the start.
 void finish_if_foreign(graph::TaskGraph& graph, const graph::JobScope& scope, TaskId task) {
-  if (!graph.catalog().step(task.step).expands && !scope.includes(task.step)) graph.finish(task, 1);
+  if (!graph.catalog().step(task.step).expands && !scope.includes(task.step)) graph.finish(task, {1});
 }
 
 /// One scheduler serves all the jobs of a chain, as the state folder would carry over what it has learned.
@@ -63,7 +63,9 @@ class SimulatedChain final : SimNode::Host {
       reports_.clear();
       scheduler::Actions actions = scheduler_.advance(now);
       carry_out(actions);
-      if (!actions.to_prepare.empty() || !actions.to_expand.empty() || !reports_.empty()) continue;
+      if (!actions.to_prepare.empty() || !actions.to_expand.empty() || !actions.to_check.empty() ||
+          !reports_.empty())
+        continue;
       if (scheduler_.idle()) return;
 
       if (const auto event = events_.next()) actions.wake_by(*event);
@@ -81,6 +83,7 @@ class SimulatedChain final : SimNode::Host {
     for (const TaskId task : actions.to_prepare) {
       scheduler_.prepared(task, scheduler_.graph().parents_stamp(task), workload_.input(task));
     }
+    for (const TaskId task : actions.to_check) scheduler_.checked(task, true);
     for (const TaskId expansion : actions.to_expand) {
       scheduler_.expand(expansion, workload_.expand(expansion), [&](graph::TaskGraph& graph, TaskId task) {
         graph.introduce(task);

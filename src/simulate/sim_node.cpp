@@ -179,8 +179,7 @@ void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
                                    .elapsed = elapsed,
                                    .cpu_time = from_seconds(to_seconds(elapsed) * slot.usage.busy_cpus),
                                    .peak = used_by(slot),
-                                   .alone = alone,
-                                   .inputs = {.size = slot.usage.input}});
+                                   .alone = alone});
   unconfirmed_.push_back(events_->now());
   if (unconfirmed_.size() == 1) events_->after(kConfirmation, [this] { confirm(); });
 

@@ -13,24 +13,24 @@ constexpr std::size_t kHeaderChecksumAt = 12;
 
 }  // namespace
 
-std::uint32_t short_checksum(std::string_view bytes, std::uint64_t seed) {
-  return static_cast<std::uint32_t>(hash_text(bytes, seed));
-}
-
 std::string file_header(std::string_view magic, std::uint64_t seed) {
   std::string header(magic);
   put_number(header, kVersionAt, kFormatVersion);
-  put_number(header, kHeaderChecksumAt, short_checksum(header, seed));
+  put_number(header, kHeaderChecksumAt, short_hash(header, seed));
   return header;
 }
 
 bool has_file_header(std::string_view bytes, std::string_view magic, std::uint64_t seed,
                      const std::string& file) {
   if (bytes.size() < kFileHeaderSize || !bytes.starts_with(magic)) return false;
-  const std::uint32_t checksum = short_checksum(bytes.substr(0, kHeaderChecksumAt), seed);
+  const std::uint32_t checksum = short_hash(bytes.substr(0, kHeaderChecksumAt), seed);
   if (checksum != number_at<std::uint32_t>(bytes, kHeaderChecksumAt)) return false;
   refuse_newer_format(number_at<std::uint32_t>(bytes, kVersionAt), file);
   return true;
+}
+
+RecordLayout layout_after_header(std::string_view bytes) {
+  return number_at<std::uint32_t>(bytes, kVersionAt) == 1 ? RecordLayout::format1 : RecordLayout::sized;
 }
 
 void refuse_newer_format(std::uint32_t version, const std::string& file) {

@@ -5,11 +5,13 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include "packrun/base/encoding.h"
+#include "packrun/base/hash.h"
+#include "packrun/store/records.h"
 
 // What the journals and the checkpoint have in common. See docs/state-format.md.
 namespace packrun::store {
 
-constexpr std::uint32_t kFormatVersion = 1;
 constexpr std::size_t kFileHeaderSize = 16;
 
 /// Eight bytes of `magic`, the format version, and a checksum of both. The same in every version.
@@ -17,11 +19,14 @@ std::string file_header(std::string_view magic, std::uint64_t seed);
 /// Whether `bytes` start with such a header. Throws UserError if it is of a newer format.
 bool has_file_header(std::string_view bytes, std::string_view magic, std::uint64_t seed,
                      const std::string& file);
+/// The layout of what follows a header that has_file_header() has accepted.
+RecordLayout layout_after_header(std::string_view bytes);
+
+/// Format 1 has no Marked::may_stay_done, and gives such a task this reason.
+constexpr std::string_view kFormat1MayStayDone = "the tasks that it waits for ran again or changed";
+
 /// Throws UserError if `version` is newer than ours.
 void refuse_newer_format(std::uint32_t version, const std::string& file);
-
-/// The low half of hash_text().
-std::uint32_t short_checksum(std::string_view bytes, std::uint64_t seed = 0);
 
 static_assert(std::endian::native == std::endian::little, "state folders are little-endian");
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "packrun/base/encoding.h"
 #include "packrun/base/log.h"
 #include "packrun/base/ranges.h"
 
@@ -36,6 +37,12 @@ std::string_view name_of(graph::PendingReason wait) {
   constexpr std::array<std::string_view, 8> names{"nothing", "cpus",    "memory", "gpu",
                                                   "counter", "stagger", "time",   "other_job"};
   return name_in(names, wait);
+}
+
+Hash code_id(const CodeList& files) { return hash_text(encode(files)); }
+
+AttemptDetails History::details(TextId id) const {
+  return id == TextId{} ? AttemptDetails{} : decode<AttemptDetails>(text(id)).value_or(AttemptDetails{});
 }
 
 const StepHistory* History::find_step(std::string_view name) const {

@@ -59,17 +59,17 @@ bool publish_file(Disk& disk, const std::string& path, std::string_view bytes) {
 
 std::string checksummed_entry(std::string_view magic, std::uint64_t number, const std::string& body) {
   std::string head = file_header(magic, number);
-  put_number(head, kFileHeaderSize, short_checksum(body));
+  put_number(head, kFileHeaderSize, short_hash(body));
   return head + body;
 }
 
-std::optional<std::string_view> entry_body(std::string_view magic, std::uint64_t number,
-                                           std::string_view bytes, const std::string& file) {
+std::optional<EntryBody> entry_body(std::string_view magic, std::uint64_t number, std::string_view bytes,
+                                    const std::string& file) {
   constexpr std::size_t kBodyAt = kFileHeaderSize + sizeof(std::uint32_t);
   if (!has_file_header(bytes, magic, number, file) || bytes.size() < kBodyAt) return std::nullopt;
   const std::string_view body = bytes.substr(kBodyAt);
-  if (number_at<std::uint32_t>(bytes, kFileHeaderSize) != short_checksum(body)) return std::nullopt;
-  return body;
+  if (number_at<std::uint32_t>(bytes, kFileHeaderSize) != short_hash(body)) return std::nullopt;
+  return EntryBody{body, layout_after_header(bytes)};
 }
 
 }  // namespace packrun::store

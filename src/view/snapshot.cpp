@@ -77,6 +77,7 @@ TaskView task_at(const Snapshot& snapshot, const store::StepHistory& step, std::
   const store::TaskRow& row = step.tasks[index];
   TaskView task{.step = &step, .item = step.items[index], .state = row.state};
   if (row.last != store::kNone) task.last = &history.attempts[row.last];
+  if (row.state == TaskState::done) task.doubt = history.text(row.reason);
   if (row.state == TaskState::running && (task.last == nullptr || !snapshot.live[task.last->run])) {
     task.state = TaskState::pending;
     task.reason = "its run died";

@@ -132,6 +132,8 @@ void read_sets(const SetAndStepTables& tables, Workflow& workflow, Reporter& rep
     // With a wrong `per`, reading the source would only report the parent's variables as unset.
     if (!source || entries.has("per") != workflow.sets[i].per.has_value()) continue;
     workflow.sets[i].source = std::make_shared<const ItemSource>(std::move(*source));
+    workflow.sets[i].has_paths =
+        contains(built_in_variables(workflow.sets[i]), workflow.sets[i].name + "_path");
     for (const auto& value : entries.all())
       workflow.sets[i].source_text = hash_value(value, workflow.sets[i].source_text);
   }
@@ -172,6 +174,7 @@ Workflow load_workflow(const std::string& file, const LoadOptions& options, Diag
     read_step(tables.steps[i], workflow, workflow.steps[i]);
     check_item_variables(workflow, workflow.steps[i], tables.steps[i]);
   }
+  find_list_outputs(workflow);
   check_tasks(workflow, tables);
   read_jobs(top, workflow);
 

@@ -15,13 +15,13 @@ TEST_CASE("a provisional result makes a gather ready, and undoing it takes that 
   const workflow::Workflow workflow = workflow_from(kFanIn);
   TaskGraph graph(workflow);
   graph.introduce_all();
-  graph.finish(kFirst, 1);
+  graph.finish(kFirst, {1});
   CHECK(graph.parent_state(kGather) == ParentState::missing);
   graph.start(kSecond);
-  graph.succeed(kSecond, 2);
+  graph.succeed(kSecond, {2});
   CHECK(graph.parent_state(kGather) == ParentState::provisional);
   CHECK(graph.gathered(kGather) == std::vector{kFirst, kSecond});
-  graph.undo(kSecond, 2);
+  graph.undo(kSecond, {2});
   CHECK(graph.phase(kGather) == TaskPhase::waiting);
   CHECK(graph.parents_stamp(kGather) == 1);
 }
@@ -33,8 +33,8 @@ TEST_CASE("an earlier result stands only if its parents end with the same stamps
   graph.introduce(kSecond);
   graph.introduce(kGather, PriorResult{.parents = 3, .stamp = 9});
   const Hash second = GENERATE(2, 5);
-  graph.finish(kFirst, 1);
-  graph.finish(kSecond, second);
+  graph.finish(kFirst, {1});
+  graph.finish(kSecond, {second});
   CHECK(graph.phase(kGather) == (second == 2 ? TaskPhase::done : TaskPhase::ready));
 }
 
@@ -45,7 +45,7 @@ TEST_CASE("a failure blocks a gather, unless that runs when its parents have end
   TaskGraph graph(workflow);
   graph.introduce_all();
   graph.fail(kFirst);
-  graph.finish(kSecond, 2);
+  graph.finish(kSecond, {2});
   CHECK(graph.phase(kGather) == (when_ended ? TaskPhase::ready : TaskPhase::blocked));
 }
 

@@ -79,7 +79,7 @@ def checksum(data: bytes, seed: int = 0) -> int:
 def frames(journal: Path) -> list[tuple[int, bytes]]:
     """Each frame's offset and payload, read as the page describes them."""
     data, run, found, offset = journal.read_bytes(), int(journal.stem, 16), [], 16
-    assert data[:16] == b"packrunJ" + struct.pack("<II", 1, checksum(data[:12], run))
+    assert data[:16] == b"packrunJ" + struct.pack("<II", 2, checksum(data[:12], run))
     while offset < len(data):
         length, of_payload, of_head = struct.unpack_from("<III", data, offset)
         found.append((offset, data[offset + 12:offset + 12 + length]))
@@ -90,7 +90,7 @@ def frames(journal: Path) -> list[tuple[int, bytes]]:
 
 
 def kind_of(record: str) -> bytes:
-    return bytes([int(re.findall(rf"\| (\d+) \| `{record}`", PAGE)[0])])
+    return bytes([127, int(re.findall(rf"\| (\d+) \| `{record}`", PAGE)[0])])
 
 
 def flip_byte(file: Path, offset: int) -> None:
@@ -140,7 +140,7 @@ def test_the_page_reads_the_checkpoint_and_names_every_column(study: Study) -> N
 
 
 def test_the_files_are_laid_out_as_the_page_says(half_done: Study) -> None:
-    kinds = [payload[:1] for _, payload in frames(only_journal(half_done)) if payload]
+    kinds = [payload[:2] for _, payload in frames(only_journal(half_done)) if payload]
     assert (kinds[0], kinds[-1]) == (kind_of("RunStarted"), kind_of("RunEnded"))
     assert kinds.count(kind_of("Ended")) == 3
     data = (half_done.state / "checkpoint.h5").read_bytes()
@@ -248,7 +248,7 @@ def test_nothing_asks_for_a_file_lock(half_done: Study) -> None:
 
 def test_a_torn_tail_is_dropped_quietly(half_done: Study) -> None:
     journal = only_journal(half_done)
-    last_result = [offset for offset, payload in frames(journal) if payload[:1] == kind_of("Ended")][-1]
+    last_result = [offset for offset, payload in frames(journal) if payload[:2] == kind_of("Ended")][-1]
     journal.write_bytes(journal.read_bytes()[:last_result + 20])
     (half_done.state / "checkpoint.h5").unlink()
     assert "damaged" not in half_done.run().stderr
@@ -258,7 +258,7 @@ def test_a_torn_tail_is_dropped_quietly(half_done: Study) -> None:
 
 def test_damage_in_a_journal_is_named_and_costs_only_its_record(half_done: Study) -> None:
     journal = only_journal(half_done)
-    first_result = [offset for offset, payload in frames(journal) if payload[:1] == kind_of("Ended")][0]
+    first_result = [offset for offset, payload in frames(journal) if payload[:2] == kind_of("Ended")][0]
     flip_byte(journal, first_result + 20)
     (half_done.state / "checkpoint.h5").unlink()
     status = half_done.packrun("status", half_done.file)
@@ -296,14 +296,14 @@ def test_a_damaged_claim_is_named_and_passed_over(half_done: Study) -> None:
 @pytest.mark.parametrize("kind", ["checkpoint", "journal"])
 def test_a_newer_format_is_refused_untouched(half_done: Study, kind: str) -> None:
     if kind == "checkpoint":
-        file, start, seed = half_done.state / "checkpoint.h5", b"packrunC\2\0\0\0", 0
+        file, start, seed = half_done.state / "checkpoint.h5", b"packrunC\3\0\0\0", 0
     else:
-        file, start, seed = half_done.state / "journals" / f"{7:016x}.journal", b"packrunJ\2\0\0\0", 7
+        file, start, seed = half_done.state / "journals" / f"{7:016x}.journal", b"packrunJ\3\0\0\0", 7
     file.write_bytes(start + struct.pack("<I", checksum(start, seed)) + b"what a later version writes")
     before = contents(half_done.state)
     for command in ("run", "check", "status", "tasks"):
         error = half_done.packrun(command, half_done.file, expect=2).stderr
-        assert f"{file}: error: a newer packrun wrote this in state format 2" in error
+        assert f"{file}: error: a newer packrun wrote this in state format 3" in error
     assert contents(half_done.state) == before
     assert len(half_done.lines("ledger")) == 3
 

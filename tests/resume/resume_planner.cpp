@@ -47,11 +47,5 @@ TEST_CASE("an edit runs its task again, and the dependent if that gives a new re
   CHECK(causes(kChain, {.rerun = {"b"}}) == std::vector{RerunCause::forced});
 }
 
-TEST_CASE("the words by which format 1 stores changed parents are still known") {
-  CHECK(RerunReason::from_journal("the tasks that it waits for ran again or changed").cause ==
-        RerunCause::parents);
-  CHECK(RerunReason::from_journal("an input changed").cause == RerunCause::earlier_run);
-}
-
 }  // namespace
 }  // namespace packrun::resume

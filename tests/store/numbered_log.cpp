@@ -14,7 +14,7 @@ TEST_CASE("one writer wins each number, and reading stops at a torn entry") {
   CHECK_FALSE(log.append(1, "late"));
   CHECK(disk->list("") == std::vector<std::string>{"log"});
   const auto accept = [](std::uint64_t number, const std::string& bytes) {
-    return entry_body("packrunT", number, bytes, "file") == "first";
+    return entry_body("packrunT", number, bytes, "file").value_or(EntryBody{}).bytes == "first";
   };
   CHECK_FALSE(log.read_after(0, accept));
   log.append(2, checksummed_entry("packrunT", 1, "first"));  // Valid only as entry 1.

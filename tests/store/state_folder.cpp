@@ -435,7 +435,7 @@ TEST_CASE("a damaged checkpoint is reported, read around, and then set aside") {
 TEST_CASE("a checkpoint of a newer format is refused untouched") {
   Folder folder;
   std::string bytes = whole_file(folder.disk, kCheckpoint);
-  bytes[8] = 2;
+  bytes[8] = kFormatVersion + 1;
   const Hash checksum = hash_text(bytes.substr(0, 12));
   for (std::size_t i = 0; i < 4; ++i) bytes[12 + i] = static_cast<char>(checksum >> (8 * i));
   replace_file(folder.disk, kCheckpoint, bytes);

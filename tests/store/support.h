@@ -45,20 +45,21 @@ inline void replace_file(Disk& disk, const std::string& path, std::string_view b
 
 inline std::string describe(const History& history, const AttemptRow& a) {
   const RunHistory& run = history.runs.at(a.run);
-  return fmt::format(
-      "[{} g{} #{} on {}: ending {} exit {} '{}' cause '{}' gpus '{}' log '{}' {:x}]",
-      to_string(run.started.run), a.generation, a.number, run.nodes.at(a.node).name, index_of(a.ending),
-      a.exit_code, history.text(a.reason), history.text(a.cause), history.text(a.gpus),
-      history.text(a.log_path),
-      hash_text(encode(a.cpus) + encode(a.log_kind) + encode(a.began) + encode(a.elapsed) +
-                encode(a.cpu_time) + encode(a.budget) + encode(a.peak) + encode(a.gpu_budget) +
-                encode(a.gpu_peak) + encode(a.log_offset) + encode(a.log_length) + encode(a.fingerprint)));
+  return fmt::format("[{} g{} #{} on {}: ending {} exit {} '{}' cause '{}' gpus '{}' log '{}' {:x}]",
+                     to_string(run.started.run), a.generation, a.number, run.nodes.at(a.node).name,
+                     index_of(a.ending), a.exit_code, history.text(a.reason), history.text(a.cause),
+                     history.text(a.gpus), history.text(a.log_path),
+                     hash_text(encode(a.cpus) + encode(a.log_kind) + encode(a.began) + encode(a.elapsed) +
+                               encode(a.cpu_time) + encode(a.budget) + encode(a.peak) + encode(a.gpu_budget) +
+                               encode(a.gpu_peak) + encode(a.log_offset) + encode(a.log_length) +
+                               encode(a.fingerprint) + std::string(history.text(a.details))));
 }
 
 /// All that a history says, in a form that does not depend on the order in which it was replayed.
 inline std::vector<std::string> describe(const History& history) {
   std::vector<std::string> lines{fmt::format("generation {}", history.generation),
-                                 fmt::format("items read {:x}", hash_text(encode(history.expansions)))};
+                                 fmt::format("items read {:x}", hash_text(encode(history.expansions))),
+                                 fmt::format("code {:x}", hash_text(encode(history.code)))};
   for (RunHistory run : history.runs) {
     const std::size_t open_attempts = std::exchange(run.open_attempts, {}).size();
     run.journal_read = 0;
@@ -68,13 +69,16 @@ inline std::vector<std::string> describe(const History& history) {
   for (const StepHistory& step : history.steps) {
     for (std::uint32_t index = 0; index < step.items.size(); ++index) {
       const TaskRow& task = step.tasks.at(index);
-      std::string line =
-          fmt::format("{}/{} state {} g{} '{}' forced {}", step.name, step.items[index], index_of(task.state),
-                      task.generation, history.text(task.reason), task.forced);
+      std::string line = fmt::format("{}/{} state {} g{} '{}' forced {} {}", step.name, step.items[index],
+                                     index_of(task.state), task.generation, history.text(task.reason),
+                                     task.forced, task.may_stay_done);
       if (const auto kept = step.kept.find(index); kept != step.kept.end()) {
         line += fmt::format(" kept by {} #{} {}", to_string(history.runs.at(kept->second.run).started.run),
                             kept->second.number, kept->second.fingerprint.variables);
       }
+      if (const auto amended = step.amended.find(index); amended != step.amended.end())
+        line += fmt::format(" amended #{} '{}'", amended->second.number,
+                            history.details(amended->second.details).note);
       for (auto a = task.last; a != kNone; a = history.attempts.at(a).previous) {
         line += describe(history, history.attempts.at(a));
       }
@@ -106,6 +110,11 @@ class RandomJournals {
   Bytes size() { return Bytes{static_cast<std::int64_t>(random_() >> 20U)}; }
   Duration duration() { return Duration{static_cast<std::int64_t>(random_() >> 20U)}; }
 
+  AttemptDetails any_details() {
+    return {.files = {{.name = below(9), .fingerprint = {.size = size(), .status = random_()}}},
+            .note = word()};
+  }
+
   record::AttemptStart any_launch() {
     return {.generation = 1 + below(4),
             .step = below(2),
@@ -118,12 +127,17 @@ class RandomJournals {
             .gpu_budget = size(),
             .at = WallTime(duration()),
             .log = {protocol::LogLocation::Kind::packed, word(), random_(), random_()},
-            .fingerprint = {random_(), random_(), {size(), random_(), random_()}}};
+            .fingerprint = {random_(), random_(), {size(), random_(), random_()}},
+            .details = below(2) == 0 ? std::nullopt : std::optional(any_details())};
   }
 
   Record any_record(std::uint32_t run, std::vector<record::AttemptStart>& begun) {
     const record::AttemptStart some = any_launch();
-    switch (below(12)) {
+    switch (below(14)) {
+      case 12:
+        return record::Amended{some.generation, some.step, some.item, some.number, any_details()};
+      case 13:
+        return record::Code{{{below(9), word(), random_()}}};
       case 0:
         return record::RunFoundDead{RunId{1 + below(runs_)}};
       case 1:
@@ -139,7 +153,8 @@ class RandomJournals {
       case 6:
         return record::Marked{some.generation, some.step == 0 ? "fit" : "plot",
                               {some.item},     below(4) == 0 ? TaskState::blocked : TaskState::pending,
-                              word(),          below(2) == 0};
+                              word(),          below(2) == 0,
+                              below(2) == 0};
       case 7:
       case 8:
         begun.push_back(some);

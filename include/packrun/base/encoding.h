@@ -12,9 +12,10 @@
 #include <utility>
 #include <variant>
 #include <vector>
+#include "packrun/base/fields.h"
 
-// The binary encoding of messages and journal records, for any type with PACKRUN_FIELDS. Numbers are varints,
-// zigzag-encoded if signed, since most are small. A library such as cereal is not used, because
+// The binary encoding of messages and journal records, for any type that fields.h describes. Numbers are
+// varints, zigzag-encoded if signed, since most are small. A library such as cereal is not used, because
 // docs/state-format.md fixes the bytes for good and a damaged length must not be allocated.
 namespace packrun {
 
@@ -32,6 +33,22 @@ class Encoder {
   template <class... Values>
   void operator()(const Values&... values) {
     (put(values), ...);
+  }
+
+  /// Puts the fields after their length in bytes.
+  template <class... Fields>
+  void record(const Fields&... fields) {
+    const std::size_t start = out_.size();
+    out_.push_back('\0');
+    (put(fields), ...);
+    const std::size_t length = out_.size() - start - 1;
+    if (length < 0x80) {
+      out_[start] = static_cast<char>(length);
+      return;
+    }
+    std::string prefix;
+    Encoder{prefix}(length);
+    out_.replace(start, 1, prefix);
   }
 
  private:
@@ -86,16 +103,34 @@ class Encoder {
   std::string& out_;
 };
 
+/// In state format 1 a PACKRUN_RECORD has no length, and ends at kSinceFormat2.
+enum class RecordLayout : std::uint8_t { format1, sized };
+
 /// Reads encoded values, never past the end of its input. After malformed input, all are zero or empty.
 class Decoder {
  public:
-  explicit Decoder(std::string_view in) : next_(in.data()), end_(in.data() + in.size()) {}
+  explicit Decoder(std::string_view in, RecordLayout layout = RecordLayout::sized)
+      : next_(in.data()), end_(in.data() + in.size()), layout_(layout) {}
 
   template <class... Values>
   void operator()(Values&... values) {
     (get(values), ...);
   }
-  /// Whether the input held just what was asked for.
+
+  template <class... Fields>
+  void record(Fields&... fields) {
+    if (layout_ == RecordLayout::format1) {
+      (void)((!std::is_same_v<Fields, const SinceFormat2> && (get(fields), true)) && ...);
+      return;
+    }
+    const std::size_t length = count();
+    const char* const outer_end = std::exchange(end_, next_ + length);
+    (void)((next_ != end_ && (get(fields), true)) && ...);
+    next_ = malformed_ ? outer_end : end_;
+    end_ = outer_end;
+  }
+
+  bool is_malformed() const { return malformed_; }  /// Whether the input held just what was asked for.
   bool complete() const { return !malformed_ && next_ == end_; }
 
  private:
@@ -190,6 +225,7 @@ class Decoder {
 
   const char* next_;
   const char* end_;
+  RecordLayout layout_;
   bool malformed_ = false;
 };
 
@@ -202,9 +238,9 @@ std::string encode(const T& value) {
 
 /// Returns nothing unless `bytes` are exactly one T.
 template <class T>
-std::optional<T> decode(std::string_view bytes) {
+std::optional<T> decode(std::string_view bytes, RecordLayout layout = RecordLayout::sized) {
   T value{};
-  Decoder decoder(bytes);
+  Decoder decoder(bytes, layout);
   decoder(value);
   if (!decoder.complete()) return std::nullopt;
   return value;

@@ -22,6 +22,14 @@ std::optional<std::vector<std::string>> list_folder(const std::string& path);
 bool is_folder(const std::string& path);
 /// Without `.` parts, doubled slashes or a trailing one. `..` stays, since it may follow a link.
 std::string tidy_path(const std::string& path);
+/// As tidy_path(), and without `..` parts. It is for comparing paths, not for opening them.
+std::string normal_path(const std::string& path);
+/// What follows `folder/` in `path`, if it lies there. Both are tidy.
+std::optional<std::string_view> path_beneath(std::string_view folder, std::string_view path);
+/// `path` relative to `folder` if it lies there, so that it stays the same when the folder moves.
+inline std::string_view portable_path(std::string_view folder, std::string_view path) {
+  return path_beneath(folder, path).value_or(path);
+}
 /// Like `mkdir -p`. On failure errno says why.
 [[nodiscard]] bool make_folders(const std::string& path);
 /// The absolute path of the running program.

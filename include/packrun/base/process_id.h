@@ -16,7 +16,7 @@ struct ProcessId {
   std::uint64_t start_ticks = 0;
 
   bool operator==(const ProcessId&) const = default;
-  PACKRUN_FIELDS(host, boot_id, pid, start_ticks)
+  PACKRUN_RECORD(host, boot_id, pid, start_ticks)
 };
 
 ProcessId own_process_id();

@@ -65,6 +65,8 @@ Duration parse_duration(std::string_view text);
 std::string to_string(Bytes size);
 /// Prints at most two units, in a form that parse_duration reads: `250ms`, `4.2s`, `3m20s`, `1d2h`.
 std::string to_string(Duration duration);
+/// In the local time zone: `2025-03-01 14:05:09`.
+std::string local_time_text(WallTime time);
 
 /// What a task asks for, or what a node has.
 struct Resources {

@@ -10,6 +10,7 @@
 #include "packrun/graph/backlog.h"
 #include "packrun/graph/job_scope.h"
 #include "packrun/resume/dry_run.h"
+#include "packrun/resume/file_examiner.h"
 #include "packrun/store/disk.h"
 #include "packrun/store/records.h"
 
@@ -24,6 +25,8 @@ class RunIo : public EventLoop {
   virtual void abandon(NodeId node) = 0;
   /// Whether this owner's run is provably over. Called off the loop.
   virtual bool is_gone(const store::RunOwner& owner) = 0;
+  /// The study's own files. Used off the loop.
+  virtual const resume::StudyFiles& study_files() { return resume::real_files(); }
 };
 
 struct RunSettings {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -60,6 +61,10 @@ inline std::int64_t remaining(const Backlog& backlog) {
   std::int64_t tasks = 0;
   for (const StepBacklog& step : backlog) tasks += step.remaining();
   return tasks;
+}
+
+inline bool has_unread_items(const Backlog& backlog) {
+  return std::ranges::any_of(backlog, [](const StepBacklog& step) { return step.expansions > 0; });
 }
 
 }  // namespace packrun::graph

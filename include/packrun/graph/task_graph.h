@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "packrun/base/hash.h"
+#include "packrun/graph/stamp.h"
 #include "packrun/graph/task_catalog.h"
 
 namespace packrun::graph {
@@ -32,14 +33,11 @@ constexpr bool is_under_way(TaskPhase phase) {
 /// Whether all of a task's parents have ended, and whether any of their results may yet be undone.
 enum class ParentState : std::uint8_t { missing, provisional, committed };
 
-/// Tells one result of a task from any other. State folders hold sums of these.
-Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
-                  std::uint32_t number);
-
 /// A result from an earlier run, which stands if the task's parents turn out to be the same.
 struct PriorResult {
-  Hash parents = 0;
-  Hash stamp = 0;
+  std::optional<Hash> parents;  ///< Nothing if any will do.
+  Stamp stamp;
+  bool needs_check = false;  ///< It stands only if its files, as they are once the parents have ended, allow.
 };
 
 /// The DAG: which tasks wait for which. Tasks that agree on the sets two steps share form a group with a
@@ -51,6 +49,7 @@ class TaskGraph {
     std::vector<TaskId> ready;
     std::vector<TaskId> blocked;
     std::vector<TaskId> restored;           ///< Done by their PriorResult, after they had to wait.
+    std::vector<TaskId> to_check;           ///< Ready, and awaits_check() has become true.
     std::vector<TaskId> parents_committed;  ///< Under way, and a group of their parents is now committed.
     std::vector<TaskId> parents_undone;     ///< Under way, and a parent's result was undone.
   };
@@ -81,13 +80,33 @@ class TaskGraph {
   void start(TaskId task);
   /// A running task is to be tried again.
   void requeue(TaskId task);
-  void succeed(TaskId task, Hash stamp);
+  void succeed(TaskId task, const Stamp& stamp);
   void commit(TaskId task);
   /// Takes back succeed(). The task is running again, until requeue().
-  void undo(TaskId task, Hash stamp);
+  void undo(TaskId task, const Stamp& stamp);
   /// succeed() and commit() at once, from any unfinished state. False if the task had already ended.
-  bool finish(TaskId task, Hash stamp);
+  bool finish(TaskId task, const Stamp& stamp);
   bool fail(TaskId task);
+
+  /// Whether the task's parents have ended as its PriorResult needs, and only the check of its files is left.
+  bool awaits_check(TaskId task) const;
+  /// Makes a task that has a PriorResult done by it, from any unfinished state. False if it has none.
+  bool restore(TaskId task);
+  /// The task must run, whatever its parents do.
+  void forget_prior(TaskId task);
+
+  /// Lets the task's next result keep the stamp of this one.
+  void compare_with(TaskId task, std::optional<ComparedResult> before);
+  const ComparedResult* compared_with(TaskId task) const;
+
+  /// Names a group: tasks of one step, and the tasks of another that wait for all of them.
+  using GroupId = std::pair<std::uint32_t, std::uint32_t>;
+  std::vector<GroupId> groups_above(TaskId task) const {
+    return groups_of(task, links_[index_of(task.step)].in);
+  }
+  std::vector<GroupId> groups_below(TaskId task) const {
+    return groups_of(task, links_[index_of(task.step)].out);
+  }
 
   /// Adds the tasks that an expansion brings, unseen. Introduce them, then finish() the expansion.
   std::vector<TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items);
@@ -133,6 +152,7 @@ class TaskGraph {
     StepId to{};
     std::vector<SetId> shared;
     bool gathers = false;
+    std::string list;  // For Stamp::for_rows_of().
     // Where several sets are shared: the groups' numbers, and each task's.
     StringPool keys;
     std::vector<std::uint32_t> parent_groups, child_groups;
@@ -151,10 +171,12 @@ class TaskGraph {
   Group& make_group(Edge& edge, TaskId task);
   Group& group(Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
   const Group& group(const Edge& edge, TaskId task) const { return edge.groups[group_number(edge, task)]; }
+  std::vector<GroupId> groups_of(TaskId task, const std::vector<std::uint32_t>& edges) const;
+  const PriorResult* matching_prior(TaskId task) const;
   void set(TaskId task, TaskPhase new_phase);
   TaskPhase phase_from_parents(TaskId task) const;
   void update(TaskId task);
-  void conclude(TaskId task, TaskPhase new_phase, Hash stamp);
+  void conclude(TaskId task, TaskPhase new_phase, const Stamp& stamp);
   void update_children(const Edge& edge, const Group& group);
 
   TaskCatalog catalog_;
@@ -164,6 +186,7 @@ class TaskGraph {
   std::vector<Edge> edges_;
   std::vector<Links> links_;
   std::unordered_map<TaskId, PriorResult, TaskIdHash> priors_;
+  std::unordered_map<TaskId, ComparedResult, TaskIdHash> compared_;
   Changes changes_;
 };
 

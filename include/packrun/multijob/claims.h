@@ -35,7 +35,7 @@ struct TaskNames {
   std::string step;
   std::vector<std::string> items;
 
-  PACKRUN_FIELDS(step, items)
+  PACKRUN_RECORD(step, items)
 };
 
 /// A run that takes part in claims, as it describes itself in `create` or `join`.
@@ -43,9 +43,11 @@ struct Member {
   RunId run{};
   store::RunOwner owner;
   Duration lease{};
-  Hash digest = 0;  ///< Of its workflow and items.
+  Hash digest = 0;                            ///< Of its workflow and items.
+  std::vector<std::string> only;              ///< Its `--only` patterns.
+  std::vector<std::uint32_t> excluded_steps;  ///< Those that are for another shape, or fit none of its nodes.
 
-  PACKRUN_FIELDS(run, owner, lease, digest)
+  PACKRUN_RECORD(run, owner, lease, digest, kSinceFormat2, only, excluded_steps)
 };
 
 /// One entry of the log. The order of its fields is the file format.
@@ -72,7 +74,7 @@ struct Claim {
   std::vector<TaskNames> tasks;
   std::vector<std::int32_t> counters;  ///< In the order of `[limits]`.
 
-  PACKRUN_FIELDS(kind, author, generation, member, journal_length, tasks, counters)
+  PACKRUN_RECORD(kind, author, generation, member, journal_length, tasks, counters)
 };
 
 /// Reads and appends the claims in the state folder.

@@ -69,7 +69,9 @@ class Membership {
     std::uint64_t seen = 0;      // The most of its journal that was ever read.
     std::uint64_t required = 0;  // How much must be read before the tasks that it let go are claimed.
     Instant required_at;
-    Instant heard_at;  // When it last wrote, or was first known.
+    Instant heard_at;  // When it was last seen to have written, or was first known.
+    Instant read_at;   // When the latest read of its journal began.
+    Instant alive_at;  // It wrote something later than this.
     std::optional<Instant> asked_at;
     Journal journal = Journal::unread;
     Query query = Query::none;

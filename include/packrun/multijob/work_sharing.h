@@ -16,7 +16,7 @@ namespace packrun::multijob {
 /// done, and proposes the claims and releases that the scheduler wants.
 class WorkSharing {
  public:
-  /// `history` is what the scheduler was resumed from. `planner` is used only if the workflow has expansions.
+  /// `history` is what the scheduler was resumed from.
   WorkSharing(Membership& membership, scheduler::Scheduler& scheduler, const store::History& history,
               resume::ResumePlanner* planner);
   WorkSharing(const WorkSharing&) = delete;

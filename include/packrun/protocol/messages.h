@@ -11,9 +11,9 @@
 #include "packrun/base/fields.h"
 #include "packrun/base/hash.h"
 #include "packrun/base/ids.h"
-#include "packrun/base/input_fingerprint.h"
 #include "packrun/base/units.h"
 #include "packrun/protocol/step_command.h"
+#include "packrun/protocol/watched_files.h"
 
 // What the master and a node say to each other. Each direction is delivered in order.
 namespace packrun::protocol {
@@ -46,7 +46,7 @@ struct LogLocation {
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
 
-  PACKRUN_FIELDS(kind, path, offset, length)
+  PACKRUN_RECORD(kind, path, offset, length)
 };
 
 /// `logs/STEP/ITEM.log`, or `logs/STEP.log` with no item. Relative to the state folder.
@@ -58,7 +58,7 @@ struct Device {
   std::string uuid;
   Bytes memory;  ///< Zero if unknown.
 
-  PACKRUN_FIELDS(id, name, uuid, memory)
+  PACKRUN_RECORD(id, name, uuid, memory)
 };
 
 /// What a node has for this job, and how that is known.
@@ -73,7 +73,7 @@ struct NodeInfo {
   std::string gpus_source;
 
   Resources resources() const { return {cpus, memory, static_cast<int>(devices.size())}; }
-  PACKRUN_FIELDS(name, cpus, memory_limit, memory, devices, cpus_source, memory_source, gpus_source)
+  PACKRUN_RECORD(name, cpus, memory_limit, memory, devices, cpus_source, memory_source, gpus_source)
 };
 
 /// One attempt. A task's attempts are numbered from 1 across all runs.
@@ -112,8 +112,11 @@ struct Prepare {
   /// Tasks are killed once this long has passed with no Renew.
   Duration lease{};
   std::vector<RunId> dead_runs;  ///< Whose processes and scratch folders to clear first.
+  /// How long a process that outlives its command may hold an output open with no progress.
+  Duration writer_patience = 60s;
 
-  PACKRUN_FIELDS(run, folder, state_folder, setup, env, steps, packed_logs, scratch_dir, lease, dead_runs)
+  PACKRUN_FIELDS(run, folder, state_folder, setup, env, steps, packed_logs, scratch_dir, lease, dead_runs,
+                 writer_patience)
 };
 
 /// A slot runs its attempts one at a time, in order, with no round trip. They are all of one step.
@@ -126,8 +129,14 @@ struct Start {
   Variables variables;  ///< The item's, and PACKRUN_DONE and PACKRUN_RESUME where they apply.
   std::optional<Duration> timeout;
   std::optional<Bytes> max_memory;
+  NestedByFolder nested;
+  /// The inputs_digest() of the attempt that this one is to continue. If the inputs now have another, the
+  /// node leaves PACKRUN_RESUME out. Zero if unknown.
+  Hash resumed_inputs = 0;
+  bool reruns_for_change = false;  ///< The node is to tell if the attempt touches none of its outputs.
 
-  PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory)
+  PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory, nested, resumed_inputs,
+                 reruns_for_change)
 };
 
 /// Asks the node to return the slot's attempts that have not begun.
@@ -187,7 +196,9 @@ struct Began {
   AttemptId attempt;
   WallTime at;
   LogLocation log;  ///< Where its output will be, if it prints any.
-  PACKRUN_FIELDS(slot, attempt, at, log)
+  AttemptSources sources;
+
+  PACKRUN_FIELDS(slot, attempt, at, log, sources)
 };
 
 /// Sent once every process of the attempt is reaped and its `finally` has run. Provisional until a
@@ -203,11 +214,13 @@ struct Ended {
   Bytes peak;
   Bytes gpu_peak;      ///< Zero if unknown.
   bool alone = false;  ///< For memory_stop: nothing else held memory on the node.
-  InputFingerprint inputs;
   LogLocation log;
+  std::vector<SeenFile> outputs;  ///< Only when done.
+  bool left_outputs_untouched = false;
+  std::string note;  ///< Which processes it left running, and were killed.
 
-  PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, inputs,
-                 log)
+  PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, log,
+                 outputs, left_outputs_untouched, note)
 };
 
 /// The node's first `count` Ended have their outputs synced, and no stop signal came within 250 ms of them.

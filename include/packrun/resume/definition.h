@@ -13,6 +13,11 @@ namespace packrun::resume {
 std::vector<store::StepRecord> step_records(const graph::TaskCatalog& catalog);
 /// A hash of the task's item variables that are in `covered`, and of those that an expansion brought.
 Hash hash_variables(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& covered);
+/// A hash of just those of the task's item variables that `names` has. It is sorted.
+Hash hash_params(const graph::TaskCatalog& catalog, TaskId task, const std::vector<std::string>& names);
+/// Nothing if the task's items have no path, or its step has `inputs`, which then tell whether they changed.
+std::optional<store::ItemPlace> item_place(const graph::TaskCatalog& catalog, TaskId task);
+
 /// A hash that is the same for two runs exactly if they may share the work.
 Hash workflow_digest(const workflow::Workflow& workflow);
 
@@ -23,23 +28,14 @@ std::vector<workflow::Item> portable_items(const workflow::Workflow& workflow, S
 std::vector<workflow::Item> placed_items(const workflow::Workflow& workflow, SetId set,
                                          std::vector<workflow::Item> items);
 
-struct TaskFiles {
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  bool knows_inputs = true;  ///< False if an input needs a name that only its node has.
+/// The files and values that an expansion reads its set by. It looks at no file.
+struct SetSources {
+  Hash values = 0;
+  std::vector<CodeEntry> files;
 };
-
-/// Works out tasks' paths as a node would. An output that needs a name that only its node has is left out.
-class FileFinder {
- public:
-  /// `environment` is what `setup` left.
-  FileFinder(const workflow::Workflow& workflow, Environment environment);
-
-  const Environment& environment() const { return environment_; }
-  TaskFiles files_of(const graph::TaskCatalog& catalog, TaskId task) const;
-
- private:
-  Environment environment_;
-};
+SetSources set_sources(const graph::TaskCatalog& catalog, TaskId expansion);
+/// Why the set must be read again, or an empty string. A list that is gone may have been an intermediate
+/// file.
+std::string source_change(const store::SourceFingerprint& then, const store::SourceFingerprint& now);
 
 }  // namespace packrun::resume

@@ -20,13 +20,14 @@ struct Selection {
   std::vector<std::string> only;
   std::vector<std::string> rerun;
   std::vector<std::string> keep;  ///< An empty pattern matches every task.
-  bool leave_failed = false;      ///< As an automatic resubmission does.
+  std::vector<std::string> adopt;
+  bool leave_failed = false;  ///< As an automatic resubmission does.
 };
 
-/// Done tasks of one step that would run again for one reason.
+/// Done tasks of one step that would run again for one cause.
 struct RerunGroup {
   std::string step;
-  std::string reason;
+  std::string reason;  ///< The example's.
   RerunCause cause = RerunCause::none;
   std::int64_t count = 0;
   std::string example;  ///< One task's name.
@@ -36,6 +37,10 @@ struct RerunGroup {
 struct DryRun {
   graph::Backlog backlog;
   std::vector<RerunGroup> reruns;
+  Diagnostics warnings;  ///< The doubts, and outputs that several tasks declare.
+  /// By StepId: the code of its first task. Empty for a step that has none.
+  std::vector<std::vector<std::string>> code;
+  std::int64_t adopted = 0;
 };
 
 /// Applies the rules for what runs again, and writes nothing. Throws UserError for a pattern that
@@ -46,6 +51,14 @@ DryRun dry_run(const workflow::Workflow& workflow, const store::History& history
 using packrun::to_string;
 /// A sentence about the group that is safe for a terminal.
 std::string to_string(const RerunGroup& group);
+
+/// Sentences that name the keys which would have saved some of these reruns.
+std::vector<std::string> hints_for(const workflow::Workflow& workflow, const std::vector<RerunGroup>& reruns);
+
+/// Throws UserError if the state folder is in use by a study in another folder. Moving a study, or copying it
+/// with its state, is no such case. `--keep` with no pattern takes the folder over.
+void refuse_other_study(const workflow::Workflow& workflow, const store::History& history,
+                        const std::string& state_folder, const Selection& selection);
 
 /// What a run would begin with, for a plan to start from.
 struct PlanInput {

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <set>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
-#include "packrun/graph/task_graph.h"
+#include "packrun/resume/definition.h"
 #include "packrun/resume/dry_run.h"
+#include "packrun/resume/file_examiner.h"
 #include "packrun/resume/patterns.h"
-#include "packrun/resume/staleness.h"
+#include "packrun/resume/result_reviewer.h"
 
 namespace packrun::resume {
 
@@ -17,70 +21,116 @@ struct ResumeOptions {
   std::vector<bool> continues;
   /// Live runs have already decided what runs again, and their records are taken as they are.
   bool joins = false;
+  /// An earlier run of this submission has applied the flags, to all tasks that it knew.
+  bool flags_are_applied = false;
+  /// For a dry run: a set that is yet to be read is taken to have its old items, and perhaps more.
+  bool foresees_items = false;
+  store::Generation generation = 0;  ///< Of the opening records. Zero for one above all that are on record.
+  const StudyFiles* files = &real_files();
+};
+
+/// The files that a task's unfinished attempts of earlier runs began with.
+struct UnfinishedAttempts {
+  Inspection inspection;
+  bool code_is_doubt = false;
 };
 
 /// Applies the rules for what runs again. It introduces each task to a graph as done, failed or to be run,
-/// and remembers why.
+/// and remembers why. A result whose files cannot be judged until its parents have ended is checked then.
+///
+/// Only build_graph() looks at files, so the other calls may be made on the master's loop.
 class ResumePlanner {
  public:
   /// What became of a task's record.
   struct Note {
     std::uint32_t row = store::kNone;  ///< In its step's history.
-    std::uint16_t reason = 0;          ///< For reason(): why its result no longer stands.
-    bool forced = false;
-    bool output_missing = false;  ///< An output that only other tasks need is gone.
+    std::uint32_t text = 0;            ///< For text(): why it is pending again, or is done and in doubt.
+    RerunCause cause = RerunCause::none;
+    bool forced : 1 = false;
+    bool keep : 1 = false;
+    bool is_named : 1 = false;  ///< By `--only`.
+    bool is_late : 1 = false;   ///< An expansion of this run brought it.
+    bool may_stay_done : 1 = false;
+    bool output_missing : 1 = false;  ///< An output that only other tasks need is gone.
+    bool had_result : 1 = false;
   };
 
-  /// The arguments must outlive the planner.
+  /// The arguments must outlive the planner, but `history` may be emptied once needs_history() is false.
   ResumePlanner(const workflow::Workflow& workflow, const store::History& history, const FileFinder& files,
                 ResumeOptions options);
 
   /// The graph that the history leaves. Call it once. Throws UserError for a pattern that matches nothing.
   graph::TaskGraph build_graph();
   /// Introduces a task that an expansion of this run has brought.
-  void introduce_late(graph::TaskGraph& graph, TaskId task);
-  /// Introduces a task that another run's expansion has brought, in the state in which that run listed it.
+  void introduce_late(graph::TaskGraph& graph, TaskId task, store::Generation generation);
+  /// Introduces a task in the state in which another run listed it.
   void introduce_as(graph::TaskGraph& graph, TaskId task, store::TaskState state, bool may_stay_done);
-  /// What the expansion found before, if that still holds.
-  std::optional<std::vector<workflow::Item>> recorded_items(const graph::TaskGraph& graph,
-                                                            TaskId expansion) const;
 
-  bool joins() const { return options_.joins; }
+  /// The two halves of the check of a task that TaskGraph::awaits_check(). Examine the inspection in between.
+  /// The second returns whether the result stands.
+  std::pair<Review, Inspection> begin_check(const graph::TaskCatalog& catalog, TaskId task);
+  bool end_check(graph::TaskGraph& graph, const Review& review, Inspection& inspection,
+                 store::Generation generation);
+
+  /// What the expansion found before, if its table and its parents are the same. Its sources may not be.
+  const record::Expansion* recorded_expansion(const graph::TaskGraph& graph, TaskId expansion) const;
+
+  const ResumeOptions& options() const { return options_; }
   const store::History& history() const { return history_; }
+  bool needs_history() const { return needs_history_; }
   const store::StepHistory* history_of(StepId step) const { return steps_[index_of(step)]; }
+  Inspector& inspector() { return inspector_; }
+  DefinitionChanges& definitions() { return reviewer_.definitions(); }
   const Note& note(TaskId task) const { return notes_[task]; }
-  const RerunReason& reason(const Note& note) const { return reasons_[note.reason]; }
-  Staleness& staleness() { return staleness_; }
-  /// The tasks that `--keep` has accepted since the last call, without their generation.
-  std::vector<record::Kept> take_kept() { return std::exchange(kept_, {}); }
+  std::string_view text(const Note& note) const { return texts_[note.text]; }
+
+  /// Those that are to be compared with the files when their tasks are ready.
+  std::unordered_map<TaskId, UnfinishedAttempts, graph::TaskIdHash>& unfinished() { return unfinished_; }
+
+  /// What has been kept, adopted or amended since the last call.
+  std::vector<store::Record> take_records() { return std::exchange(records_, {}); }
+  DoubtTally& doubts() { return doubts_; }
   std::vector<RerunGroup> reruns(const graph::TaskGraph& graph) const;
+  /// How many tasks `--adopt` has made done.
+  std::int64_t adopted() const { return adopted_; }
 
  private:
-  graph::TaskGraph introduce_all();
+  graph::TaskGraph introduce_all(FileExaminer& examiner);
+  void introduce_tasks(graph::TaskGraph& graph, const graph::TaskRange& range, FileExaminer& examiner);
+  void introduce_expansions(graph::TaskGraph& graph, const graph::TaskRange& range, FileExaminer& examiner);
+  void leave_unread(graph::TaskGraph& graph, TaskId expansion);
   void find_row(const graph::TaskCatalog& catalog, TaskId task);
-  void introduce_expansion(graph::TaskGraph& graph, TaskId expansion);
-  void introduce_task(graph::TaskGraph& graph, TaskId task, bool late);
-  std::optional<graph::PriorResult> check_result(const graph::TaskGraph& graph, TaskId task,
-                                                 const store::TaskRow& row, const SavedResult& result,
-                                                 bool late);
-  graph::PriorResult keep(const graph::TaskGraph& graph, TaskId task, const SavedResult& result,
-                          bool waive_outputs);
+  const store::TaskRow& row_of(TaskId task) const;
+  bool takes_flags(TaskId task, const std::optional<SavedResult>& result) const;
+  std::optional<Review> apply_flags(graph::TaskGraph& graph, TaskId task);
+  std::optional<Review> review_of(const graph::TaskCatalog& catalog, TaskId task,
+                                  std::optional<SavedResult> result);
+  ReviewTerms terms_for(const Review& review) const;
+  void introduce_unfinished(graph::TaskGraph& graph, TaskId task);
+  void introduce_reviewed(graph::TaskGraph& graph, const Review& review, Inspection* inspection);
+  void join_reviewed(graph::TaskGraph& graph, const Review& review, Inspection* inspection);
+  Decision decide(graph::TaskGraph& graph, const Review& review, Inspection* inspection);
+  void note_standing(const graph::TaskCatalog& catalog, const Review& review, const Doubts& doubts);
+  void note_reason(TaskId task, const RerunReason& reason);
+  bool needs_check(StepId step) const;
   bool find_needed_outputs(const graph::TaskGraph& graph);
-  RerunReason recorded_reason(const store::TaskRow& row) const;
-  std::uint16_t intern(RerunReason reason);
 
   const workflow::Workflow& workflow_;
   const store::History& history_;
   ResumeOptions options_;
-  Staleness staleness_;
-  Patterns only_, rerun_, keep_;
-  std::vector<store::StepRecord> records_;
+  Inspector inspector_;
+  ResultReviewer reviewer_{history_, inspector_};
+  Patterns only_, rerun_, keep_, adopt_;
   std::vector<const store::StepHistory*> steps_;
   graph::PerTask<Note> notes_;
-  std::vector<RerunReason> reasons_{RerunReason{}};
+  StringPool texts_;
+  DoubtTally doubts_;
   std::set<std::pair<StepId, std::uint32_t>> needed_;  // The rows of tasks whose missing outputs are needed.
-  std::vector<record::Kept> kept_;
+  std::vector<store::Record> records_;
+  std::unordered_map<TaskId, UnfinishedAttempts, graph::TaskIdHash> unfinished_;
+  std::int64_t adopted_ = 0;
   bool any_output_missing_ = false;
+  bool needs_history_ = false;
 };
 
 }  // namespace packrun::resume

@@ -15,6 +15,14 @@ scheduler::UsageEstimator seed_estimator(const workflow::Workflow& workflow, con
 void restore_retry_state(scheduler::Scheduler& scheduler, ResumePlanner& planner,
                          const std::vector<graph::TaskRange>& ranges);
 
+/// What a task's unfinished attempts mean now that its files have been examined.
+struct AttemptsVerdict {
+  std::optional<Hash> inputs;  ///< For Scheduler::checked_attempts().
+  std::optional<Doubt> doubt;  ///< For its result, if it goes on.
+};
+AttemptsVerdict judge_attempts(ResumePlanner& planner, const graph::TaskCatalog& catalog, TaskId task,
+                               UnfinishedAttempts& attempts);
+
 /// Adds an attempt that did not succeed, which followed those that are already in `state`.
 void update_retry_state(scheduler::RetryState& state, const scheduler::UsageEstimator& estimator, StepId step,
                         const workflow::DeclaredResources& declared, const scheduler::Observation& seen,

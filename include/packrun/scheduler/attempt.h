@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "packrun/graph/stamp.h"
 #include "packrun/protocol/messages.h"
 
 namespace packrun::scheduler {
@@ -20,7 +21,9 @@ struct Attempt {
   std::uint32_t generation = 0;
   Hash parents = 0;  ///< TaskGraph::parents_stamp() when it was sent to its node.
   WallTime began;
+  protocol::AttemptSources sources;
   report::Ended ended;
+  graph::Stamp stamp;  ///< Set if it exited 0.
   Disposition disposition = Disposition::requeue;
   bool request_raised = false;  ///< The task is requeued with more memory, and `ended.reason` says so.
 };
@@ -36,6 +39,8 @@ struct RetryState {
   Duration longest{};        ///< The longest of the attempts that were cut short.
   Duration spent{};          ///< The sum of the attempts that were cut short.
   bool interrupted = false;  ///< A resumable task may continue from what its last attempt saved.
+  Hash inputs = 0;           ///< The inputs_digest() of its last attempt, or zero if unknown.
+  bool needs_check = false;  ///< This is from earlier runs, and holds only if the task's files are the same.
 };
 
 }  // namespace packrun::scheduler

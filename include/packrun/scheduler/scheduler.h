@@ -41,7 +41,9 @@ struct Actions {
   std::vector<TaskId> blocked;    ///< Tasks that wait for one that failed.
   std::vector<TaskId> restored;   ///< Tasks whose earlier result stands after all.
   std::vector<TaskId> to_expand;  ///< Expansions that are due. Answer with expand() or fail().
-  /// Ready tasks whose inputs must be measured or whose PACKRUN_DONE written. Answer with prepared().
+  /// Tasks whose earlier result stands if their files are as they were. Answer with check().
+  std::vector<TaskId> to_check;
+  /// Ready tasks whose files must be examined or whose PACKRUN_DONE written. Answer with prepared().
   std::vector<TaskId> to_prepare;
   std::optional<Instant> wake_at;  ///< When to call advance() again, if nothing happens before.
 
@@ -103,7 +105,14 @@ class Scheduler {
   std::vector<graph::TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items,
                                        const Introducer& introduce);
   /// Another run has finished the task.
-  void finish(TaskId task, Hash stamp);
+  void finish(TaskId task, const graph::Stamp& stamp);
+  /// Ends the check of a task. If it still awaits one, `stands` is asked whether its earlier result does.
+  void check(TaskId task, const std::function<bool(graph::TaskGraph&)>& stands);
+  /// Another run has found whether the task's earlier result stands.
+  void checked(TaskId task, bool stands);
+  /// This run has found whether the task's files are those of its unfinished attempts in earlier runs. They
+  /// are if there is an `inputs` digest. Call it before prepared().
+  void checked_attempts(TaskId task, std::optional<Hash> inputs);
   /// The task has failed in another run, or is an expansion that could not be made.
   void fail(TaskId task);
   /// Tells the usage estimator of an attempt in another run.

@@ -41,6 +41,7 @@ struct AttemptRow {
   TextId reason{};  ///< Why it did not succeed.
   TextId cause{};   ///< Why a task that had been done ran again.
   TextId log_path{};
+  TextId details{};  ///< Its encoded AttemptDetails; see History::details().
   protocol::Ending ending = protocol::Ending::none;
   protocol::LogLocation::Kind log_kind = protocol::LogLocation::Kind::silent;
   WallTime began;
@@ -58,10 +59,11 @@ struct AttemptRow {
 struct TaskRow {
   Generation generation = 0;   ///< The generation of the record that set `state`.
   std::uint32_t last = kNone;  ///< Its latest attempt, in History::attempts.
-  TextId reason{};             ///< Why it is failed, blocked or pending again.
+  TextId reason{};             ///< Why it is failed, blocked, pending again or in doubt.
   /// `running` only says that its last attempt has no end on record; its run may have died.
   TaskState state = TaskState::pending;
   bool forced = false;
+  bool may_stay_done = false;
   std::uint32_t run = 0;        ///< The run whose record set `state`.
   std::uint32_t number = 0;     ///< The highest attempt number that this run gave it in `generation`.
   std::uint32_t cause = kNone;  ///< Its latest cause, in History::causes.
@@ -76,7 +78,7 @@ struct CauseRow {
   std::uint32_t number = 0;  ///< Of the attempt of that run and generation that it follows, if any.
   TextId text{};
 
-  PACKRUN_FIELDS(previous, run, generation, number, text)
+  PACKRUN_RECORD(previous, run, generation, number, text)
 };
 
 struct KeptRow {
@@ -85,21 +87,31 @@ struct KeptRow {
   std::uint32_t number = 0;  ///< The kept attempt. A later attempt voids this row.
   TaskFingerprint fingerprint;
 
-  PACKRUN_FIELDS(run, generation, number, fingerprint)
+  PACKRUN_RECORD(run, generation, number, fingerprint)
+};
+
+struct AmendedRow {
+  std::uint32_t run = 0;
+  Generation generation = 0;
+  std::uint32_t number = 0;  ///< The amended attempt. A later attempt voids this row.
+  TextId details{};
+
+  PACKRUN_RECORD(run, generation, number, details)
 };
 
 struct StepHistory {
   std::string name;
-  StringPool items;                       ///< In the order first seen.
-  std::vector<TaskRow> tasks;             ///< By the item's number.
-  std::map<std::uint32_t, KeptRow> kept;  ///< By the item's number, for tasks that `--keep` accepted.
+  StringPool items;                             ///< In the order first seen.
+  std::vector<TaskRow> tasks;                   ///< By the item's number.
+  std::map<std::uint32_t, KeptRow> kept;        ///< By the item's number, for tasks that `--keep` accepted.
+  std::map<std::uint32_t, AmendedRow> amended;  ///< By the item's number.
 };
 
 struct NodeSample {
   WallTime at;
   record::NodeLoad load;
 
-  PACKRUN_FIELDS(at, load)
+  PACKRUN_RECORD(at, load)
 };
 
 struct RunHistory {
@@ -114,7 +126,7 @@ struct RunHistory {
   std::uint64_t journal_read = 0;         ///< How many bytes of its journal are replayed.
   std::set<std::uint32_t> open_attempts;  ///< Its attempts that have begun and not ended.
 
-  PACKRUN_FIELDS(started, nodes, nodes_left, samples, heartbeat, ended, planned, found_dead, journal_read,
+  PACKRUN_RECORD(started, nodes, nodes_left, samples, heartbeat, ended, planned, found_dead, journal_read,
                  open_attempts)
 };
 
@@ -128,6 +140,7 @@ struct History {
   std::set<RunId> dead_without_journal;  ///< Runs found dead whose journals have not shown here yet.
   /// The expansions of deferred sets, by set and parent.
   std::map<std::pair<std::string, std::string>, record::Expansion> expansions;
+  std::map<Hash, CodeList> code;  ///< By code_id().
   StringPool texts;
   Generation generation = 0;  ///< The highest seen.
   Diagnostics damage;         ///< What could not be read, by file.
@@ -135,6 +148,7 @@ struct History {
   std::string_view text(TextId id) const {
     return id == TextId{} ? std::string_view{} : texts[static_cast<std::uint32_t>(id)];
   }
+  AttemptDetails details(TextId id) const;
   const StepHistory* find_step(std::string_view name) const;
   const RunHistory* find_run(RunId id) const;
   /// The planned run of the highest generation, whose steps are the workflow's as last seen.

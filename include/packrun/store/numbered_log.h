@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "packrun/base/encoding.h"
 #include "packrun/store/disk.h"
 
 namespace packrun::store {
@@ -47,8 +48,13 @@ bool publish_file(Disk& disk, const std::string& path, std::string_view bytes);
 
 /// A binary entry: a file header that is valid only under this number, a checksum, and `body`.
 std::string checksummed_entry(std::string_view magic, std::uint64_t number, const std::string& body);
+
+struct EntryBody {
+  std::string_view bytes;
+  RecordLayout layout = RecordLayout::sized;
+};
 /// The body of such an entry, unless it is torn. Throws UserError, naming `file`, for a newer format.
-std::optional<std::string_view> entry_body(std::string_view magic, std::uint64_t number,
-                                           std::string_view bytes, const std::string& file);
+std::optional<EntryBody> entry_body(std::string_view magic, std::uint64_t number, std::string_view bytes,
+                                    const std::string& file);
 
 }  // namespace packrun::store

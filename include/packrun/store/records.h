@@ -10,10 +10,14 @@
 #include "packrun/base/process_id.h"
 #include "packrun/graph/backlog.h"
 #include "packrun/protocol/messages.h"
+#include "packrun/store/fingerprints.h"
 #include "packrun/workflow/load.h"
 
-// What a run writes in its journal. The order of fields and of variants is the file format.
+// What a run writes in its journal. The order of fields and of variants is the file format, so new ones go
+// last.
 namespace packrun::store {
+
+constexpr std::uint32_t kFormatVersion = 2;
 
 /// Orders records about one task across runs. It rises with every claim; see claims.h.
 using Generation = std::uint32_t;
@@ -34,7 +38,7 @@ struct RunOwner {
   std::string job;
   std::uint32_t restarts = 0;
 
-  PACKRUN_FIELDS(process, scheduler, job, restarts)
+  PACKRUN_RECORD(process, scheduler, job, restarts)
 };
 
 /// A step as one run knew it.
@@ -55,18 +59,13 @@ struct StepRecord {
   std::optional<Bytes> memory;  ///< As declared, if the same for all its tasks.
   std::optional<Duration> time;
   bool resumable = false;
+  std::string workdir;
+  std::string finally;
+  /// With the key `params`, the names that count: those that it lists, and those that the step mentions.
+  std::optional<std::vector<std::string>> params;
 
-  PACKRUN_FIELDS(name, is_expansion, run, setup, env, variables, each, after, when_ended, cpus, gpus, memory,
-                 time, resumable)
-};
-
-/// What a result was made from. A done task stays done while this still holds.
-struct TaskFingerprint {
-  Hash variables = 0;
-  Hash parents = 0;  ///< The sum of the stamps of the done tasks that it waited for.
-  InputFingerprint inputs;
-
-  PACKRUN_FIELDS(variables, parents, inputs)
+  PACKRUN_RECORD(name, is_expansion, run, setup, env, variables, each, after, when_ended, cpus, gpus, memory,
+                 time, resumable, kSinceFormat2, workdir, finally, params)
 };
 
 namespace record {
@@ -88,15 +87,20 @@ struct RunStarted {
   Variables env;
   Variables per;  ///< Each set that has `per`, and the name of that parent set.
   std::vector<StepRecord> steps;
-  Variables overrides;  ///< From `--set`. They are in `env` too.
+  Variables overrides;       ///< From `--set`. They are in `env` too.
+  std::uint32_t format = 1;  ///< The state format of the packrun that ran it.
+  std::string state_folder;  ///< Absolute.
+  /// The names that paths use, with the values that they had on the nodes. They stand in for `check`.
+  Variables path_values;
 
-  PACKRUN_FIELDS(run, owner, generation, at, version, workflow_name, workflow_file, shape, submission, lease,
-                 time_limit, setup, env, per, steps, overrides)
+  PACKRUN_RECORD(run, owner, generation, at, version, workflow_name, workflow_file, shape, submission, lease,
+                 time_limit, setup, env, per, steps, overrides, kSinceFormat2, format, state_folder,
+                 path_values)
 };
 
 struct NodeJoined {
   protocol::NodeInfo info;
-  PACKRUN_FIELDS(info)
+  PACKRUN_RECORD(info)
 };
 
 /// Sets the state of tasks outside any attempt: lists new ones, and marks stale, blocked, unfit and
@@ -106,15 +110,17 @@ struct Marked {
   std::string step;
   std::vector<std::string> items;
   TaskState state = TaskState::pending;
-  /// Why it is pending again, blocked or failed. A pending task's reason is also kept as the `cause`
-  /// of its next attempt.
+  /// Why it is pending again, blocked or failed, or is done and in doubt. A pending task's reason is also
+  /// kept as the `cause` of its next attempt.
   std::string reason;
-  bool forced = false;  ///< By `--rerun`. Holds until its next attempt begins, or its next Marked.
+  bool forced = false;         ///< By `--rerun`. Holds until its next attempt begins, or its next Marked.
+  bool may_stay_done = false;  ///< It is pending only until its parents have ended, and may not have to run.
 
-  PACKRUN_FIELDS(generation, step, items, state, reason, forced)
+  PACKRUN_RECORD(generation, step, items, state, reason, forced, kSinceFormat2, may_stay_done)
 };
 
 /// `--keep`: the task is done, as if the attempt with this number had had this run's definition.
+/// With the number 0 it is `--adopt`, for a task that has no attempt.
 struct Kept {
   Generation generation = 0;
   std::uint32_t step = 0;
@@ -122,7 +128,7 @@ struct Kept {
   std::uint32_t number = 0;
   TaskFingerprint fingerprint;
 
-  PACKRUN_FIELDS(generation, step, item, number, fingerprint)
+  PACKRUN_RECORD(generation, step, item, number, fingerprint)
 };
 
 /// All of the run's opening Marked and Kept records are written, so others may join it.
@@ -141,15 +147,17 @@ struct AttemptStart {
   Bytes gpu_budget;
   WallTime at;
   protocol::LogLocation log;
-  TaskFingerprint fingerprint;  ///< Its `inputs` are filled in only at the end.
+  TaskFingerprint fingerprint;
+  std::optional<AttemptDetails> details;
 
-  PACKRUN_FIELDS(generation, step, item, number, node, cpus, budget, gpus, gpu_budget, at, log, fingerprint)
+  PACKRUN_RECORD(generation, step, item, number, node, cpus, budget, gpus, gpu_budget, at, log, fingerprint,
+                 kSinceFormat2, details)
 };
 
 /// Left out for an attempt that ends within moments, so Ended stands alone.
 struct Began {
   AttemptStart start;
-  PACKRUN_FIELDS(start)
+  PACKRUN_RECORD(start)
 };
 
 struct Ended {
@@ -163,7 +171,7 @@ struct Ended {
   Bytes peak;
   Bytes gpu_peak;
 
-  PACKRUN_FIELDS(start, ending, state, exit_code, reason, elapsed, cpu_time, peak, gpu_peak)
+  PACKRUN_RECORD(start, ending, state, exit_code, reason, elapsed, cpu_time, peak, gpu_peak)
 };
 
 /// The items that a deferred set had for one parent. Replaces any of an older generation.
@@ -171,11 +179,12 @@ struct Expansion {
   Generation generation = 0;
   std::string set;
   std::string parent;
-  Hash source_text = 0;
-  Hash parents = 0;  ///< As in TaskFingerprint, for the tasks that the expansion waited for.
+  Hash source_text = 0;  ///< Zero once a run has found that the set must be read again.
+  Hash parents = 0;      ///< As in TaskFingerprint, for the tasks that the expansion waited for.
   std::vector<workflow::Item> items;
+  std::optional<SourceFingerprint> source;
 
-  PACKRUN_FIELDS(generation, set, parent, source_text, parents, items)
+  PACKRUN_RECORD(generation, set, parent, source_text, parents, items, kSinceFormat2, source)
 };
 
 struct NodeLoad {
@@ -184,7 +193,7 @@ struct NodeLoad {
   Resources reserved;
   double busy_cpus = 0;
 
-  PACKRUN_FIELDS(node, used, reserved, busy_cpus)
+  PACKRUN_RECORD(node, used, reserved, busy_cpus)
 };
 
 struct PendingStep {
@@ -192,7 +201,7 @@ struct PendingStep {
   graph::PendingReason reason = graph::PendingReason::none;
   std::string detail;  ///< `needs 6G; the most free on any node is 2G`
 
-  PACKRUN_FIELDS(step, reason, detail)
+  PACKRUN_RECORD(step, reason, detail)
 };
 
 /// Written every second at first, and later every few. It shows that the run is alive. `loads` is
@@ -204,7 +213,7 @@ struct Heartbeat {
   std::vector<NodeLoad> loads;
   std::vector<PendingStep> pending;
 
-  PACKRUN_FIELDS(at, time_left, eta, loads, pending)
+  PACKRUN_RECORD(at, time_left, eta, loads, pending)
 };
 
 /// The node was lost or drained.
@@ -213,13 +222,13 @@ struct NodeLeft {
   WallTime at;
   std::string reason;
 
-  PACKRUN_FIELDS(node, at, reason)
+  PACKRUN_RECORD(node, at, reason)
 };
 
 /// Another run is dead. Its attempts that never ended are lost, and their tasks pending.
 struct RunFoundDead {
   RunId run{};
-  PACKRUN_FIELDS(run)
+  PACKRUN_RECORD(run)
 };
 
 struct RunEnded {
@@ -227,14 +236,33 @@ struct RunEnded {
   ExitStatus status = ExitStatus::ok;
   std::string reason;  ///< Why it stopped early.
 
-  PACKRUN_FIELDS(at, status, reason)
+  PACKRUN_RECORD(at, status, reason)
+};
+
+/// Replaces the details of the task's attempt with this number. It changes no state.
+struct Amended {
+  Generation generation = 0;
+  std::uint32_t step = 0;
+  std::string item;
+  std::uint32_t number = 0;
+  AttemptDetails details;
+
+  PACKRUN_RECORD(generation, step, item, number, details)
+};
+
+/// Code files that AttemptDetails refer to by code_id(). Many attempts share one list.
+struct Code {
+  CodeList files;
+
+  PACKRUN_RECORD(files)
 };
 
 }  // namespace record
 
-using Record = std::variant<record::RunStarted, record::NodeJoined, record::Marked, record::Kept,
-                            record::Planned, record::Began, record::Ended, record::Expansion,
-                            record::Heartbeat, record::NodeLeft, record::RunFoundDead, record::RunEnded>;
+using Record =
+    std::variant<record::RunStarted, record::NodeJoined, record::Marked, record::Kept, record::Planned,
+                 record::Began, record::Ended, record::Expansion, record::Heartbeat, record::NodeLeft,
+                 record::RunFoundDead, record::RunEnded, record::Amended, record::Code>;
 
 }  // namespace packrun::store
 

@@ -44,6 +44,7 @@ struct TaskView {
   TaskState state = TaskState::pending;  ///< Never `running` if its run is dead.
   const AttemptRow* last = nullptr;
   std::string_view reason;  ///< Empty while it runs and once it is done.
+  std::string_view doubt;   ///< What the last run found to doubt, if it is done.
 
   std::string name() const;
 };

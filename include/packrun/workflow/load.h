@@ -38,6 +38,15 @@ struct Item {
 std::vector<Item> read_deferred(const Workflow& workflow, SetId set, std::string_view parent_id,
                                 const Variables& parent_variables);
 
+/// What read_deferred() goes by, beyond the text of the set's table.
+struct SourceDependencies {
+  Hash values = 0;                   ///< Of the `[env]` values, as written, and the parent's variables.
+  std::vector<std::string> filters;  ///< Absolute paths.
+  std::optional<std::string> list;   ///< The absolute path of its `lines` or `table`.
+};
+SourceDependencies source_dependencies(const Workflow& workflow, SetId set,
+                                       const Variables& parent_variables);
+
 /// The `[job]` table of a site file. Throws UserError.
 JobSettings load_site(const std::string& file);
 

@@ -26,9 +26,12 @@ struct ItemSet {
   std::optional<StepId> after;
   /// It or a set above it has `after`, so it is read while the workflow runs. `items` is then empty.
   bool deferred = false;
+  bool has_paths = false;  ///< packrun gives each item a `$NAME_path`.
   Items items;
   std::shared_ptr<const ItemSource> source;
   Hash source_text = 0;  ///< The hash of its table as written.
+  /// Its `lines` or `table` is this output of its `after` step.
+  std::optional<std::size_t> list_output;
 };
 
 /// What one task asks for.
@@ -66,6 +69,10 @@ struct Step {
   int retries = 0;
   std::vector<CounterUse> uses;
   Duration stagger{};
+  /// The `[env]` names and item variables that its text and paths use, also by way of `[env]` values. Sorted.
+  std::vector<std::string> mentioned;
+  /// With the key `params`: those, and the names that it lists. Sorted.
+  std::optional<std::vector<std::string>> params;
 
   const std::string& name() const { return command.name; }
 };

@@ -47,7 +47,9 @@ std::vector<Option> selection_options() {
   return {{"--only", "Run just the matching tasks, and what they wait for", "PATTERN", Option::Repeat::yes},
           {"--rerun", "Run the matching tasks again", "PATTERN", Option::Repeat::yes},
           {"--keep", "Accept stale tasks as done: all, or the matching ones", "[PATTERN]",
-           Option::Repeat::value_optional}};
+           Option::Repeat::value_optional},
+          {"--adopt", "Count matching tasks that never ran as done, if their outputs exist", "PATTERN",
+           Option::Repeat::yes}};
 }
 
 std::vector<Option> capacity_options() {
@@ -95,11 +97,12 @@ std::string state_folder(const Arguments& arguments) {
 
 resume::Selection selection(const Arguments& arguments) {
   // An unset variable in a job script must not come to mean every task.
-  for (const std::string flag : {"--only", "--rerun"}) {
+  for (const std::string flag : {"--only", "--rerun", "--adopt"}) {
     if (contains(arguments.values(flag), ""))
       throw UserError(flag + " has an empty pattern", "name a step or a task, or write '*' for all");
   }
-  return {arguments.values("--only"), arguments.values("--rerun"), arguments.values("--keep")};
+  return {arguments.values("--only"), arguments.values("--rerun"), arguments.values("--keep"),
+          arguments.values("--adopt")};
 }
 
 Variables overrides(const Arguments& arguments) {

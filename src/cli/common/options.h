@@ -17,7 +17,7 @@ Option state_option();                    ///< `--state DIR`
 Option set_option();                      ///< `--set NAME=VALUE`
 Option site_option();                     ///< `--site FILE`
 Option json_option();                     ///< `--json`
-std::vector<Option> selection_options();  ///< `--only`, `--rerun` and `--keep`
+std::vector<Option> selection_options();  ///< `--only`, `--rerun`, `--keep` and `--adopt`
 std::vector<Option> capacity_options();   ///< `--node-cpus`, `--node-memory` and `--node-gpus`
 std::vector<Option> launcher_options();   ///< `--launcher` and `--interface`
 std::vector<Option> concat(std::initializer_list<std::vector<Option>> groups);

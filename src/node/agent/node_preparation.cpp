@@ -76,6 +76,7 @@ NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
     if (capacity.nvml && parse_integer(device.id))
       process_env_.environment.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
   }
+  context_.writer_patience = order_.writer_patience;
   for (const auto& value : order_.env) context_.workflow_env_names.push_back(value.first);
   process_env_.environment[kRunVariable] = context_.run;
   process_env_.environment[kJobVariable] =

@@ -26,13 +26,14 @@ struct NodeContext {
   bool packed_logs = false;
   std::vector<std::string> device_ids;
   std::vector<std::string> workflow_env_names;  ///< The variables that `[env]` sets.
+  Duration writer_patience{};                   ///< As in order::Prepare.
 
   std::string scratch_of(const protocol::AttemptId& attempt) const {
     return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
                        attempt.number);
   }
   PACKRUN_FIELDS(run, node, folder, state_folder, scratch_folder, scratch_error, packed_logs, device_ids,
-                 workflow_env_names)
+                 workflow_env_names, writer_patience)
 };
 
 /// The environment and resource limits that a task inherits.

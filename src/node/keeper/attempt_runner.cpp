@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "node/keeper/cleanup.h"
 #include "node/keeper/process/diagnosis.h"
@@ -32,7 +33,8 @@ AttemptRunner::AttemptRunner(KeeperLoop& loop, UnfinishedMarks& marks, AssignSte
       assignment_(std::move(assignment)),
       variables_(assignment_),
       commands_(loop, assignment_, variables_),
-      log_(assignment_.context, loop.shared()) {
+      log_(assignment_.context, loop.shared()),
+      fingerprinter_(assignment_.step, assignment_.context.folder) {
   const protocol::StepCommand& step = assignment_.step;
   touches_files_ = step.scratch || !step.inputs.empty() || !step.outputs.empty() || !step.workdir.empty();
   const std::string& folder = assignment_.context.folder;
@@ -51,24 +53,37 @@ void AttemptRunner::run(const order::Start& start) {
 
   AttemptPaths paths;
   std::string error = resolve(start, paths);
+  // Queued reports are sent before each step that the file system may block for long.
+  if (!paths.inputs.empty()) loop_.flush();
+  protocol::AttemptSources sources =
+      error.empty() ? examine_sources(start, paths) : protocol::AttemptSources{};
+  const bool resumed = sources.resumed;
   loop_.send(report::Began{start.slot, start.attempt, began_at,
-                           log_.begin(start, assignment_.step.name, paths.log)});
-  // Queued reports are sent now, since the file system may block for long.
+                           log_.begin(start, assignment_.step.name, paths.log), std::move(sources)});
   if (touches_files_) loop_.flush();
-  log_.rotate(start.attempt.number, variables_.find("PACKRUN_RESUME").has_value());
-  InputFingerprint inputs;
-  if (error.empty()) error = prepare(paths, inputs);
+  log_.rotate(start.attempt.number, resumed);
+  if (error.empty()) error = prepare(paths, resumed);
+  const std::vector<std::string>& outputs = paths.marked.outputs;
+  const auto outputs_before = start.reruns_for_change && !resumed && error.empty()
+                                  ? fingerprinter_.outputs(start, outputs, ReadDepth::none)
+                                  : std::vector<protocol::SeenFile>{};
+
   AttemptEnd end{.ended = error.empty() ? execute(start, paths) : report::Ended{.reason = error}};
   report::Ended& ended = end.ended;
   ended.slot = start.slot;
   ended.attempt = start.attempt;
-  ended.inputs = inputs;
   end.killed_by_guard = ended.ending == Ending::crowded_out;
 
   loop_.children().drain_output();
   classify(start, ended);
+  if (!ended.note.empty()) log_.write(fmt::format("packrun: {}\n", ended.note));
   if (ended.ending == Ending::done) save_outputs(paths, end);
-  if (ended.ending == Ending::done && !paths.mark.empty()) marks_.succeed(paths.mark);
+  if (ended.ending == Ending::done && !outputs.empty()) {
+    ended.outputs = fingerprinter_.outputs(
+        start, outputs, assignment_.step.compare_outputs ? ReadDepth::all_files : ReadDepth::small_files);
+    ended.left_outputs_untouched = are_untouched(outputs_before, ended.outputs);
+  }
+  if (error.empty()) settle_outputs(paths, ended);
   // With no agent to report to, a packed log must stay where Began said that it is.
   ended.log = log_.end(/*may_pack=*/loop_.connected());
   if (error = log_.take_error(); !error.empty()) loop_.send(report::Notice{std::move(error)});
@@ -100,37 +115,67 @@ std::string AttemptRunner::resolve(const order::Start& start, AttemptPaths& path
 
   note_unset(variables_.begin(start, paths.scratch), "env");
   paths.folder = step.workdir.empty() ? context.folder : absolute(step.workdir, "workdir");
-  for (const auto& input : step.inputs) paths.inputs.push_back(absolute(input, "inputs"));
+  for (const auto& input : step.inputs) paths.inputs.push_back(tidy_path(absolute(input, "inputs")));
   for (const auto& output : step.outputs) {
-    paths.outputs.push_back(
-        resolve_path(context.folder, paths.output_names.emplace_back(expanded(output, "outputs"))));
+    paths.marked.outputs.push_back(tidy_path(
+        resolve_path(context.folder, paths.output_names.emplace_back(expanded(output, "outputs")))));
   }
   if (!step.log.empty()) paths.log = absolute(step.log, "log");
   if (!error.empty()) paths.log.clear();
-  if (!step.outputs.empty() && !step.resumable) {
-    paths.mark = fmt::format("{}/unfinished/{}", context.state_folder,
-                             safe_file_name(task_name(step.name, start.item)));
+  if (!step.outputs.empty() && (!step.resumable || step.fresh_outputs)) {
+    paths.marked.fresh = step.fresh_outputs;
+    paths.marked.mark = fmt::format("{}/unfinished/{}", context.state_folder,
+                                    safe_file_name(task_name(step.name, start.item)));
   }
   return error;
 }
 
-std::string AttemptRunner::prepare(const AttemptPaths& paths, InputFingerprint& inputs) {
+protocol::AttemptSources AttemptRunner::examine_sources(const order::Start& start, AttemptPaths& paths) {
+  const NodeContext& context = assignment_.context;
+  protocol::AttemptSources sources{
+      fingerprinter_.inputs(start, paths.inputs, paths.marked.outputs),
+      fingerprinter_.code(variables_.resolver(), commands_.has_persistent_process())};
+  sources.resumed =
+      lookup(start.variables, "PACKRUN_RESUME") &&
+      (start.resumed_inputs == 0 || start.resumed_inputs == protocol::inputs_digest(sources.inputs));
+  if (!sources.resumed) variables_.unset("PACKRUN_RESUME");
+
+  if (paths.marked.mark.empty()) return sources;
+  std::vector<std::string>& never_moved = paths.marked.sources = paths.inputs;
+  never_moved.insert(never_moved.end(), {context.folder, context.state_folder});
+  for (const CodeFile& file : sources.code) never_moved.push_back(resolve_path(context.folder, file.path));
+  return sources;
+}
+
+std::string AttemptRunner::prepare(const AttemptPaths& paths, bool resumed) {
   if (!paths.scratch.empty() && !make_scratch(paths.scratch)) {
     return cannot("make the scratch folder", paths.scratch);
+  }
+  // After a lapse the outputs may be another node's.
+  if (!paths.marked.mark.empty() && !resumed && !loop_.shared().lease_lapsed(monotonic_now())) {
+    if (std::string error = marks_.begin(paths.marked); !error.empty()) return error;
   }
   if (!assignment_.step.workdir.empty() && !make_folders(paths.folder)) {
     return cannot("make the working folder", paths.folder);
   }
-  std::string error = make_output_folders(paths.outputs);
-  if (error.empty() && !paths.mark.empty()) error = marks_.begin(paths.mark, paths.outputs);
-  inputs = fingerprint_inputs(paths.inputs, paths.outputs, ReadContents::yes);
-  return error;
+  return make_output_folders(paths.marked.outputs);
+}
+
+void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ended& ended) {
+  if (paths.marked.mark.empty()) return;
+  if (ended.ending == Ending::done) return marks_.succeed(paths.marked);
+  // An attempt that was cut short may be continued, or its task may be with another node by now.
+  if (ended.ending == Ending::interrupted || ended.ending == Ending::lost ||
+      ended.ending == Ending::crowded_out || (assignment_.step.resumable && ended.exit_code == 128 + SIGKILL))
+    return;
+  if (const std::string error = UnfinishedMarks::fail(paths.marked); !error.empty())
+    log_.write(fmt::format("packrun: {}\n", error));
 }
 
 report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPaths& paths) {
   // Preparing may have taken so long that the lease lapsed and the task went to another node.
   if (loop_.shared().lease_lapsed(monotonic_now())) return {.ending = Ending::lost};
-  report::Ended ended = commands_.run(paths.folder, start.timeout);
+  report::Ended ended = commands_.run(paths.folder, paths.marked.outputs, start.timeout);
   if (touches_files_) loop_.flush();
   loop_.children().drain_output();
   // The log is examined before `finally` adds to it.
@@ -140,10 +185,14 @@ report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPat
 
   const auto timeout =
       start.timeout ? std::optional(std::max(*start.timeout, kFinallyTimeout)) : std::nullopt;
-  report::Ended finally = commands_.run_finally(paths.folder, timeout, ended.exit_code);
+  report::Ended finally = commands_.run_finally(paths.folder, paths.marked.outputs, timeout, ended.exit_code);
   finally.cpu_time = ended.cpu_time = ended.cpu_time + finally.cpu_time;
   finally.peak = ended.peak = std::max(ended.peak, finally.peak);
-  if (ended.ending != Ending::none || !ended.reason.empty() || finally.reason.empty()) return ended;
+  if (!finally.note.empty())
+    ended.note += (ended.note.empty() ? "`finally`: " : "; `finally`: ") + finally.note;
+  finally.note = ended.note;
+  const bool finally_succeeded = finally.ending == Ending::none && finally.reason.empty();
+  if (ended.ending != Ending::none || !ended.reason.empty() || finally_succeeded) return ended;
   // A failed `finally` fails a good attempt, since it may be the command that saves the results.
   finally.reason.insert(0, "`finally` failed: ");
   return finally;
@@ -159,15 +208,15 @@ void AttemptRunner::classify(const order::Start& start, report::Ended& ended) co
     ended.reason = "timed out after " + to_string(start.timeout.value_or(Duration{}));
 }
 
-void AttemptRunner::save_outputs(AttemptPaths& paths, AttemptEnd& end) {
+void AttemptRunner::save_outputs(const AttemptPaths& paths, AttemptEnd& end) {
   // The limit bounds the work that a kill can lose, and has keepers sync in parallel when the OutputSyncer
   // cannot keep up.
   constexpr std::size_t kMaxUnsynced = 256;
-  if (loop_.has_work() && loop_.shared().unsynced < kMaxUnsynced && are_small_files(paths.outputs)) {
-    end.unsynced = std::move(paths.outputs);
+  if (loop_.has_work() && loop_.shared().unsynced < kMaxUnsynced && are_small_files(paths.marked.outputs)) {
+    end.unsynced = paths.marked.outputs;
     return;
   }
-  end.ended.reason = verify_and_sync_outputs(paths.outputs, paths.output_names);
+  end.ended.reason = verify_and_sync_outputs(paths.marked.outputs, paths.output_names);
   if (!end.ended.reason.empty()) end.ended.ending = Ending::failed;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "node/keeper/files/task_fingerprinter.h"
 #include "node/keeper/files/task_log.h"
 #include "node/keeper/files/unfinished_marks.h"
 #include "node/keeper/keeper_loop.h"
@@ -28,18 +29,23 @@ class AttemptRunner {
  private:
   /// An attempt's paths, all absolute.
   struct AttemptPaths {
-    std::string scratch, folder, log, mark;
-    std::vector<std::string> inputs, outputs;
+    std::string scratch, folder, log;
+    std::vector<std::string> inputs;
+    MarkedOutputs marked;
     std::vector<std::string> output_names;  ///< The outputs as the workflow names them.
   };
 
   /// These two return an error message, or an empty string.
   std::string resolve(const order::Start& start, AttemptPaths& paths);
-  std::string prepare(const AttemptPaths& paths, InputFingerprint& inputs);
+  std::string prepare(const AttemptPaths& paths, bool resumed);
+  /// Fingerprints the inputs and code, and takes PACKRUN_RESUME away if the inputs have changed.
+  protocol::AttemptSources examine_sources(const order::Start& start, AttemptPaths& paths);
+  /// Moves or keeps the outputs as the attempt's ending asks.
+  void settle_outputs(const AttemptPaths& paths, const report::Ended& ended);
   report::Ended execute(const order::Start& start, const AttemptPaths& paths);
   /// Settles the ending and the reason that the master is told.
   void classify(const order::Start& start, report::Ended& ended) const;
-  void save_outputs(AttemptPaths& paths, AttemptEnd& end);
+  void save_outputs(const AttemptPaths& paths, AttemptEnd& end);
   void report_persistent_error(const std::string& error);
 
   KeeperLoop& loop_;
@@ -48,6 +54,7 @@ class AttemptRunner {
   TaskVariables variables_;
   CommandRunner commands_;
   TaskLog log_;
+  TaskFingerprinter fingerprinter_;
   std::string folder_error_;
   bool touches_files_;
 };

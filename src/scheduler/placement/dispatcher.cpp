@@ -171,6 +171,7 @@ void Dispatcher::start(SlotId id, ReadyQueue& queue, TaskId task, Instant now) {
     start.variables.emplace_back("PACKRUN_DONE", gather_prefix_ + gather_file_name(graph_, task));
   if (workflow_.step(task.step).command.resumable && sizer_.retry_state(task).interrupted) {
     start.variables.emplace_back("PACKRUN_RESUME", "1");
+    start.resumed_inputs = sizer_.retry_state(task).inputs;
   }
   actions_.orders.emplace_back(slot.node, std::move(start));
 

@@ -11,6 +11,7 @@ Attempt Slot::first_attempt() const {
           .generation = attempts.front().generation,
           .parents = attempts.front().parents,
           .began = began,
+          .sources = sources,
           .ended = {.log = log}};
 }
 
@@ -75,6 +76,7 @@ bool Slots::on_began(report::Began&& began, Instant now) {
   slot->since = now;
   slot->began = began.at;
   slot->log = std::move(began.log);
+  slot->sources = std::move(began.sources);
   if (!std::exchange(slot->timed, true)) timed_.push_back(began.slot);
   return true;
 }

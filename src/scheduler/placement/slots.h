@@ -31,6 +31,7 @@ struct Slot {
   std::optional<Duration> declared_time;
   WallTime began;
   protocol::LogLocation log;
+  protocol::AttemptSources sources;
   State state = State::open;
   Front front = Front::not_begun;
   bool revoked = false;  ///< Its node has been asked to return the attempts that have not begun.

@@ -36,7 +36,7 @@ ClaimSet ClaimPolicy::begin_sharing() {
   ClaimSet kept{.counters = counters_.used()};
   for (const graph::TaskRange& range : graph_.catalog().ranges()) {
     for (const TaskId task : range) {
-      const bool under_way = graph::is_under_way(graph_.phase(task));
+      const bool under_way = graph::is_under_way(graph_.phase(task)) || intake_.is_checking(task);
       queues_.set_claimant(task, under_way ? Claimant::self : Claimant::nobody);
       if (under_way) kept.tasks.push_back(task);
     }
@@ -67,7 +67,7 @@ ClaimSet ClaimPolicy::tasks_to_claim(bool may_start, const std::vector<int>& ava
                                      Instant now) {
   ClaimSet claim{.counters = counters_.used()};
   if (may_start) {
-    for (const TaskId task : intake_.ready_expansions()) {
+    for (const TaskId task : intake_.master_work()) {
       if (queues_.claimant(task) == Claimant::nobody && graph_.phase(task) == TaskPhase::ready &&
           graph_.parent_state(task) == graph::ParentState::committed) {
         claim.tasks.push_back(task);

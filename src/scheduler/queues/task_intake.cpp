@@ -43,10 +43,10 @@ void TaskIntake::find_unfit(const graph::TaskRange& range) {
 }
 
 void TaskIntake::on_ready(TaskId task) {
-  if (graph_.phase(task) != TaskPhase::ready) return;
+  if (graph_.phase(task) != TaskPhase::ready || graph_.awaits_check(task)) return;
   const Place place = queues_.place(task);
   if (is_expansion(task.step)) {
-    if (place != Place::expanding) ready_expansions_.push_back(task);
+    if (place != Place::expanding) master_work_.push_back(task);
     return queues_.set_place(task, Place::expanding);
   }
   if (queues_.is_unfit(task) && place != Place::parked) {
@@ -54,7 +54,8 @@ void TaskIntake::on_ready(TaskId task) {
     if (!queues_.is_shared()) report_unfit(task);
   }
   if (queues_.park_if_not_runnable(task)) return;
-  if (workflow_.step(task.step).command.inputs.empty() && !graph_.gathers(task.step))
+  if (workflow_.step(task.step).command.inputs.empty() && !graph_.gathers(task.step) &&
+      !sizer_.retry_state(task).needs_check)
     return queues_.enqueue(task);
   if (place == Place::preparing) return;
   queues_.set_place(task, Place::preparing);
@@ -72,21 +73,31 @@ void TaskIntake::prepared(TaskId task, Hash parents, Bytes input) {
   queues_.enqueue(task);
 }
 
+void TaskIntake::checked(TaskId task, bool stands) {
+  checking_.erase(task);
+  stands ? (void)graph_.restore(task) : graph_.forget_prior(task);
+}
+
 bool TaskIntake::is_busy() const {
   for (std::size_t i = workflow_.steps.size(); i < graph_.catalog().steps().size(); ++i) {
     if (graph_.count(id_at<StepId>(i), TaskPhase::running) > 0) return true;
   }
-  return preparing_ > 0;
+  return preparing_ > 0 || !checking_.empty();
 }
 
-void TaskIntake::start_expansions() {
-  std::erase_if(ready_expansions_, [&](TaskId task) {
-    if (graph_.phase(task) == TaskPhase::ready) {
+void TaskIntake::start_master_work() {
+  std::erase_if(master_work_, [&](TaskId task) {
+    if (is_expansion(task.step) ? graph_.phase(task) == TaskPhase::ready : graph_.awaits_check(task)) {
       if (graph_.parent_state(task) != graph::ParentState::committed || !queues_.is_ours(task)) return false;
+      if (!is_expansion(task.step)) {
+        checking_.insert(task);
+        actions_.to_check.push_back(task);
+        return true;
+      }
       graph_.start(task);
       actions_.to_expand.push_back(task);
     }
-    queues_.set_place(task, Place::nowhere);
+    if (is_expansion(task.step)) queues_.set_place(task, Place::nowhere);
     return true;
   });
 }

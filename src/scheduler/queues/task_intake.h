@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_set>
 #include <vector>
 
 #include "scheduler/queues/ready_queues.h"
@@ -8,7 +9,8 @@
 namespace packrun::scheduler {
 
 /// Takes tasks from the graph to the ready queues. On the way it finds those that fit no node, has inputs
-/// measured and PACKRUN_DONE written, and starts expansions.
+/// measured and PACKRUN_DONE written, and starts the work that the master does itself: expansions, and checks
+/// of earlier results.
 class TaskIntake {
  public:
   TaskIntake(graph::TaskGraph& graph, TaskSizer& sizer, ReadyQueues& queues, Actions& actions)
@@ -24,12 +26,16 @@ class TaskIntake {
   void on_ready(TaskId task);
   /// As Scheduler::prepared().
   void prepared(TaskId task, Hash parents, Bytes input);
-  /// True while a preparation or an expansion is under way.
+  void on_awaits_check(TaskId task) { master_work_.push_back(task); }
+  /// As Scheduler::checked().
+  void checked(TaskId task, bool stands);
+  /// True while a preparation, a check or an expansion is under way.
   bool is_busy() const;
+  bool is_checking(TaskId task) const { return checking_.contains(task); }
 
-  /// Starts the ready expansions whose parents are committed, and that this run has claimed.
-  void start_expansions();
-  const std::vector<TaskId>& ready_expansions() const { return ready_expansions_; }
+  /// Starts the expansions and checks whose parents are committed, and that this run has claimed.
+  void start_master_work();
+  const std::vector<TaskId>& master_work() const { return master_work_; }
 
   /// Reports the ready tasks that fit no node. While the workflow is shared, another job may yet run them.
   void report_unfit_tasks();
@@ -46,9 +52,10 @@ class TaskIntake {
   TaskSizer& sizer_;
   ReadyQueues& queues_;
   Actions& actions_;
-  std::vector<TaskId> ready_expansions_;
+  std::vector<TaskId> master_work_;
   std::vector<TaskId> unfit_;
   std::vector<bool> warned_of_unfit_;  // By step.
+  std::unordered_set<TaskId, graph::TaskIdHash> checking_;
   std::int64_t preparing_ = 0;
 };
 

@@ -5,16 +5,24 @@
 
 namespace packrun::scheduler {
 
-Hash ResultTracker::stamp(const Attempt& attempt) const {
+graph::Stamp ResultTracker::stamp(const Attempt& attempt) const {
   const TaskId task = attempt.id.task;
-  return graph::result_stamp(graph_.catalog().step(task.step).name, graph_.catalog().item(task),
-                             attempt.generation, attempt.id.number);
+  const graph::TaskCatalog& catalog = graph_.catalog();
+  const Hash fresh = graph::result_stamp(catalog.step(task.step).name, catalog.item(task), attempt.generation,
+                                         attempt.id.number);
+  const graph::ComparedResult* before = graph_.compared_with(task);
+  if (before == nullptr) return {fresh};
+  std::vector<Hash> contents(before->contents.size());
+  for (const protocol::SeenFile& output : attempt.ended.outputs)
+    contents.at(output.index) = output.fingerprint.exact_content();
+  return graph::inherit_stamp(catalog.workflow(), task.step, *before, contents, fresh);
 }
 
 void ResultTracker::add(Attempt&& attempt) {
   ++unfinished_;
   if (attempt.ended.ending == protocol::Ending::done) {
-    graph_.succeed(attempt.id.task, stamp(attempt));
+    attempt.stamp = stamp(attempt);
+    graph_.succeed(attempt.id.task, attempt.stamp);
   } else if (retry_policy_.is_last_failure(attempt)) {
     attempt.disposition = Disposition::failed;
     ++expected_failures_;
@@ -67,7 +75,7 @@ void ResultTracker::finish(Attempt&& attempt) {
 }
 
 void ResultTracker::cancel(Attempt&& attempt, protocol::Ending ending, std::string reason) {
-  if (graph_.phase(attempt.id.task) == TaskPhase::provisional) graph_.undo(attempt.id.task, stamp(attempt));
+  if (graph_.phase(attempt.id.task) == TaskPhase::provisional) graph_.undo(attempt.id.task, attempt.stamp);
   attempt.ended.ending = ending;
   attempt.ended.reason = std::move(reason);
   finish(std::move(attempt));

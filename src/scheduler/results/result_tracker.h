@@ -59,7 +59,7 @@ class ResultTracker {
     std::uint64_t confirmed = 0;
   };
 
-  Hash stamp(const Attempt& attempt) const;
+  graph::Stamp stamp(const Attempt& attempt) const;
   bool lost_its_parents(TaskId task, Hash parents) const;
   void finish_after_parents(Attempt&& attempt);
   void forget(const Attempt& attempt);

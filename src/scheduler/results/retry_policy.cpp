@@ -36,6 +36,7 @@ struct RetryRules {
         return after_gpu_ran_out();
       default:  // It was cut short through no fault of its own.
         state.interrupted = true;
+        state.inputs = protocol::inputs_digest(attempt.sources.inputs);
         state.spent += ended.elapsed;
         state.longest = std::max(state.longest, ended.elapsed);
     }

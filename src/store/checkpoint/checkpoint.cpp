@@ -78,7 +78,7 @@ std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, const 
     hdf5::checked(H5Aread(attribute.get(), H5T_NATIVE_UINT32, &version));
     refuse_newer_format(version, path);
     if (!sealed) return unsealed;
-    read(file.get());
+    read(file.get(), layout_after_header(seal));
   } catch (const hdf5::Error& error) {
     return sealed ? error : unsealed;
   }
@@ -110,7 +110,8 @@ void publish(Disk& disk, const std::string& temporary, const History& history, A
 CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& attempts) {
   int stale_tries_left = 8;
   for (auto seal = disk.read(kCheckpointName, 0, kSealSize); seal;) {
-    const auto problem = read_hdf5(disk, *seal, [&](hid_t file) { read_tables(file, history, attempts); });
+    const auto problem = read_hdf5(
+        disk, *seal, [&](hid_t file, RecordLayout layout) { read_tables(file, layout, history, attempts); });
     if (!problem) return CheckpointState::intact;
     history = {};
     attempts.clear();
@@ -136,7 +137,9 @@ CheckpointState read_checkpoint(Disk& disk, History& history, AttemptStore& atte
 std::optional<std::vector<RunHistory>> read_checkpoint_runs(Disk& disk) {
   std::vector<RunHistory> runs;
   const auto seal = disk.read(kCheckpointName, 0, kSealSize);
-  if (!seal || read_hdf5(disk, *seal, [&](hid_t file) { runs = read_runs(file); })) return std::nullopt;
+  if (!seal ||
+      read_hdf5(disk, *seal, [&](hid_t file, RecordLayout layout) { runs = read_runs(file, layout); }))
+    return std::nullopt;
   return runs;
 }
 

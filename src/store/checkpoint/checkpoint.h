@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "packrun/base/encoding.h"
 #include "packrun/base/hdf5.h"
 #include "packrun/store/disk.h"
 #include "packrun/store/history.h"
@@ -26,7 +27,7 @@ void write_checkpoint(Disk& disk, const History& history, AttemptStore& attempts
 
 void write_tables(hid_t file, const History& history, AttemptStore& attempts);
 /// `history` and `attempts` start empty.
-void read_tables(hid_t file, History& history, AttemptStore& attempts);
-std::vector<RunHistory> read_runs(hid_t file);
+void read_tables(hid_t file, RecordLayout layout, History& history, AttemptStore& attempts);
+std::vector<RunHistory> read_runs(hid_t file, RecordLayout layout);
 
 }  // namespace packrun::store

@@ -4,6 +4,7 @@
 #include "packrun/base/ranges.h"
 #include "packrun/store/journal.h"
 #include "store/checkpoint/hdf5_table.h"
+#include "store/format.h"
 
 namespace packrun::store {
 namespace {
@@ -48,8 +49,9 @@ hdf5::Table<PlacedTask> task_table(const History& history) {
   hdf5::Table<PlacedTask> table;
   add_names(table, "tasks", history);
   table.text("tasks/state", [](const PlacedTask& t, std::string&) { return name_of(t.row.state); });
-  table.text("tasks/reason",
-             [&history](const PlacedTask& t, std::string&) { return truncated_text(history, t.row.reason); });
+  table.text("tasks/reason", [&history](const PlacedTask& t, std::string&) {
+    return truncated_text(history, t.row.state == TaskState::done ? TextId{} : t.row.reason);
+  });
   table.number("tasks/last_attempt", &PlacedTask::row, &TaskRow::last);
 
   table.number("resume/tasks/state", &PlacedTask::row, &TaskRow::state);
@@ -59,6 +61,8 @@ hdf5::Table<PlacedTask> task_table(const History& history) {
   table.number("resume/tasks/run", &PlacedTask::row, &TaskRow::run);
   table.number("resume/tasks/number", &PlacedTask::row, &TaskRow::number);
   table.number("resume/tasks/cause", &PlacedTask::row, &TaskRow::cause);
+  table.make_the_rest_optional();
+  table.number("resume/tasks/may_stay_done", &PlacedTask::row, &TaskRow::may_stay_done);
   return table;
 }
 
@@ -114,6 +118,8 @@ hdf5::Table<AttemptRow> attempt_table(const History& history) {
                &InputFingerprint::times);
   table.number("resume/attempts/input_contents_hash", &AttemptRow::fingerprint, &TaskFingerprint::inputs,
                &InputFingerprint::contents);
+  table.make_the_rest_optional();
+  table.number("resume/attempts/details", &AttemptRow::details);
   return table;
 }
 
@@ -163,6 +169,8 @@ void write_summary(hid_t file, const History& history) {
   for (const StepHistory& step : history.steps) encoder(step.name, step.tasks.size(), step.kept);
   encoder(history.texts.size());
   for (std::uint32_t text = 0; text < history.texts.size(); ++text) encoder(history.texts[text]);
+  encoder(history.code);
+  for (const StepHistory& step : history.steps) encoder(step.amended);
 
   hdf5::ColumnWriter column(file, kSummaryPath, H5T_STD_U8LE, bytes.size());
   column.append(bytes.size(),
@@ -171,12 +179,12 @@ void write_summary(hid_t file, const History& history) {
 }
 
 /// Returns how many tasks each step has.
-std::vector<std::size_t> read_summary(hid_t file, History& history) {
+std::vector<std::size_t> read_summary(hid_t file, RecordLayout layout, History& history) {
   const hdf5::ColumnReader column(file, kSummaryPath);
   std::string bytes;
   for (std::string buffer; bytes.size() < column.rows();) bytes += column.read(bytes.size(), buffer);
 
-  Decoder decoder(bytes);
+  Decoder decoder(bytes, layout);
   const auto count = [&] {
     std::size_t number = 0;
     decoder(number);
@@ -193,7 +201,12 @@ std::vector<std::size_t> read_summary(hid_t file, History& history) {
     decoder(text);
     history.texts.add(text);
   }
-  if (!decoder.complete()) throw hdf5::Error("its summary is malformed");
+  if (layout == RecordLayout::sized) {
+    decoder(history.code);
+    for (StepHistory& step : history.steps) decoder(step.amended);
+  }
+  // What follows is from a later version.
+  if (decoder.is_malformed()) throw hdf5::Error("its summary is malformed");
   return task_counts;
 }
 
@@ -239,14 +252,16 @@ void write_tables(hid_t file, const History& history, AttemptStore& attempts) {
   write_summary(file, history);
 }
 
-void read_tables(hid_t file, History& history, AttemptStore& attempts) {
-  read_items(file, history, read_summary(file, history));
+void read_tables(hid_t file, RecordLayout layout, History& history, AttemptStore& attempts) {
+  read_items(file, history, read_summary(file, layout, history));
   auto step = history.steps.begin();
   task_table(history).read(file, [&](const std::vector<PlacedTask>& block) {
     for (const PlacedTask& task : block) {
       while (step != history.steps.end() && step->tasks.size() == step->items.size()) ++step;
       if (step == history.steps.end()) throw hdf5::Error("it has too many tasks");
-      step->tasks.push_back(task.row);
+      TaskRow& row = step->tasks.emplace_back(task.row);
+      if (layout == RecordLayout::format1)
+        row.may_stay_done = history.text(row.reason) == kFormat1MayStayDone;
     }
   });
   attempt_table(history).read(file, [&](const std::vector<AttemptRow>& block) {
@@ -254,9 +269,9 @@ void read_tables(hid_t file, History& history, AttemptStore& attempts) {
   });
 }
 
-std::vector<RunHistory> read_runs(hid_t file) {
+std::vector<RunHistory> read_runs(hid_t file, RecordLayout layout) {
   History history;
-  read_summary(file, history);
+  read_summary(file, layout, history);
   return std::move(history.runs);
 }
 

@@ -50,6 +50,9 @@ class Table {
     };
     columns_.push_back({std::move(path), stored_type<T>(), gather, scatter});
   }
+  /// The columns that are added from now on may be missing from a file, and then keep the Row's default.
+  void make_the_rest_optional() { required_ = columns_.size(); }
+
   /// A text column is for people to read; read() leaves it out.
   void text(const std::string& path, Text text) {
     columns_.push_back({.path = path, .text = std::move(text)});
@@ -80,7 +83,9 @@ class Table {
   void read(hid_t file, const std::function<void(const std::vector<Row>&)>& take) const {
     std::vector<std::pair<const Column*, ColumnReader>> readers;
     for (const Column& column : columns_) {
-      if (!column.text) readers.emplace_back(&column, ColumnReader(file, column.path));
+      const bool is_required = static_cast<std::size_t>(&column - columns_.data()) < required_;
+      if (!column.text && (is_required || checked(H5Lexists(file, column.path.c_str(), H5P_DEFAULT)) > 0))
+        readers.emplace_back(&column, ColumnReader(file, column.path));
     }
     const std::size_t rows = readers.front().second.rows();
     for (const auto& [column, reader] : readers) {
@@ -145,6 +150,7 @@ class Table {
   }
 
   std::vector<Column> columns_;
+  std::size_t required_ = SIZE_MAX;
 };
 
 }  // namespace packrun::hdf5

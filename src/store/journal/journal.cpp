@@ -19,7 +19,7 @@ void checksum_frames(std::string& batch, std::size_t start, RunId run, std::uint
   while (start < batch.size()) {
     const std::string_view frame = std::string_view(batch).substr(start);
     const std::size_t length = number_at<std::uint32_t>(frame, 0);
-    put_number(batch, start + kFramePayloadChecksumAt, short_checksum(frame.substr(kFrameHeadSize, length)));
+    put_number(batch, start + kFramePayloadChecksumAt, short_hash(frame.substr(kFrameHeadSize, length)));
     put_number(batch, start + kFrameHeadChecksumAt, frame_head_checksum(frame, run, offset + start));
     start += kFrameHeadSize + length;
   }
@@ -64,6 +64,7 @@ void JournalWriter::append(const Record& record) {
   const std::scoped_lock lock(buffer_mutex_);
   const std::size_t start = buffer_.size();
   buffer_.append(kFrameHeadSize, '\0');
+  buffer_.push_back(kSizedRecordMark);
   Encoder{buffer_}(record);
   const std::size_t length = buffer_.size() - start - kFrameHeadSize;
   ensure(length <= std::numeric_limits<std::uint32_t>::max(), "a record is shorter than 4G");

@@ -10,8 +10,26 @@
 
 namespace packrun::store {
 
+namespace {
+
+bool is_of_a_later_kind(std::string_view payload) {
+  return payload.size() > 1 && payload[0] == kSizedRecordMark &&
+         static_cast<unsigned char>(payload[1]) >= std::variant_size_v<Record>;
+}
+
+bool decode_record(std::string_view payload, Record& record) {
+  const bool is_sized = payload.front() == kSizedRecordMark;
+  Decoder decoder(payload.substr(is_sized ? 1 : 0), is_sized ? RecordLayout::sized : RecordLayout::format1);
+  decoder(record);
+  if (auto* marked = std::get_if<record::Marked>(&record); marked != nullptr && !is_sized)
+    marked->may_stay_done = marked->reason == kFormat1MayStayDone;
+  return decoder.complete();
+}
+
+}  // namespace
+
 std::uint32_t frame_head_checksum(std::string_view frame, RunId run, std::uint64_t offset) {
-  return short_checksum(frame.substr(0, kFrameHeadChecksumAt), static_cast<std::uint64_t>(run) ^ offset);
+  return short_hash(frame.substr(0, kFrameHeadChecksumAt), static_cast<std::uint64_t>(run) ^ offset);
 }
 
 JournalReader::JournalReader(Disk& disk, RunId run, std::uint64_t offset, Diagnostics& damage)
@@ -28,9 +46,8 @@ bool JournalReader::next(Record& record) {
     }
     const std::uint64_t start = std::exchange(offset_, offset_ + kFrameHeadSize + frame.payload.size());
     if (frame.payload.empty()) continue;
-    Decoder decoder(frame.payload);
-    decoder(record);
-    if (decoder.complete()) return true;
+    if (is_of_a_later_kind(frame.payload)) continue;
+    if (decode_record(frame.payload, record)) return true;
     report(fmt::format("the record at byte {} is damaged and was skipped", start));
   }
 }
@@ -58,7 +75,7 @@ JournalReader::Frame JournalReader::frame_at(std::uint64_t offset) {
   const auto checksum = number_at<std::uint32_t>(head, kFramePayloadChecksumAt);
   const std::string_view payload = bytes_at(offset + kFrameHeadSize, length);
   if (payload.size() < length) return {Frame::Kind::cut_short, {}};
-  return {short_checksum(payload) == checksum ? Frame::Kind::whole : Frame::Kind::bad, payload};
+  return {short_hash(payload) == checksum ? Frame::Kind::whole : Frame::Kind::bad, payload};
 }
 
 bool JournalReader::pass_header() {

@@ -16,6 +16,8 @@ constexpr std::string_view kJournalMagic = "packrunJ";
 constexpr std::size_t kFramePayloadChecksumAt = 4;
 constexpr std::size_t kFrameHeadChecksumAt = 8;
 constexpr std::size_t kFrameHeadSize = 12;
+/// Starts a payload, except in format 1, where the record's kind comes first.
+constexpr char kSizedRecordMark = 127;
 
 std::string journal_path(RunId run);
 /// `frame` is at `offset` of the run's journal.

@@ -22,6 +22,7 @@ class TaskReplay {
   // `run` and `step` are indexes into the history.
   void apply(std::uint32_t run, const record::Marked& marked);
   void apply(std::uint32_t run, std::uint32_t step, const record::Kept& kept);
+  void apply(std::uint32_t run, std::uint32_t step, const record::Amended& amended);
   void apply(std::uint32_t run, std::uint32_t step, const record::Began& began);
   void apply(std::uint32_t run, std::uint32_t step, const record::Ended& ended);
   /// If the run is over, its attempts that never ended are lost, and their tasks pending.

@@ -1,3 +1,4 @@
+#include "packrun/base/encoding.h"
 #include "store/journal/replay.h"
 
 #include <algorithm>
@@ -26,6 +27,7 @@ void TaskReplay::apply(std::uint32_t run, const record::Marked& marked) {
                          .reason = intern(marked.reason),
                          .state = marked.state,
                          .forced = marked.forced,
+                         .may_stay_done = marked.may_stay_done,
                          .run = run};
   for (const std::string& item : marked.items) {
     const std::uint32_t index = task_named(step, item);
@@ -44,6 +46,15 @@ void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Kept
   const KeptRow row{
       .run = run, .generation = kept.generation, .number = kept.number, .fingerprint = kept.fingerprint};
   KeptRow& known = home.kept.try_emplace(index, row).first->second;
+  if (rank_of(row) >= rank_of(known)) known = row;
+}
+
+void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Amended& amended) {
+  const std::uint32_t index = task_named(step, amended.item);
+  // Until the task's own records come, from another journal, it gets a state that any of them outranks.
+  if (TaskRow& task = history_.steps[step].tasks[index]; task.run == kNone) task.run = run;
+  const AmendedRow row{run, amended.generation, amended.number, intern(encode(amended.details))};
+  AmendedRow& known = history_.steps[step].amended.try_emplace(index, row).first->second;
   if (rank_of(row) >= rank_of(known)) known = row;
 }
 
@@ -102,6 +113,7 @@ AttemptRow TaskReplay::attempt_row(std::uint32_t run, std::uint32_t step,
           .cpus = launch.cpus,
           .gpus = intern(launch.gpus),
           .log_path = intern(launch.log.path),
+          .details = launch.details ? intern(encode(*launch.details)) : TextId{},
           .log_kind = launch.log.kind,
           .began = launch.at,
           .budget = launch.budget,
@@ -125,6 +137,7 @@ void TaskReplay::set_state(TaskRow& task, const TaskRow& proposed) const {
   task.state = proposed.state;
   task.reason = proposed.reason;
   task.forced = proposed.forced;
+  task.may_stay_done = proposed.may_stay_done;
 }
 
 void TaskReplay::put_attempt(AttemptRow row, TaskState state) {

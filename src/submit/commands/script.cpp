@@ -28,6 +28,7 @@ std::vector<std::string> run_line(const workflow::Workflow& workflow, const JobS
   for (const auto& [variable, value] : options.overrides) add("--set", fmt::format("{}={}", variable, value));
   for (const auto& pattern : options.selection.only) add("--only", pattern);
   for (const auto& pattern : options.selection.rerun) add("--rerun", pattern);
+  for (const auto& pattern : options.selection.adopt) add("--adopt", pattern);
   for (const auto& pattern : options.selection.keep)
     line.push_back(pattern.empty() ? "--keep" : "--keep=" + pattern);
   add("--launcher", shape.launcher);

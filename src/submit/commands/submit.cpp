@@ -10,9 +10,12 @@
 namespace packrun::submit {
 namespace {
 
-bool has_nothing_to_do(const SubmitSession& session, std::ostream& out) {
+bool has_nothing_to_do(const SubmitSession& session, const SubmitOptions& options, std::ostream& out) {
   if (session.is_live() || session.remaining() > 0) return false;
   out << "Nothing to submit: no task is left to run\n";
+  if (!options.selection.keep.empty() || !options.selection.adopt.empty())
+    out << fmt::format("To save what was accepted, give the same flags to `{}`, which will start no task\n",
+                       command_to_type("run", options));
   return true;
 }
 
@@ -37,9 +40,11 @@ void print_next_steps(const SubmitSession& session, const SubmitOptions& options
       out << fmt::format("The job '{}' follows when it has work\n", shape.name);
     }
   }
-  out << fmt::format("{} to run. To follow them: {} --watch\nTo stop: {}\n",
-                     count_of(session.remaining(), "task"), command_to_type("status", options),
-                     command_to_type("cancel", options));
+  std::int64_t known = session.remaining();
+  for (const graph::StepBacklog& step : session.backlog()) known -= step.expansions;
+  out << fmt::format("{} to run{}. To follow them: {} --watch\nTo stop: {}\n", count_of(known, "task"),
+                     graph::has_unread_items(session.backlog()) ? ", and more once their items are read" : "",
+                     command_to_type("status", options), command_to_type("cancel", options));
 }
 
 void check_target(const ScaleTarget& target) {
@@ -113,7 +118,7 @@ bool is_under_way(const Submission& submission, std::uint32_t shape, const graph
 
 ExitStatus submit_workflow(const SubmitOptions& options, OutputStreams streams) {
   SubmitSession session(options, SubmitSession::OnEdit::refuse, streams);
-  if (has_nothing_to_do(session, streams.out)) return ExitStatus::ok;
+  if (has_nothing_to_do(session, options, streams.out)) return ExitStatus::ok;
   const bool live = session.is_live();
   const auto picked =
       options.shape.empty() ? std::nullopt : std::optional(session.shape_named(options.shape));
@@ -146,7 +151,7 @@ ExitStatus submit_workflow(const SubmitOptions& options, OutputStreams streams) 
 ExitStatus scale_workflow(const SubmitOptions& options, const ScaleTarget& target, OutputStreams streams) {
   check_target(target);
   SubmitSession session(options, SubmitSession::OnEdit::warn, streams);
-  if (has_nothing_to_do(session, streams.out)) return ExitStatus::ok;
+  if (has_nothing_to_do(session, options, streams.out)) return ExitStatus::ok;
   const auto& shapes = session.submission().shapes;
   const auto count = static_cast<std::uint32_t>(shapes.size());
   const scaling::ScaleTotals& fixed = target.fixed;

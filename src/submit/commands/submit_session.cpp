@@ -39,7 +39,8 @@ std::string indented(const std::string& text) {
 bool has_settings(const SubmitOptions& options) {
   const resume::Selection& selection = options.selection;
   return !(options.flags.empty() && options.site.empty() && options.overrides.empty() &&
-           selection.only.empty() && selection.rerun.empty() && selection.keep.empty());
+           selection.only.empty() && selection.rerun.empty() && selection.keep.empty() &&
+           selection.adopt.empty());
 }
 
 }  // namespace
@@ -86,7 +87,10 @@ void SubmitSession::take_up_live(OnEdit on_edit) {
   if (restated && workflow.env != live.overrides) refuse_change("other --set values");
   if (restated && options_.selection.only != live.only) refuse_change("another --only");
   const store::History history = store::load_history(*store::real_disk(options_.state_folder));
-  backlog_ = resume::dry_run(workflow, history, {.only = live.only, .leave_failed = true}).backlog;
+  resume::refuse_other_study(workflow, history, options_.state_folder, {});
+  const resume::DryRun found = resume::dry_run(workflow, history, {.only = live.only, .leave_failed = true});
+  print_diagnostics(found.warnings, streams_.err);
+  backlog_ = found.backlog;
   if (!restated) return;
   draft_ = live;
   for (SubmittedShape& plan : plan_shapes(workflow)) {
@@ -105,8 +109,10 @@ void SubmitSession::draft_new() {
   const workflow::Workflow workflow = load_for_jobs(options_, options_.overrides, std::nullopt, streams_.err);
   print_diagnostics(workflow::find_unset_names(workflow, workflow.environment, Severity::warning),
                     streams_.err);
-  const resume::DryRun found = resume::dry_run(
-      workflow, store::load_history(*store::real_disk(options_.state_folder)), options_.selection);
+  const store::History history = store::load_history(*store::real_disk(options_.state_folder));
+  resume::refuse_other_study(workflow, history, options_.state_folder, options_.selection);
+  const resume::DryRun found = resume::dry_run(workflow, history, options_.selection);
+  print_diagnostics(found.warnings, streams_.err);
   check_reruns(found);
   backlog_ = found.backlog;
   draft_ = {.workflow = Submitter::name_of(workflow.text),
@@ -121,9 +127,11 @@ void SubmitSession::check_reruns(const resume::DryRun& found) const {
   Diagnostics edits;
   for (const resume::RerunGroup& rerun : found.reruns) {
     const std::string text =
-        fmt::format("{} of {} would run again, such as {}: {}", count_of(rerun.count, "done task"),
-                    rerun.step, printable(rerun.example), rerun.reason);
-    if (rerun.cause == resume::RerunCause::definition) {
+        rerun.cause == resume::RerunCause::source
+            ? to_string(rerun)
+            : fmt::format("{} of {} would run again, such as {}: {}", count_of(rerun.count, "done task"),
+                          rerun.step, printable(rerun.example), printable(rerun.reason));
+    if (rerun.cause == resume::RerunCause::definition || rerun.cause == resume::RerunCause::unmentioned_env) {
       edits.push_back(
           {.file = options_.file,
            .problem = text,

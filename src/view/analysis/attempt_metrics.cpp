@@ -40,6 +40,7 @@ void write_task_fields(JsonWriter& json, const Snapshot& snapshot, const TaskVie
   json.field("state", name_of(task.state)).field("attempts", metrics.number);
   write_metrics(json, metrics);
   json.field("reason", task.reason);
+  if (!task.doubt.empty()) json.field("doubt", task.doubt);
 }
 
 }  // namespace packrun::view

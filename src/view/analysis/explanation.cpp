@@ -74,6 +74,10 @@ Explanation explain(const Snapshot& snapshot, const TaskView& task) {
     sentences.push_back(fmt::format("It ran again: {}.", history.text((*attempt)->cause)));
     break;
   }
+  for (const AttemptRow* attempt : attempts) {
+    if (const std::string note = history.details(attempt->details).note; !note.empty())
+      sentences.push_back(fmt::format("Attempt {}: {}.", attempt->number, note));
+  }
   switch (task.state) {
     case TaskState::pending:
       explain_wait(explanation, snapshot, task);
@@ -83,10 +87,15 @@ Explanation explain(const Snapshot& snapshot, const TaskView& task) {
                                       to_string(elapsed_of(snapshot, *task.last))));
       break;
     case TaskState::done:
-      if (const auto kept = task.step->kept.find(task.step->items.find(task.item).value_or(store::kNone));
-          kept != task.step->kept.end() && task.last != nullptr && kept->second.number == task.last->number) {
+      if (task.last == nullptr) {
+        sentences.emplace_back("It never ran here: --adopt took its outputs as they were.");
+      } else if (const auto kept =
+                     task.step->kept.find(task.step->items.find(task.item).value_or(store::kNone));
+                 kept != task.step->kept.end() && kept->second.number == task.last->number) {
         sentences.emplace_back("It was stale, and --keep accepted it as done.");
       }
+      if (!task.doubt.empty())
+        sentences.push_back(fmt::format("It is in doubt: {}. --rerun or --keep settles that.", task.doubt));
       break;
     case TaskState::failed:
       sentences.push_back(

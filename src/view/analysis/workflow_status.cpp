@@ -161,12 +161,16 @@ WorkflowStatus status_of(const Snapshot& snapshot) {
   if (const store::RunHistory* run = defining_run(snapshot.history)) status.name = run->started.workflow_name;
   for (const StepView& step : steps_of(snapshot.history)) {
     StepSummary entry{.name = step.record->name};
-    for_each_task(snapshot, step, [&](const TaskView& task) { count_task(entry.counts, task.state); });
+    for_each_task(snapshot, step, [&](const TaskView& task) {
+      count_task(entry.counts, task.state);
+      if (!task.doubt.empty()) ++status.in_doubt;
+    });
     if (step.record->is_expansion && entry.counts.total() == 0) continue;
     if (entry.counts.pending > 0) entry.wait = pending_reason_of(snapshot, entry.name);
     status.counts += entry.counts;
     status.steps.push_back(std::move(entry));
   }
+  if (const store::RunHistory* run = snapshot.history.latest_run()) status.checked_at = run->started.at;
   add_jobs(status, snapshot);
   status.phase = phase_of(status);
   if (status.counts.failed > 0) status.failures = group_failures(snapshot);

@@ -59,6 +59,9 @@ struct WorkflowStatus {
   std::string name;
   WorkflowPhase phase = WorkflowPhase::not_started;
   graph::TaskCounts counts;
+  std::int64_t in_doubt = 0;  ///< Of the done tasks.
+  std::optional<WallTime>
+      checked_at;  ///< When a run last compared the results with the workflow and the files.
   std::optional<Duration> eta;
   std::vector<StepSummary> steps;
   std::vector<JobSummary> jobs;  ///< Oldest first.

@@ -50,6 +50,7 @@ class StatusScreen {
     add_node_table(lines_, status_.nodes, limits_.nodes, terminal_);
     for (auto& line : lines_) line.clip(terminal_.columns);
     failures();
+    verdict();
     for (const auto& note : snapshot_.queue.notes)
       wrap(lines_, StyledLine("  "), note, terminal_.columns, Style::warning);
     for (const auto& damage : snapshot_.history.damage) {
@@ -192,6 +193,20 @@ class StatusScreen {
       }
     }
     more(static_cast<std::size_t>(hidden), "other failed task");
+  }
+
+  /// `status` looks at neither the workflow nor the files, so it says how old its knowledge is.
+  void verdict() {
+    if (!status_.checked_at || status_.counts.done == 0 || (snapshot_.is_active() && status_.in_doubt == 0))
+      return;
+    StyledLine line("  ");
+    if (status_.in_doubt > 0)
+      line.add(fmt::format("{} in doubt.", count_of(status_.in_doubt, "done task")), Style::warning).add(" ");
+    lines_.emplace_back();
+    wrap(lines_, line,
+         fmt::format("As of {}. `{}` looks for changes since.", local_time_text(*status_.checked_at),
+                     snapshot_.command("check")),
+         terminal_.columns, Style::faint);
   }
 
   /// A command is never cut, so that it can be copied.

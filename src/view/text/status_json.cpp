@@ -57,7 +57,9 @@ std::string status_json(const Snapshot& snapshot, std::size_t max_failure_groups
   JsonWriter json;
   json.begin_object().field("name", status.name).field("state", name_of(status.phase));
   write_counts(json, status.counts);
-  json.field("eta_seconds", status.eta);
+  json.field("eta_seconds", status.eta)
+      .field("in_doubt", status.in_doubt)
+      .field("checked", status.checked_at);
   json.objects("steps", status.steps, [&](const auto& step) { write_step(json, step); });
   json.objects("jobs", status.jobs, [&](const auto& job) { write_job(json, job); });
   json.objects("nodes", status.nodes, [&](const auto& node) { write_node(json, node); });

@@ -43,9 +43,11 @@ class TaskColumns {
 
   std::string row(const Snapshot& snapshot, const TaskView& task) const {
     const AttemptMetrics m = metrics_of(snapshot, task.last);
+    const std::string reason =
+        task.doubt.empty() ? std::string(task.reason) : fmt::format("in doubt: {}", task.doubt);
     return line({task.name(), name_of(task.state), std::to_string(m.number), m.node.value_or("-"),
                  or_dash(m.budget), or_dash(m.peak), or_dash(m.elapsed),
-                 m.exit_code ? std::to_string(*m.exit_code) : "-", task.reason});
+                 m.exit_code ? std::to_string(*m.exit_code) : "-", reason});
   }
 
  private:

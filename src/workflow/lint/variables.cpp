@@ -157,6 +157,9 @@ class UnsetNames {
     check_text("log", command.log);
     for (const auto& path : command.inputs) check_text("inputs", path);
     for (const auto& path : command.outputs) check_text("outputs", path);
+    if (!command.code_is_default) {
+      for (const auto& path : command.code) check_text("code", path);
+    }
     // Resources are settled before any `setup` has run.
     for (const auto& [key, text] : step.item_resources) {
       for (const auto& name : names_in(text)) {

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "packrun/base/files.h"
+#include "packrun/base/glob.h"
 #include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "workflow/item_scope.h"
-#include "workflow/sources/glob.h"
 #include "workflow/sources/item_source.h"
 
 namespace packrun::workflow {
@@ -135,7 +135,7 @@ void warn_of_likely_mistakes(const Workflow& workflow, const TableReader& top,
     const Step& step = workflow.steps[i];
     const TableReader& entries = tables.steps[i];
     warn_of_env(entries);
-    for (const char* key : {"inputs", "outputs", "workdir", "log"}) {
+    for (const char* key : {"inputs", "outputs", "code", "workdir", "log"}) {
       for (const auto& path : entries.list(key).value_or(std::vector<std::string>{}))
         warn_of_shell_syntax(entries, key, path);
     }

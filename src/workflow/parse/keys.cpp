@@ -48,7 +48,7 @@ const std::vector<std::string>& keys_of(TableKind kind) {
         {TableKind::step,
          list("run each after when finally cpus gpus memory memory_hint max_memory gpu_memory time timeout "
               "retries inputs outputs uses setup env workdir log scratch stagger resumable stop_signal "
-              "stop_grace persistent")},
+              "stop_grace persistent code params compare_outputs fresh_outputs")},
         {TableKind::job, list(job)},
         {TableKind::named_job, list(job + " steps")}};
   }();

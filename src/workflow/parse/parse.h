@@ -23,6 +23,12 @@ SetAndStepTables read_dependencies(const TableReader& top, Workflow& workflow);
 void read_step(const TableReader& table, const Workflow& workflow, Step& step);
 /// Reads a step's resource keys, and tries those that use item variables on every item that is known.
 void read_resources(const TableReader& table, const Workflow& workflow, Step& step);
+/// Reads the keys that say when a step's tasks run again. The step has its commands and paths.
+void read_rerun_keys(const TableReader& table, const Workflow& workflow, Step& step);
+/// The words of the step's `run` that may be scripts which it starts, as paths from the workflow's folder.
+std::vector<std::string> find_scripts(const Workflow& workflow, const protocol::StepCommand& step);
+/// Sets each ItemSet::list_output. The workflow has its steps.
+void find_list_outputs(Workflow& workflow);
 /// Reads `[job]` and `[jobs.NAME]`. The workflow has its steps.
 void read_jobs(const TableReader& top, Workflow& workflow);
 

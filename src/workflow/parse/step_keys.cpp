@@ -110,6 +110,7 @@ void read_step(const TableReader& entries, const Workflow& workflow, Step& step)
   step.stagger = entries.duration("stagger").value_or(Duration{});
   step.uses = read_uses(entries, workflow.limits);
   read_resources(entries, workflow, step);
+  read_rerun_keys(entries, workflow, step);
 }
 
 }  // namespace packrun::workflow

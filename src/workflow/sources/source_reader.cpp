@@ -8,11 +8,11 @@
 #include <set>
 
 #include "packrun/base/files.h"
+#include "packrun/base/glob.h"
 #include "packrun/base/text_file.h"
 #include "packrun/workflow/bounds.h"
 #include "packrun/workflow/range.h"
 #include "workflow/sources/csv.h"
-#include "workflow/sources/glob.h"
 
 namespace packrun::workflow {
 namespace {

@@ -45,7 +45,10 @@ TEST_CASE("paths start at the workflow's folder, even with workdir") {
 
   const auto ended = fixture.run();
   CHECK(ended.ending == protocol::Ending::done);
-  CHECK(ended.inputs == fingerprint_inputs({fixture.folder / "in.txt"}, {}, ReadContents::yes));
+  const auto inputs = fixture.all<report::Began>().front().sources.inputs;
+  CHECK(inputs.at(0).path == fixture.folder / "in.txt");
+  CHECK(inputs.at(0).fingerprint.size == Bytes{5});
+  CHECK(ended.outputs.at(0).path == fixture.folder / "out/deep/x");
   CHECK(ended.log.kind == protocol::LogLocation::Kind::file);
   CHECK(fixture.read(ended.log.path) == fixture.folder / "work/x\n");
   CHECK(fixture.run(fixture.task(0, "lazy")).reason == "its output out/deep/lazy is missing");

@@ -9,7 +9,7 @@ TEST_CASE(
       "[steps.soon]\ntime = '10m'\n[steps.late]\ntime = '1h'\n[steps.gate]\n[steps.wide]\ncpus = 2\nafter = "
       "'gate'",
       {{2, gib(8)}, {2, gib(8)}});
-  s.graph.finish(task(2), 1);
+  s.graph.finish(task(2), {1});
   const std::vector<order::Start> starts = s.dispatch();
   REQUIRE(starts.size() == 2);
   const NodeId first_free = s.slots.at(starts[1].slot).node;

@@ -20,7 +20,7 @@ TEST_CASE("a step's like tasks share one queue, and a task with a retry state ge
 
 TEST_CASE("a task that ends elsewhere is dropped when it reaches the front") {
   ComponentsFixture s(range_of(2) + "[steps.a]\neach = 'i'", {{4, gib(8)}});
-  s.graph.finish(task(0, 0), 1);
+  s.graph.finish(task(0, 0), {1});
   CHECK(s.queues.front(s.queue_of(0), Place::claimed) == task(0, 1));
   CHECK(s.queues.place(task(0, 0)) == Place::nowhere);
 }

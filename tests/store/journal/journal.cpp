@@ -134,6 +134,31 @@ TEST_CASE("values are encoded as the format says, and cut ones are refused") {
   CHECK_FALSE(decode<Strings>("\xff\xff\xff\xff\x7f"));
 }
 
+namespace {
+
+struct Older {
+  std::string name;
+  PACKRUN_RECORD(name)
+};
+struct Newer {
+  std::string name;
+  int count = 7;
+  PACKRUN_RECORD(name, kSinceFormat2, count)
+};
+
+}  // namespace
+
+TEST_CASE("a record may gain fields that its reader, or its writer, does not know") {
+  const std::string name(GENERATE(3, 300), 'x');
+  const auto by_older = decode<std::pair<Older, int>>(encode(std::pair(Newer{name, 1}, 5))).value();
+  CHECK((by_older.first.name == name && by_older.second == 5));
+  const auto by_newer = decode<std::pair<Newer, int>>(encode(std::pair(Older{name}, 5))).value();
+  CHECK((by_newer.first.name == name && by_newer.first.count == 7 && by_newer.second == 5));
+  const auto of_format1 =
+      decode<std::pair<Newer, int>>(encode(std::pair(name, 5)), RecordLayout::format1).value();
+  CHECK((of_format1.first.name == name && of_format1.first.count == 7 && of_format1.second == 5));
+}
+
 TEST_CASE("a reader takes up where it stopped") {
   const auto disk = MemoryFileSystem().mount();
   JournalWriter writer(*disk, kRun);
@@ -238,7 +263,7 @@ TEST_CASE("a record's text is never taken for records") {
 
 TEST_CASE("a journal of a newer format is refused") {
   std::string bytes = journal_of("a");
-  bytes[8] = 2;
+  bytes[8] = kFormatVersion + 1;
   const Hash checksum = hash_text(bytes.substr(0, 12), 1);
   for (std::size_t i = 0; i < 4; ++i) bytes[12 + i] = static_cast<char>(checksum >> (8 * i));
   const auto disk = MemoryFileSystem().mount();

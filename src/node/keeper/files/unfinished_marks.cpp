@@ -4,11 +4,16 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
+#include "node/keeper/cleanup.h"
 #include "node/os/output_files.h"
+#include "packrun/base/file_fingerprint.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 
 namespace packrun::node {
 namespace {
@@ -22,21 +27,63 @@ std::string stamp_of(const std::string& path) {
                      safe_file_name(name));
 }
 
+bool is_there(const std::string& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0;
+}
+
+/// Whether the path is one of the sources or holds one, as it is written or by way of links.
+bool holds_a_source(const std::string& path, const std::vector<std::string>& sources) {
+  const auto real = [](const std::string& written) {
+    std::error_code error;
+    const std::string resolved = std::filesystem::weakly_canonical(written, error);
+    return error ? written : resolved;
+  };
+  const auto holds = [](const std::string& outer, const std::string& inner) {
+    return outer == inner || path_beneath(outer, inner);
+  };
+  return std::ranges::any_of(sources, [&, real_path = real(path)](const std::string& source) {
+    return holds(normal_path(path), normal_path(source)) || holds(real_path, real(source));
+  });
+}
+
+/// The latest is always `*.partial`, and the one before it gets the first free number.
+std::string rename_to_partial(const std::string& output) {
+  const std::string partial = partial_path(output);
+  int free = 1;
+  while (is_there(partial_path(output, free))) ++free;
+  if (free > 1 && std::rename(partial.c_str(), partial_path(output, free).c_str()) != 0)
+    return cannot("set aside", partial);
+  return std::rename(output.c_str(), partial.c_str()) == 0 ? ""
+                                                           : cannot("set aside the half-written", output);
+}
+
+std::string move_aside(const std::string& output) {
+  const std::string aside = previous_path(output);
+  if (is_there(aside)) return rename_to_partial(output);
+  return std::rename(output.c_str(), aside.c_str()) == 0 ? "" : cannot("move aside the old", output);
+}
+
 }  // namespace
 
-std::string UnfinishedMarks::begin(const std::string& mark, const std::vector<std::string>& outputs) {
+std::string UnfinishedMarks::begin(const MarkedOutputs& files) {
+  const std::string& mark = files.mark;
+  // The task's last attempt exited 0 a moment ago, and was not confirmed.
   std::erase_if(waiting_, [&](const PendingRemoval& waiting) { return waiting.mark == mark; });
   Fd file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_EXCL);
   if (!file && errno != EEXIST) return cannot("write", mark);
   const auto before = file ? std::nullopt : read_file(mark);
 
   std::string stamps;
-  for (const auto& output : outputs) {
+  for (const auto& output : files.outputs) {
     const std::string stamp = stamp_of(output);
-    if (stamp.empty() || !before || ("\n" + *before).find("\n" + stamp) != std::string::npos) {
+    const bool was_changed =
+        before && (stamp.empty() ? files.fresh : !contains("\n" + *before, "\n" + stamp));
+    if (!(was_changed || files.fresh) || !is_there(output) || holds_a_source(output, files.sources)) {
       stamps += stamp;
-    } else if (std::rename(output.c_str(), (output + ".partial").c_str()) != 0) {
-      return cannot("set aside the half-written", output);
+    } else if (std::string error = was_changed ? rename_to_partial(output) : move_aside(output);
+               !error.empty()) {
+      return error;
     }
   }
   if (before == stamps) return {};
@@ -44,15 +91,32 @@ std::string UnfinishedMarks::begin(const std::string& mark, const std::vector<st
   return file && write_all(file.get(), stamps) && file.close() ? "" : cannot("write", mark);
 }
 
-void UnfinishedMarks::succeed(std::string mark) {
-  waiting_.push_back({std::move(mark), monotonic_now() + kConfirmationDelay});
+std::string UnfinishedMarks::fail(const MarkedOutputs& files) {
+  for (const auto& output : files.outputs) {
+    if (!files.fresh || !is_there(output) || holds_a_source(output, files.sources)) continue;
+    if (std::string error = rename_to_partial(output); !error.empty()) return error;
+  }
+  return {};
+}
+
+void UnfinishedMarks::succeed(const MarkedOutputs& files) {
+  waiting_.push_back({files.mark,
+                      files.fresh ? transformed(files.outputs, previous_path) : std::vector<std::string>{},
+                      monotonic_now() + kConfirmationDelay});
 }
 
 void UnfinishedMarks::remove_due() {
   for (; !waiting_.empty() && due() <= monotonic_now(); waiting_.pop_front()) {
     const Instant signalled = shared_.signalled_at;
-    if (signalled == Instant{} || signalled > due()) unlink(waiting_.front().mark.c_str());
+    if (signalled == Instant{} || signalled > due()) remove(waiting_.front());
   }
+}
+
+void UnfinishedMarks::remove(const PendingRemoval& removal) {
+  for (const std::string& old : removal.moved_aside) {
+    if (unlink(old.c_str()) != 0 && errno != ENOENT) remove_tree(old);
+  }
+  unlink(removal.mark.c_str());
 }
 
 }  // namespace packrun::node

@@ -8,26 +8,42 @@
 
 namespace packrun::node {
 
-/// Detects half-written outputs. From an attempt's start until it is confirmed done, a mark file in the state
-/// folder records the size and time that its outputs had before. The next attempt can then tell which were
-/// changed, on any node and after any kill.
+/// The outputs of one attempt. All paths are absolute.
+struct MarkedOutputs {
+  std::string mark;  ///< Empty if the outputs are always left where they are.
+  std::vector<std::string> outputs;
+  std::vector<std::string> sources;  ///< An output that is or contains one of these is never moved.
+  bool fresh = false;                ///< `fresh_outputs`
+};
+
+/// Keeps half-written and old outputs out of an attempt's way, and overwrites nothing in doing so. From an
+/// attempt's start until it is confirmed done, a mark file in the state folder records the size and time that
+/// its outputs had before. The next attempt can then tell which were changed, on any node and after any kill.
 class UnfinishedMarks {
  public:
   explicit UnfinishedMarks(const SharedState& shared) : shared_(shared) {}
 
-  /// Renames the outputs that an unfinished attempt changed to `*.partial`, and writes this attempt's mark.
-  /// Returns an error message, or an empty string.
-  std::string begin(const std::string& mark, const std::vector<std::string>& outputs);
-  /// Has remove_due() delete the mark after kConfirmationDelay, unless a stop signal comes first.
-  void succeed(std::string mark);
+  // These two return an error message, or an empty string.
+  /// Renames the outputs that an unfinished attempt changed to `*.partial`, moves the others aside if they
+  /// are to be fresh, and writes this attempt's mark.
+  std::string begin(const MarkedOutputs& files);
+  /// Renames fresh outputs to `*.partial`.
+  static std::string fail(const MarkedOutputs& files);
+
+  /// Has remove_due() delete the mark, and what was moved aside, after kConfirmationDelay, unless a stop
+  /// signal comes first.
+  void succeed(const MarkedOutputs& files);
   Instant due() const { return waiting_.empty() ? Instant::max() : waiting_.front().due; }
   void remove_due();
 
  private:
   struct PendingRemoval {
     std::string mark;
+    std::vector<std::string> moved_aside;
     Instant due;
   };
+
+  static void remove(const PendingRemoval& removal);
 
   const SharedState& shared_;
   std::deque<PendingRemoval> waiting_;

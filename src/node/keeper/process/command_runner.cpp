@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "node/keeper/process/diagnosis.h"
+#include "node/keeper/process/leftovers.h"
 #include "node/os/procfs.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
@@ -76,52 +78,120 @@ std::optional<pid_t> CommandRunner::spawn(Variables values, const std::string& f
   return children_.spawn(shell_, environment, change_to, input);
 }
 
-report::Ended CommandRunner::run(const std::string& folder, std::optional<Duration> timeout) {
+report::Ended CommandRunner::run(const std::string& folder, const std::vector<std::string>& outputs,
+                                 std::optional<Duration> timeout) {
   const protocol::StepCommand& step = assignment_.step;
   const StopPolicy policy{deadline_after(timeout), step.stop_signal, step.stop_grace.value_or(2s)};
   if (step.persistent) return run_persistent(folder, policy);
   const auto pid = spawn(variables_.for_process(), folder, ChildProcesses::Input::none);
   if (!pid) return failed_start();
-  return finish_command(*pid, loop_.watch(policy, [&] { return children_.has_exited(*pid); }), policy);
+  return finish_command(*pid, loop_.watch(policy, [&] { return children_.has_exited(*pid); }), policy,
+                        outputs);
 }
 
-report::Ended CommandRunner::finish_command(pid_t pid, Ending killed, const StopPolicy& policy) {
-  if (killed == Ending::none && !children_.empty()) {
+report::Ended CommandRunner::finish_command(pid_t pid, Ending killed, const StopPolicy& policy,
+                                            const std::vector<std::string>& outputs) {
+  const auto all_gone = [&] { return children_.empty(); };
+  if (killed == Ending::none && !all_gone()) {
     // `tee` may still be writing; or the scheduler's signal ended a script whose program is saving itself.
     const StopPolicy untimed{.stop_signal = policy.stop_signal};
-    const auto all_gone = [&] { return children_.empty(); };
     killed = loop_.watch(untimed, all_gone, monotonic_now() + kConfirmationDelay);
     if (killed == Ending::none && loop_.shared().signal != 0) killed = loop_.watch(untimed, all_gone);
   }
+  if (killed != Ending::none || !children_.has_exited(pid)) children_.kill_all();
+  report::Ended ended = take_exit(pid, killed);
+  wait_for_writers(ended, outputs, policy.timeout != Instant::max(),
+                   [&](Instant deadline) { return loop_.watch(policy, all_gone, deadline); });
+  kill_leftovers(ended);
+  return ended;
+}
+
+void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std::string>& outputs,
+                                     bool has_timeout, const WaitForExits& wait) {
+  if (children_.empty() || outputs.empty() || ended.exit_code != 0) return;
+  const std::string& folder = assignment_.context.folder;
+  const Duration patience = assignment_.context.writer_patience;
+  WriterProgress progress(monotonic_now());
+  std::set<pid_t> holders;
+  std::string output;
+  for (bool was_writing = false; ended.ending == Ending::none && !children_.empty();) {
+    // Before they are killed they stand still, so that none opens an output after it was looked at.
+    if (!was_writing) children_.signal_all(SIGSTOP);
+    const OutputWriters writers = find_writers(descendants_of(getpid()), outputs);
+    if (!was_writing && writers.holders.empty()) break;
+    if (!was_writing) children_.signal_all(SIGCONT);
+    was_writing = !writers.holders.empty();
+
+    if (was_writing) output = printable(portable_path(folder, writers.output));
+    for (const pid_t holder : writers.holders) {
+      if (holders.insert(holder).second) children_.follow(holder);
+    }
+    if (was_writing && !has_timeout && progress.stalled_for(writers, outputs, monotonic_now()) >= patience) {
+      ended.reason = fmt::format(
+          "its output {} was cut off: {} still had it open, with no progress for {}. Have the command wait "
+          "for them, "
+          "or send their output elsewhere",
+          output, describe_processes(writers.holders), to_string(patience));
+      break;
+    }
+    ended.ending = wait(monotonic_now() + kConfirmationDelay);
+  }
+
+  for (const pid_t holder : holders) {
+    const bool has_exited = children_.has_exited(holder);
+    const ProcessExit exit = children_.take_exit(holder);
+    if (has_exited && exit.by_signal && ended.reason.empty())
+      ended.reason = fmt::format("its output {} was cut off: its writer was {}", output, describe_exit(exit));
+  }
+  if (ended.ending == Ending::timed_out)
+    ended.note = fmt::format("the command had exited, but its output {} was still open", output);
+}
+
+void CommandRunner::kill_leftovers(report::Ended& ended) {
+  if (!children_.empty() && ended.ending == Ending::none) {
+    if (const std::string left = describe_processes(descendants_of(getpid())); !left.empty())
+      ended.note = fmt::format("killed {} that the command left running", left);
+  }
   children_.kill_all();
-  return take_result(pid, killed);
+  add_usage(ended);
 }
 
-report::Ended CommandRunner::take_result(pid_t pid, Ending killed) {
+report::Ended CommandRunner::take_exit(pid_t pid, Ending killed) {
   const ProcessExit exit = children_.take_exit(pid);
-  const auto [cpu_time, peak] = children_.take_usage();
-  return {.ending = killed,
-          .exit_code = exit.code,
-          .reason = exit.code == 0 ? "" : describe_exit(exit),
-          .cpu_time = cpu_time,
-          .peak = peak};
+  return {.ending = killed, .exit_code = exit.code, .reason = exit.code == 0 ? "" : describe_exit(exit)};
 }
 
-report::Ended CommandRunner::run_finally(const std::string& folder, std::optional<Duration> timeout,
-                                         std::int32_t exit_code) {
+void CommandRunner::add_usage(report::Ended& ended) {
+  const ChildUsage usage = children_.take_usage();
+  ended.cpu_time = usage.cpu_time;
+  ended.peak = usage.peak;
+}
+
+report::Ended CommandRunner::run_finally(const std::string& folder, const std::vector<std::string>& outputs,
+                                         std::optional<Duration> timeout, std::int32_t exit_code) {
   Variables values = variables_.for_process();
   values.emplace_back("PACKRUN_EXIT_CODE", std::to_string(exit_code));
   const auto pid = children_.spawn(bash("-euo", assignment_.step.finally), block_.with(values), folder,
                                    ChildProcesses::Input::none);
   if (!pid) return failed_start();
-  const Ending killed =
-      loop_.watch_finally(deadline_after(timeout), [&] { return children_.has_exited(*pid); });
+  const Instant time_up = deadline_after(timeout);
+  const Ending killed = loop_.watch_finally(time_up, [&] { return children_.has_exited(*pid); });
+  if (killed != Ending::none) children_.kill_all();
+  report::Ended ended = take_exit(*pid, killed);
   if (persistent_ && killed == Ending::none) {
     kill(-*pid, SIGKILL);
-  } else {
-    children_.kill_all();
+    add_usage(ended);
+    return ended;
   }
-  return take_result(*pid, killed);
+  const StopPolicy policy{time_up, assignment_.step.stop_signal};
+  const auto wait = [&](Instant deadline) {
+    return loop_.watch(
+        policy, [&] { return children_.empty(); }, deadline);
+  };
+  if (!children_.empty()) (void)wait(monotonic_now() + kConfirmationDelay);
+  wait_for_writers(ended, outputs, timeout.has_value(), wait);
+  kill_leftovers(ended);
+  return ended;
 }
 
 report::Ended CommandRunner::run_persistent(const std::string& folder, const StopPolicy& policy) {

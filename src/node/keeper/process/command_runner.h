@@ -17,9 +17,13 @@ class CommandRunner {
   CommandRunner(KeeperLoop& loop, const AssignStep& assignment, const TaskVariables& variables);
 
   /// Runs the task that `variables` are set for. No process of it is left, unless the step is persistent.
-  report::Ended run(const std::string& folder, std::optional<Duration> timeout);
-  report::Ended run_finally(const std::string& folder, std::optional<Duration> timeout,
-                            std::int32_t exit_code);
+  /// `outputs` are absolute. Processes that are writing one when the command exits 0 are waited for.
+  report::Ended run(const std::string& folder, const std::vector<std::string>& outputs,
+                    std::optional<Duration> timeout);
+  report::Ended run_finally(const std::string& folder, const std::vector<std::string>& outputs,
+                            std::optional<Duration> timeout, std::int32_t exit_code);
+
+  bool has_persistent_process() const { return persistent_.has_value(); }
 
   /// Ends a persistent process by closing its input. Returns an error message, or an empty string.
   std::string retire(Duration timeout);
@@ -39,9 +43,19 @@ class CommandRunner {
 
   std::optional<pid_t> spawn(Variables values, const std::string& folder, ChildProcesses::Input input);
   std::optional<Invocation> without_shell();
-  /// Gives a command's remaining processes a moment to exit, kills them, and returns its result.
-  report::Ended finish_command(pid_t pid, protocol::Ending killed, const StopPolicy& policy);
-  report::Ended take_result(pid_t pid, protocol::Ending killed);
+  /// Waits until `deadline` for all processes to exit, and returns why they must be killed before that, if
+  /// so.
+  using WaitForExits = std::function<protocol::Ending(Instant deadline)>;
+
+  /// Gives a command's remaining processes their time to exit, kills them, and returns its result.
+  report::Ended finish_command(pid_t pid, protocol::Ending killed, const StopPolicy& policy,
+                               const std::vector<std::string>& outputs = {});
+  void wait_for_writers(report::Ended& ended, const std::vector<std::string>& outputs, bool has_timeout,
+                        const WaitForExits& wait);
+  /// Kills all processes, tells of those that had no reason to be stopped, and adds the usage to the result.
+  void kill_leftovers(report::Ended& ended);
+  report::Ended take_exit(pid_t pid, protocol::Ending killed);
+  void add_usage(report::Ended& ended);
 
   report::Ended run_persistent(const std::string& folder, const StopPolicy& policy);
   report::Ended end_persistent(protocol::Ending killed, const StopPolicy& policy);

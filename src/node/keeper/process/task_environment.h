@@ -37,6 +37,10 @@ class TaskVariables {
   std::vector<std::string> begin(const order::Start& start, const std::string& scratch);
   std::optional<std::string> find(std::string_view name) const { return find(name, own_); }
   Resolver resolver() const;
+  /// Takes one of the task's own variables away.
+  void unset(std::string_view name) {
+    std::erase_if(own_, [&](const auto& variable) { return variable.first == name; });
+  }
 
   /// The variables for the task's own process.
   Variables for_process() const { return complete(own_); }

@@ -1,4 +1,5 @@
 #include "node/node_fixture.h"
+#include "packrun/base/files.h"
 #include "support/catch.h"
 
 using namespace packrun;
@@ -36,4 +37,41 @@ TEST_CASE("the outputs of a task that exits 0 on a stop signal are renamed to *.
   CHECK(next.run().ending == protocol::Ending::done);
   CHECK(stopped.read("out") == "whole\n");
   CHECK(stopped.read("out.partial") == "half\n");
+}
+
+TEST_CASE("no half-written file is overwritten, and no input or script is renamed") {
+  NodeFixture fixture;
+  protocol::StepCommand& step =
+      fixture.step("for f in out data link script; do echo $PACKRUN_ATTEMPT >> $f; done; false");
+  step.outputs = {"out", "data", "link", "script"};
+  step.inputs = {"data", "target"};
+  step.code = {"script"};
+  step.fresh_outputs = GENERATE(false, true);
+  for (const char* name : {"data", "target", "script"}) fixture.folder.write(name, "precious\n");
+  std::filesystem::create_symlink("target", fixture.folder / "link");
+  auto attempt = fixture.task();
+  for (int i = 0; i < 3; ++i, attempt = fixture.again(attempt)) fixture.run(attempt);
+
+  for (const char* name : {"data", "link", "script"}) CHECK(fixture.read(name) == "precious\n1\n2\n3\n");
+  CHECK(fixture.read("out.partial.2") == "1\n");
+  CHECK(fixture.read(step.fresh_outputs ? "out.partial.3" : "out.partial") == "2\n");
+  CHECK(fixture.read(step.fresh_outputs ? "out.partial" : "out") == "3\n");
+}
+
+TEST_CASE("fresh outputs start from nothing, and the old ones go only after a success") {
+  NodeFixture fixture;
+  protocol::StepCommand& step =
+      fixture.step("mkdir out; touch out/$PACKRUN_ATTEMPT; [ $PACKRUN_ATTEMPT != 1 ]");
+  step.outputs = {"out/"};
+  step.fresh_outputs = true;
+  fixture.folder.write("out/old", "old");
+  const auto first = fixture.task();
+  CHECK(fixture.run(first).ending == protocol::Ending::failed);
+  CHECK_FALSE(fixture.exists("out"));
+  CHECK(fixture.exists("out.partial/1"));
+  CHECK(fixture.read(".out.previous/old") == "old");
+
+  CHECK(fixture.run(fixture.again(first)).ending == protocol::Ending::done);
+  fixture.until([&] { return !fixture.exists(".out.previous"); });
+  CHECK(list_folder(fixture.folder / "out") == std::vector<std::string>{"2"});
 }

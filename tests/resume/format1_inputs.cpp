@@ -1,4 +1,4 @@
-#include "packrun/base/input_fingerprint.h"
+#include "resume/format1_inputs.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,6 +9,8 @@
 #include "support/temp_dir.h"
 
 using namespace packrun;
+using namespace packrun::resume;
+using store::InputFingerprint;
 
 namespace {
 

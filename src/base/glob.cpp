@@ -1,4 +1,4 @@
-#include "workflow/sources/glob.h"
+#include "packrun/base/glob.h"
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -15,7 +15,7 @@
 #include "packrun/base/reporter.h"
 #include "packrun/base/text.h"
 
-namespace packrun::workflow {
+namespace packrun {
 namespace {
 
 constexpr std::string_view kId = "{id}";
@@ -149,4 +149,4 @@ std::string escape_wildcards(std::string_view text) {
   return pattern;
 }
 
-}  // namespace packrun::workflow
+}  // namespace packrun

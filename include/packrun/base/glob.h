@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace packrun::workflow {
+namespace packrun {
 
 struct PathMatch {
   std::string id;
@@ -19,4 +19,4 @@ bool has_wildcards(std::string_view pattern);
 /// A pattern that matches only `text`.
 std::string escape_wildcards(std::string_view text);
 
-}  // namespace packrun::workflow
+}  // namespace packrun

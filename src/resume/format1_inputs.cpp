@@ -1,4 +1,4 @@
-#include "packrun/base/input_fingerprint.h"
+#include "resume/format1_inputs.h"
 
 #include <sys/stat.h>
 
@@ -9,16 +9,13 @@
 
 #include "packrun/base/files.h"
 
-namespace packrun {
+namespace packrun::resume {
+
+using store::InputFingerprint;
+
 namespace {
 
 constexpr Bytes kSmallFile = mib(1);
-
-/// By its usual name, or by what it holds, since `--state` may give it any name.
-bool is_state_folder(std::string_view path, const std::vector<std::string>& names) {
-  const auto holds = [&](const char* name) { return std::binary_search(names.begin(), names.end(), name); };
-  return path.ends_with(".packrun") || (holds("journals") && (holds("checkpoint.h5") || holds("claims")));
-}
 
 class Fingerprinter {
  public:
@@ -91,4 +88,4 @@ InputFingerprint fingerprint_inputs(const std::vector<std::string>& inputs,
   return fingerprinter.result();
 }
 
-}  // namespace packrun
+}  // namespace packrun::resume

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "packrun/workflow/workflow.h"
+
+namespace packrun::graph {
+
+/// Tells one result of a task from any other. State folders hold sums of these.
+Hash result_stamp(std::string_view step, std::string_view item, std::uint32_t generation,
+                  std::uint32_t number);
+
+/// What dependents know a result by. They stay done while the stamps of their parents stay the same.
+struct Stamp {
+  Hash whole = 0;
+  /// By the name of a set that is read from one of the outputs: the stamp of the other outputs, which the
+  /// tasks over that set go by. Each of them has its own row of the list among its variables. Absent if it is
+  /// `whole`.
+  std::vector<std::pair<std::string, Hash>> beside_list;
+
+  /// `set` is empty for a dependent that is over no such set.
+  Hash for_rows_of(std::string_view set) const;
+
+  bool operator==(const Stamp&) const = default;
+  PACKRUN_RECORD(whole, beside_list)
+};
+
+/// A task's last result, for `compare_outputs`.
+struct ComparedResult {
+  Stamp stamp;
+  std::vector<Hash> contents;  ///< By output. Zero if unknown.
+};
+
+/// The stamp of a new result whose outputs have these `contents`. It keeps as much of the earlier stamp as
+/// the outputs have kept of their content, and otherwise is `fresh`.
+Stamp inherit_stamp(const workflow::Workflow& workflow, StepId step, const ComparedResult& before,
+                    const std::vector<Hash>& contents, Hash fresh);
+
+}  // namespace packrun::graph

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "packrun/resume/inspection.h"
+
+namespace packrun::resume {
+
+/// The one way in which the master looks at a study's inputs, outputs and code. Any thread may call. Tests
+/// override it to count, delay or fail the calls.
+class StudyFiles {
+ public:
+  virtual ~StudyFiles() = default;
+
+  virtual FileState examine(const FileSet& files, ReadDepth depth) const {
+    return examine_files(files, depth);
+  }
+  /// `folder` is the workflow's.
+  virtual InspectedCode read_code(const std::string& folder, const std::vector<CodeEntry>& entries,
+                                  const std::vector<std::string>& new_names) const;
+  virtual bool have_changed(const Format1Inputs& inputs) const;
+};
+
+const StudyFiles& real_files();
+
+/// Looks at files in batches, on many threads, since on a shared file system each look is mostly waiting. It
+/// examines a path once, so it serves one moment of a run. Never call it on the master's loop.
+class FileExaminer {
+ public:
+  FileExaminer(const StudyFiles& files, std::string folder) : files_(&files), folder_(std::move(folder)) {}
+
+  /// Reads a file only if its status does not show that it is as recorded.
+  void examine(std::span<Inspection> inspections);
+  /// The size of each inspection's inputs. Nothing is read.
+  std::vector<Bytes> measure(std::span<Inspection> inspections);
+
+ private:
+  struct Query {
+    InspectedFile* file;
+    ReadDepth depth;
+  };
+
+  void answer(const std::vector<Query>& queries);
+  void read_code(std::span<Inspection> inspections);
+
+  const StudyFiles* files_;
+  std::string folder_;
+  std::unordered_map<Hash, FileState> known_;
+  std::unordered_map<Hash, std::shared_ptr<const InspectedCode>> known_code_;
+};
+
+}  // namespace packrun::resume

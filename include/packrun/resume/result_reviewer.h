@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "packrun/graph/task_graph.h"
+#include "packrun/resume/definition_changes.h"
+#include "packrun/resume/inspector.h"
+
+namespace packrun::resume {
+
+/// What the user and the rest of the run ask of one task.
+struct ReviewTerms {
+  bool forced = false;         ///< `--rerun`
+  bool keep = false;           ///< `--keep`
+  bool needs_outputs = false;  ///< A missing output is to be made again, even if it is an intermediate file.
+  bool code_is_doubt = false;  ///< The run continues a submission that had already looked at this task.
+  bool may_be_overwritten = false;  ///< A run died while it had the task pending.
+};
+
+/// One result under review. With no attempt behind it, it is a candidate for `--adopt`.
+struct Review {
+  TaskId task;
+  SavedResult result;
+  DefinitionChange definition;
+  bool is_adoption = false;
+};
+
+struct Decision {
+  RerunReason reason;  ///< Why the result does not stand, whatever the task's parents do.
+  Doubts doubts;
+  bool output_missing = false;         ///< An output that only other tasks need is gone.
+  bool overwritten = false;            ///< A run that died may have begun to overwrite its outputs.
+  Hash parents = 0;                    ///< The stamp that its parents must have.
+  std::vector<store::Record> records;  ///< What to journal.
+};
+
+/// Decides whether one task's result stands, from its definition, its files and the flags.
+class ResultReviewer {
+ public:
+  ResultReviewer(const store::History& history, Inspector& inspector)
+      : history_(&history), inspector_(&inspector), definitions_(history) {}
+
+  DefinitionChanges& definitions() { return definitions_; }
+
+  /// `inspection` has been examined, or is null if the files are yet to be looked at. Records get
+  /// `generation`. Parents must come before their dependents. It also tells the graph what `compare_outputs`
+  /// compares with.
+  Decision decide(graph::TaskGraph& graph, const Review& review, const store::TaskRow& row,
+                  Inspection* inspection, const ReviewTerms& terms, store::Generation generation);
+
+ private:
+  struct ParentEdit {
+    store::Generation generation = 0;
+    std::string text;
+  };
+
+  void add_edit_doubts(const graph::TaskGraph& graph, const Review& review,
+                       const store::AttemptDetails& details, Doubts& doubts) const;
+  void note_edit(const graph::TaskGraph& graph, TaskId task, const store::OutputEdit& edit);
+  record::Kept kept_record(const graph::TaskGraph& graph, const Review& review, bool is_inspected);
+
+  const store::History* history_;
+  Inspector* inspector_;
+  DefinitionChanges definitions_;
+  std::vector<store::StepRecord> steps_;
+  std::map<graph::TaskGraph::GroupId, ParentEdit> edits_;  // The latest in each group of parents.
+};
+
+/// Has the graph compare the task's next result with this one, if its step has `compare_outputs`.
+void offer_for_comparison(graph::TaskGraph& graph, TaskId task, const graph::Stamp& stamp,
+                          const store::AttemptDetails& details);
+
+}  // namespace packrun::resume

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packrun/graph/stamp.h"
+#include "packrun/protocol/watched_files.h"
+
+// What the state folder remembers of how a result was made. A done task stays done while this still holds.
+namespace packrun::store {
+
+/// All of a task's inputs together. Format 2 keeps only their size here.
+struct InputFingerprint {
+  Bytes size;
+  Hash times = 0;     ///< Of names, sizes and whole-second times.
+  Hash contents = 0;  ///< The same, but with its content in place of the time of a file under 1M.
+
+  bool operator==(const InputFingerprint&) const = default;
+  PACKRUN_FIELDS(size, times, contents)
+};
+
+/// The part that every attempt has.
+struct TaskFingerprint {
+  Hash variables = 0;
+  Hash parents = 0;  ///< The sum of the stamps of the done tasks that it waited for.
+  InputFingerprint inputs;
+
+  PACKRUN_FIELDS(variables, parents, inputs)
+};
+
+/// An input or output. It is found again by `name`, or if the workflow has reworded it, by `place`.
+struct FileRecord {
+  protocol::FileRole role = protocol::FileRole::input;
+  std::uint32_t name = 0;   ///< The short_hash() of the path as written.
+  std::uint32_t place = 0;  ///< The short_hash() of its portable_path().
+  FileFingerprint fingerprint;
+  std::string path;     ///< Its portable_path(), where only its node can work that out.
+  bool waived = false;  ///< `--keep` accepted that it cannot be examined.
+
+  bool operator==(const FileRecord&) const = default;
+  PACKRUN_RECORD(role, name, place, fingerprint, path, waived)
+};
+
+/// The short_hash() of an item's `$NAME_path` variables, in full and as portable_path() gives them. The item
+/// has moved only if both differ.
+struct ItemPlace {
+  std::uint32_t absolute = 0;
+  std::uint32_t portable = 0;
+
+  bool operator==(const ItemPlace&) const = default;
+  PACKRUN_FIELDS(absolute, portable)
+};
+
+/// An output was changed after its task made it.
+struct OutputEdit {
+  /// When that was noticed. Dependents that were done or kept before are in doubt. Zero once it is accepted.
+  std::uint32_t generation = 0;
+  std::string text;  ///< For the user.
+
+  bool operator==(const OutputEdit&) const = default;
+  PACKRUN_RECORD(generation, text)
+};
+
+/// The part that only some attempts have. A new fact about an attempt goes here, and needs no new column.
+struct AttemptDetails {
+  std::vector<FileRecord> files;
+  std::vector<Hash> code;  ///< The code_id() of each list of code that the result rests on.
+  Hash params = 0;         ///< Of the item variables in StepRecord::params.
+  std::optional<ItemPlace> item_place;
+  std::optional<graph::Stamp> stamp;  ///< Where `compare_outputs` let it keep an earlier result's.
+  std::optional<OutputEdit> edit;
+  bool resumed = false;                 ///< It continued the attempt before it.
+  bool left_outputs_untouched = false;  ///< Though it ran again for a change.
+  bool outputs_waived = false;          ///< `--keep` accepted that an output is missing.
+  std::string note;                     ///< For `why`.
+
+  bool operator==(const AttemptDetails&) const = default;
+  PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
+                 outputs_waived, note)
+};
+
+/// What a deferred set was read from, beyond the text of its table.
+struct SourceFingerprint {
+  Hash values = 0;  ///< Of the variables that the table uses.
+  CodeList files;   ///< Its filter files, and its list or table.
+
+  PACKRUN_RECORD(values, files)
+};
+
+Hash code_id(const CodeList& files);
+
+}  // namespace packrun::store

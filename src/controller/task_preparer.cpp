@@ -1,0 +1,91 @@
+#include "controller/task_preparer.h"
+
+#include <fmt/core.h>
+
+#include "controller/run_context.h"
+#include "packrun/resume/retry_state.h"
+
+namespace packrun::controller {
+
+constexpr const char* kGatherFolder = "done";
+
+std::string gather_prefix(RunId run) { return fmt::format("{}/{}-", kGatherFolder, to_string(run)); }
+
+void remove_gather_lists(store::Disk& disk, std::string_view prefix) {
+  for (const std::string& name : disk.list(kGatherFolder)) {
+    const std::string path = fmt::format("{}/{}", kGatherFolder, name);
+    if (path.starts_with(prefix)) disk.remove(path);
+  }
+}
+
+struct TaskPreparer::Batch {
+  std::vector<std::pair<TaskId, Hash>> tasks;  // With the stamps of their parents.
+  std::vector<resume::Inspection> inputs;
+  std::vector<Bytes> sizes;
+  std::vector<std::pair<TaskId, resume::UnfinishedAttempts>> unfinished;
+  std::vector<std::pair<std::string, std::string>> lists;  // Paths and texts.
+};
+
+void TaskPreparer::prepare(const std::vector<TaskId>& tasks) {
+  waiting_.insert(waiting_.end(), tasks.begin(), tasks.end());
+  if (!is_preparing_ && !waiting_.empty()) prepare_batch();
+}
+
+void TaskPreparer::add_gather_list(TaskId task, Batch& batch) {
+  const graph::TaskGraph& graph = scheduler_.graph();
+  if (!graph.gathers(task.step) || !gather_lists_.insert(graph.gathered_key(task)).second) return;
+  std::string text;
+  for (const TaskId parent : graph.gathered(task))
+    text.append(graph.catalog().step(parent.step).name)
+        .append("\t")
+        .append(graph.catalog().item(parent))
+        .append("\n");
+  batch.lists.emplace_back(gather_prefix(run_.settings.run) + scheduler::gather_file_name(graph, task),
+                           std::move(text));
+}
+
+void TaskPreparer::prepare_batch() {
+  // A batch is small enough to start soon on a slow file system, and large enough to put large inputs first.
+  constexpr std::size_t kBatch = 512;
+  const graph::TaskGraph& graph = scheduler_.graph();
+  Batch batch;
+  for (; !waiting_.empty() && batch.tasks.size() < kBatch; waiting_.pop_front()) {
+    const TaskId task = waiting_.front();
+    batch.tasks.emplace_back(task, graph.parents_stamp(task));
+    batch.inputs.push_back(planner_.inspector().inputs_of(graph.catalog(), task));
+    if (auto attempts = planner_.unfinished().extract(task))
+      batch.unfinished.emplace_back(task, std::move(attempts.mapped()));
+    add_gather_list(task, batch);
+  }
+
+  is_preparing_ = true;
+  run_.async.run(
+      IoQueue::files,
+      [this, batch = std::move(batch)]() mutable {
+        for (const auto& [path, text] : batch.lists) {
+          const std::unique_ptr<store::AppendFile> file = run_.disk.create(path);
+          file->append(text);
+          file->close();
+        }
+        resume::FileExaminer examiner(run_.io.study_files(), run_.workflow.folder);
+        batch.sizes = examiner.measure(batch.inputs);
+        for (auto& entry : batch.unfinished) examiner.examine({&entry.second.inspection, 1});
+        return std::move(batch);
+      },
+      [this](Batch&& examined) { finish(examined); });
+}
+
+void TaskPreparer::finish(Batch& batch) {
+  is_preparing_ = false;
+  if (!run_.is_working()) return;
+  for (auto& [task, attempts] : batch.unfinished) {
+    resume::AttemptsVerdict verdict =
+        resume::judge_attempts(planner_, scheduler_.graph().catalog(), task, attempts);
+    scheduler_.checked_attempts(task, verdict.inputs);
+    if (verdict.doubt) checker_.expect(task, std::move(*verdict.doubt));
+  }
+  for (std::size_t i = 0; i < batch.tasks.size(); ++i)
+    scheduler_.prepared(batch.tasks[i].first, batch.tasks[i].second, batch.sizes[i]);
+}
+
+}  // namespace packrun::controller

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "controller/result_checker.h"
+
+namespace packrun::controller {
+
+/// Does what a ready task needs of the file system before it can be queued, off the loop: measures its
+/// inputs, compares them with those of its unfinished attempts, and writes its PACKRUN_DONE.
+class TaskPreparer {
+ public:
+  TaskPreparer(RunContext& run, resume::ResumePlanner& planner, scheduler::Scheduler& scheduler,
+               ResultChecker& checker)
+      : run_(run), planner_(planner), scheduler_(scheduler), checker_(checker) {}
+
+  void prepare(const std::vector<TaskId>& tasks);
+
+ private:
+  struct Batch;
+
+  void prepare_batch();
+  void add_gather_list(TaskId task, Batch& batch);
+  void finish(Batch& batch);
+
+  RunContext& run_;
+  resume::ResumePlanner& planner_;
+  scheduler::Scheduler& scheduler_;
+  ResultChecker& checker_;
+  std::deque<TaskId> waiting_;
+  std::unordered_set<Hash> gather_lists_;  // The keys of those that are written.
+  bool is_preparing_ = false;
+};
+
+/// How the paths of a run's PACKRUN_DONE files begin, in the state folder.
+std::string gather_prefix(RunId run);
+/// Removes those whose paths begin with `prefix`.
+void remove_gather_lists(store::Disk& disk, std::string_view prefix);
+
+}  // namespace packrun::controller

@@ -1,0 +1,46 @@
+#include "node/keeper/files/task_fingerprinter.h"
+
+#include <algorithm>
+
+#include "packrun/base/ranges.h"
+
+namespace packrun::node {
+
+using protocol::SeenFile;
+
+std::vector<SeenFile> TaskFingerprinter::inputs(const order::Start& start, const Paths& inputs,
+                                                const Paths& outputs) {
+  return transformed(watched_inputs(step_, inputs, outputs, start.nested),
+                     [&](const protocol::WatchedFile& input) {
+                       SeenFile& last = last_inputs_[{input.role, input.index}];
+                       const FileFingerprint& known = last.fingerprint;
+                       if (last.path != input.files.path || !known.exists || known.racy || known.unreadable ||
+                           examine_files(input.files, ReadDepth::none).fingerprint.status != known.status) {
+                         last = {input.role, input.index, input.files.path,
+                                 examine_files(input.files, ReadDepth::recent_files).fingerprint};
+                       }
+                       return last;
+                     });
+}
+
+const CodeList& TaskFingerprinter::code(const Resolver& resolve, bool is_loaded) {
+  if (!is_loaded && !step_.code.empty()) last_code_ = code_.read(code_entries(step_, folder_, resolve));
+  return last_code_;
+}
+
+std::vector<SeenFile> TaskFingerprinter::outputs(const order::Start& start, const Paths& outputs,
+                                                 ReadDepth depth) const {
+  return transformed(watched_outputs(step_, outputs, start.nested), [&](const protocol::WatchedFile& output) {
+    return SeenFile{output.role, output.index, output.files.path,
+                    examine_files(output.files, depth).fingerprint};
+  });
+}
+
+bool are_untouched(const std::vector<SeenFile>& before, const std::vector<SeenFile>& after) {
+  return !before.empty() && std::ranges::equal(before, after, [](const SeenFile& then, const SeenFile& now) {
+    return then.fingerprint.exists && !then.fingerprint.racy &&
+           then.fingerprint.status == now.fingerprint.status;
+  });
+}
+
+}  // namespace packrun::node

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "packrun/protocol/messages.h"
+
+namespace packrun::node {
+
+/// Fingerprints the files of one step's attempts. What tasks share is read again only when its status
+/// changes.
+class TaskFingerprinter {
+ public:
+  using Paths = std::vector<std::string>;
+
+  TaskFingerprinter(const protocol::StepCommand& step, const std::string& folder)
+      : step_(step), folder_(folder), code_(folder) {}
+
+  std::vector<protocol::SeenFile> inputs(const order::Start& start, const Paths& inputs,
+                                         const Paths& outputs);
+  /// A persistent process that `is_loaded` goes on with the code that it started with.
+  const CodeList& code(const Resolver& resolve, bool is_loaded);
+  /// With `depth` none, only their status is taken.
+  std::vector<protocol::SeenFile> outputs(const order::Start& start, const Paths& outputs,
+                                          ReadDepth depth) const;
+
+ private:
+  const protocol::StepCommand& step_;
+  const std::string& folder_;
+  CodeReader code_;
+  CodeList last_code_;
+  std::map<std::pair<protocol::FileRole, std::uint32_t>, protocol::SeenFile> last_inputs_;
+};
+
+/// Whether outputs that were all there `before` an attempt have provably not been written since.
+bool are_untouched(const std::vector<protocol::SeenFile>& before,
+                   const std::vector<protocol::SeenFile>& after);
+
+}  // namespace packrun::node

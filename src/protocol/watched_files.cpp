@@ -1,0 +1,78 @@
+#include "packrun/protocol/watched_files.h"
+
+#include "packrun/base/files.h"
+#include "packrun/base/glob.h"
+#include "packrun/base/ranges.h"
+
+namespace packrun::protocol {
+namespace {
+
+FileSet without_outputs(const std::string& path, const NestedByFolder& nested) {
+  FileSet files{path};
+  if (const auto found = nested.find(path); found != nested.end()) {
+    files.passed_over = found->second.others;
+    files.passed_over.insert(files.passed_over.end(), found->second.awaited.begin(),
+                             found->second.awaited.end());
+  }
+  return files;
+}
+
+}  // namespace
+
+bool outlives_attempt(std::string_view written) {
+  return !mentions(written, "PACKRUN_DONE") && !mentions(written, "PACKRUN_SCRATCH");
+}
+
+std::vector<WatchedFile> watched_inputs(const StepCommand& step, const std::vector<std::string>& inputs,
+                                        const std::vector<std::string>& outputs,
+                                        const NestedByFolder& nested) {
+  std::vector<WatchedFile> watched;
+  for (std::uint32_t i = 0; i < inputs.size(); ++i) {
+    const std::string& path = inputs[i];
+    if (path.empty() || contains(outputs, path) || !outlives_attempt(step.inputs[i])) continue;
+    FileSet files = without_outputs(path, nested);
+    for (const std::string& output : outputs) {
+      if (const auto name = path_beneath(path, output)) files.passed_over.emplace_back(*name);
+    }
+    watched.push_back({FileRole::input, i, std::move(files)});
+
+    if (const auto found = nested.find(path); found != nested.end() && !found->second.awaited.empty())
+      watched.push_back({FileRole::awaited_in_input, i, {path, found->second.awaited, found->second.others}});
+  }
+  return watched;
+}
+
+std::vector<WatchedFile> watched_outputs(const StepCommand& step, const std::vector<std::string>& outputs,
+                                         const NestedByFolder& nested) {
+  std::vector<WatchedFile> watched;
+  for (std::uint32_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].empty() && outlives_attempt(step.outputs[i]))
+      watched.push_back({FileRole::output, i, without_outputs(outputs[i], nested)});
+  }
+  return watched;
+}
+
+std::vector<CodeEntry> code_entries(const StepCommand& step, const std::string& folder,
+                                    const Resolver& resolve) {
+  using Kind = CodeEntry::Kind;
+  const Resolver as_pattern = [&](std::string_view name) {
+    const auto value = resolve(name);
+    return value ? std::optional(escape_wildcards(*value)) : std::nullopt;
+  };
+  std::vector<CodeEntry> entries;
+  for (const std::string& written : step.code) {
+    const bool is_pattern = !step.code_is_default && has_wildcards(expand(written, Environment{}).text);
+    const Expanded text = expand(written, is_pattern ? as_pattern : resolve);
+    if (!text.unset.empty()) continue;
+    CodeEntry entry{is_pattern ? Kind::pattern : Kind::path, short_hash(written),
+                    tidy_path(resolve_path(is_pattern ? escape_wildcards(folder) : folder, text.text))};
+    if (step.code_is_default) {
+      entry.kind = Kind::script;
+      if (!path_beneath(normal_path(folder), normal_path(entry.text))) continue;
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace packrun::protocol

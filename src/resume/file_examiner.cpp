@@ -1,0 +1,157 @@
+#include "packrun/resume/file_examiner.h"
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <future>
+#include <system_error>
+
+#include "packrun/base/encoding.h"
+#include "packrun/base/environment.h"
+#include "packrun/base/files.h"
+#include "packrun/base/ids.h"
+#include "resume/format1_inputs.h"
+
+namespace packrun::resume {
+namespace {
+
+/// Bounds the memory of what is remembered, at about 50M.
+constexpr std::size_t kMostKnown = 250'000;
+
+/// Calls `work` for each number below `count`. Threads are added only while the calls prove slow, since on a
+/// local disk starting one costs more than many calls.
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
+  constexpr std::size_t kMostThreads = 32;
+  constexpr Duration kSlow = 100us;
+  std::atomic<std::size_t> next = 0;
+  const auto serve = [&] {
+    for (std::size_t i = next++; i < count; i = next++) work(i);
+  };
+  std::vector<std::future<void>> helpers;
+  for (std::size_t i = next++; i < count; i = next++) {
+    const Instant began = monotonic_now();
+    work(i);
+    if (monotonic_now() - began < kSlow) continue;
+    try {
+      const std::size_t wanted = std::min({2 * helpers.size() + 1, kMostThreads - 1, count - i - 1});
+      while (helpers.size() < wanted) helpers.push_back(std::async(std::launch::async, serve));
+    } catch (const std::system_error&) {
+      break;  // The user may start no more threads.
+    }
+  }
+  serve();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+bool status_proves_it_unchanged(const InspectedFile& file) {
+  const FileFingerprint& then = file.record.fingerprint;
+  const FileFingerprint& now = file.now.fingerprint;
+  return file.is_recorded && then.status == now.status && !then.racy && !then.unreadable && !now.unreadable &&
+         (!file.needs_content || then.exact_content() != 0);
+}
+
+}  // namespace
+
+InspectedCode StudyFiles::read_code(const std::string& folder, const std::vector<CodeEntry>& entries,
+                                    const std::vector<std::string>& new_names) const {
+  InspectedCode code{CodeReader(folder).read(entries)};
+  for (auto file = code.files.begin();
+       file != code.files.end() && !new_names.empty() && code.mentioned.empty(); ++file) {
+    const std::string text = read_file(resolve_path(folder, file->path)).value_or("");
+    const auto name =
+        std::ranges::find_if(new_names, [&](const std::string& each) { return mentions(text, each); });
+    if (name != new_names.end()) code.mentioned = *name;
+  }
+  return code;
+}
+
+bool StudyFiles::have_changed(const Format1Inputs& then) const {
+  const auto differ = [&](const std::vector<std::string>& passed_over) {
+    return fingerprint_inputs(then.inputs, passed_over, ReadContents::no).times != then.recorded.times &&
+           fingerprint_inputs(then.inputs, passed_over, ReadContents::yes).contents != then.recorded.contents;
+  };
+  std::vector<std::string> all_outputs = then.outputs;
+  all_outputs.insert(all_outputs.end(), then.later_outputs.begin(), then.later_outputs.end());
+  return differ(then.outputs) && (then.later_outputs.empty() || differ(all_outputs));
+}
+
+const StudyFiles& real_files() {
+  static const StudyFiles files;
+  return files;
+}
+
+void FileExaminer::answer(const std::vector<Query>& queries) {
+  if (known_.size() > kMostKnown) known_.clear();
+  std::vector<FileState*> answers;
+  std::vector<std::size_t> unknown;
+  for (const Query& query : queries) {
+    const auto [entry, is_new] =
+        known_.try_emplace(hash_text(encode(query.file->watched.files), index_of(query.depth)));
+    if (is_new) unknown.push_back(answers.size());
+    answers.push_back(&entry->second);
+  }
+  in_parallel(unknown.size(), [&](std::size_t i) {
+    const Query& query = queries[unknown[i]];
+    *answers[unknown[i]] = files_->examine(query.file->watched.files, query.depth);
+  });
+  for (std::size_t i = 0; i < queries.size(); ++i) queries[i].file->now = *answers[i];
+}
+
+void FileExaminer::read_code(std::span<Inspection> inspections) {
+  if (known_code_.size() > kMostKnown) known_code_.clear();
+  std::vector<std::pair<const Inspection*, std::shared_ptr<InspectedCode>>> unknown;
+  for (Inspection& inspection : inspections) {
+    if (inspection.code_entries.empty()) continue;
+    auto& known = known_code_[hash_text(encode(inspection.code_entries) + encode(inspection.new_names))];
+    if (!known) known = unknown.emplace_back(&inspection, std::make_shared<InspectedCode>()).second;
+    inspection.code = known;
+  }
+  in_parallel(unknown.size(), [&](std::size_t i) {
+    const auto& [inspection, code] = unknown[i];
+    *code = files_->read_code(folder_, inspection->code_entries, inspection->new_names);
+  });
+}
+
+void FileExaminer::examine(std::span<Inspection> inspections) {
+  std::vector<Query> queries;
+  std::vector<Format1Inputs*> format1;
+  for (Inspection& inspection : inspections) {
+    for (InspectedFile& file : inspection.files) queries.push_back({&file, ReadDepth::none});
+    if (inspection.format1) format1.push_back(&*inspection.format1);
+  }
+  answer(queries);
+
+  std::vector<Query> reads;
+  for (const Query& query : queries) {
+    InspectedFile& file = *query.file;
+    const FileFingerprint& then = file.record.fingerprint;
+    if (!file.now.fingerprint.exists && file.watched.files.only.empty()) continue;
+    if (status_proves_it_unchanged(file)) {
+      file.now.fingerprint = then;
+    } else {
+      const bool content_decides = then.large_contents != 0 && then.size == file.now.fingerprint.size;
+      reads.push_back(
+          {&file, file.needs_content || content_decides ? ReadDepth::all_files : ReadDepth::small_files});
+    }
+  }
+  answer(reads);
+  read_code(inspections);
+  in_parallel(format1.size(),
+              [&](std::size_t i) { format1[i]->changed = files_->have_changed(*format1[i]); });
+}
+
+std::vector<Bytes> FileExaminer::measure(std::span<Inspection> inspections) {
+  std::vector<Query> queries;
+  for (Inspection& inspection : inspections) {
+    for (InspectedFile& file : inspection.files) queries.push_back({&file, ReadDepth::none});
+  }
+  answer(queries);
+  std::vector<Bytes> sizes;
+  for (const Inspection& inspection : inspections) {
+    Bytes& size = sizes.emplace_back();
+    for (const InspectedFile& file : inspection.files) size += file.now.fingerprint.size;
+  }
+  return sizes;
+}
+
+}  // namespace packrun::resume

@@ -1,0 +1,188 @@
+#include "packrun/resume/inspector.h"
+
+#include <algorithm>
+
+#include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
+
+namespace packrun::resume {
+namespace {
+
+using protocol::FileRole;
+
+template <class Key>
+const store::FileRecord* find_record(const store::AttemptDetails& details, FileRole role, Key key,
+                                     std::uint32_t value) {
+  const auto found = std::ranges::find_if(
+      details.files, [&](const store::FileRecord& file) { return file.role == role && file.*key == value; });
+  return found == details.files.end() ? nullptr : &*found;
+}
+
+/// Puts in the paths that only the node could work out.
+void use_recorded_paths(std::vector<std::string>& paths, const std::vector<std::string>& written,
+                        FileRole role, const store::AttemptDetails& details, const std::string& folder) {
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const store::FileRecord* record =
+        find_record(details, role, &store::FileRecord::name, short_hash(written[i]));
+    if (record != nullptr && !record->path.empty()) paths[i] = resolve_path(folder, record->path);
+  }
+}
+
+Format1Inputs format1_inputs(const TaskFiles& files, const protocol::NestedByFolder& nested,
+                             const SavedResult& then) {
+  Format1Inputs old{.inputs = files.inputs, .outputs = files.outputs, .recorded = then.fingerprint.inputs};
+  for (const auto& [folder, inner] : nested) {
+    for (const std::string& name : inner.others) old.later_outputs.push_back(resolve_path(folder, name));
+  }
+  return old;
+}
+
+}  // namespace
+
+Inspection Inspector::inputs_of(const graph::TaskCatalog& catalog, TaskId task) {
+  Inspection inspection;
+  const protocol::StepCommand& step = catalog.workflow().step(task.step).command;
+  if (step.inputs.empty()) return inspection;
+  const TaskFiles files = files_->files_of(catalog, task);
+  for (auto& watched :
+       watched_inputs(step, files.inputs, files.outputs, outputs_.nested(catalog, task, files)))
+    inspection.files.push_back({std::move(watched)});
+  return inspection;
+}
+
+Inspection Inspector::begin(const graph::TaskCatalog& catalog, TaskId task, const SavedResult& then,
+                            std::vector<std::string> new_names, bool with_outputs) {
+  const std::string& folder = catalog.workflow().folder;
+  const protocol::StepCommand& step = catalog.workflow().step(task.step).command;
+  const store::AttemptDetails& details = then.details;
+  Inspection inspection{.code_entries = files_->code_of(catalog, task), .new_names = std::move(new_names)};
+  for (const Hash id : details.code) {
+    const auto found = code_.find(id);
+    inspection.recorded_code.push_back(found == code_.end() ? nullptr : &found->second);
+  }
+  // An entry that only the node could work out stands for the files that it had there.
+  for (std::size_t i = 0; i < step.code.size() && inspection.code_entries.size() < step.code.size(); ++i) {
+    const std::uint32_t key = short_hash(step.code[i]);
+    if (details.code.empty() || inspection.recorded_code.front() == nullptr ||
+        find_by(inspection.code_entries, key, &CodeEntry::key) != nullptr)
+      continue;
+    for (const CodeFile& file : *inspection.recorded_code.front()) {
+      if (file.entry == key)
+        inspection.code_entries.push_back({CodeEntry::Kind::path, key, resolve_path(folder, file.path)});
+    }
+  }
+  if (step.inputs.empty() && step.outputs.empty()) return inspection;
+
+  const TaskFiles expected = files_->files_of(catalog, task);
+  // The node was told of these by the paths that the master expected.
+  const protocol::NestedByFolder nested = outputs_.nested(catalog, task, expected);
+  TaskFiles files = expected;
+  use_recorded_paths(files.inputs, step.inputs, FileRole::input, details, folder);
+  use_recorded_paths(files.outputs, step.outputs, FileRole::output, details, folder);
+
+  std::vector<protocol::WatchedFile> all = watched_inputs(step, files.inputs, files.outputs, nested);
+  for (auto& output : with_outputs ? watched_outputs(step, files.outputs, nested) : decltype(all){})
+    all.push_back(std::move(output));
+  for (protocol::WatchedFile& watched : all) {
+    InspectedFile file{
+        .record = files_->record_of(step, expected, {watched.role, watched.index, watched.files.path})};
+    const store::FileRecord* record =
+        find_record(details, watched.role, &store::FileRecord::name, file.record.name);
+    if (record == nullptr)
+      record = find_record(details, watched.role, &store::FileRecord::place, file.record.place);
+    // A record with no place is only a waiver.
+    file.is_recorded = record != nullptr && record->place != 0;
+    if (file.is_recorded) file.record.fingerprint = record->fingerprint;
+    file.record.waived = record != nullptr && record->waived;
+    file.needs_content = watched.role == FileRole::output && step.compare_outputs;
+    file.path_is_guess =
+        !file.record.path.empty() || (files_->has_borrowed() && !path_beneath(folder, watched.files.path));
+    file.watched = std::move(watched);
+    inspection.files.push_back(std::move(file));
+  }
+
+  const bool is_format1 = then.fingerprint.inputs.contents != 0 &&
+                          find_by(details.files, FileRole::input, &store::FileRecord::role) == nullptr;
+  if (is_format1 && !files.inputs.empty() && !contains(files.inputs, ""))
+    inspection.format1 = format1_inputs(files, nested, then);
+  for (std::size_t i = 0; i < files.inputs.size(); ++i) {
+    const std::string& written = step.inputs[i];
+    // Format 1 never looked at such an input, so there it raises no new doubt.
+    if (files.inputs[i].empty() && protocol::outlives_attempt(written) && then.format > 1 &&
+        find_record(details, FileRole::input, &store::FileRecord::name, short_hash(written)) == nullptr)
+      inspection.unresolved.push_back(written);
+  }
+  return inspection;
+}
+
+bool Inspector::lacks_a_deleted_output(const InspectedFile& file) const {
+  if (missing_outputs_.empty() || !file.now.lacks_some) return false;
+  const auto is_deleted = [&](std::string path) {
+    for (; !path.empty(); path.resize(path.rfind('/'))) {
+      if (missing_outputs_.contains(path)) return true;
+    }
+    return false;
+  };
+  const FileSet& files = file.watched.files;
+  const std::string path = normal_path(files.path);
+  if (files.only.empty()) return !file.now.fingerprint.exists && is_deleted(path);
+  return std::ranges::any_of(files.only,
+                             [&](const std::string& name) { return is_deleted(resolve_path(path, name)); });
+}
+
+bool Inspector::is_compared_by_a_parent(const graph::TaskCatalog& catalog, TaskId task,
+                                        const FileSet& files) {
+  const workflow::Workflow& workflow = catalog.workflow();
+  const std::vector<StepId>& parents = workflow.step(task.step).after;
+  const auto compares = [&](StepId step) {
+    return workflow.step(step).command.compare_outputs && contains(parents, step);
+  };
+  const auto is_compared = [&](const std::string& name) {
+    return std::ranges::any_of(outputs_.writers(catalog, resolve_path(files.path, name), true), compares);
+  };
+  return std::ranges::any_of(parents, compares) &&
+         (files.only.empty() ? is_compared("") : std::ranges::any_of(files.only, is_compared));
+}
+
+/// A script that a task makes is that task's result, and no code by default.
+void Inspector::drop_generated_scripts(const graph::TaskCatalog& catalog, Inspection& inspection) {
+  const auto is_as_recorded = [&](const CodeList* then) {
+    return then != nullptr && *then == inspection.code->files;
+  };
+  if (!inspection.code ||
+      (std::ranges::all_of(inspection.recorded_code, is_as_recorded) && inspection.code->mentioned.empty()))
+    return;
+  const std::size_t dropped = std::erase_if(inspection.code_entries, [&](const CodeEntry& entry) {
+    return !outputs_.writers(catalog, entry.text, true).empty();
+  });
+  if (dropped == 0) return;
+  auto code = std::make_shared<InspectedCode>(*inspection.code);
+  std::erase_if(code->files, [&](const CodeFile& file) {
+    return find_by(inspection.code_entries, file.entry, &CodeEntry::key) == nullptr;
+  });
+  if (code->files.empty()) code->mentioned.clear();
+  inspection.code = std::move(code);
+}
+
+void Inspector::explain(const graph::TaskCatalog& catalog, TaskId task, Inspection& inspection) {
+  using Excuse = InspectedFile::Excuse;
+  for (InspectedFile& file : inspection.files) {
+    const FileFingerprint& now = file.now.fingerprint;
+    const FileSet& files = file.watched.files;
+    const bool differs = file.is_recorded && compare(file.record.fingerprint, now) != FileChange::none;
+    if (file.watched.role != FileRole::output) {
+      if (lacks_a_deleted_output(file)) {
+        file.excuse = Excuse::deleted_output;
+      } else if (differs && is_compared_by_a_parent(catalog, task, files)) {
+        file.excuse = Excuse::compared_output;
+      }
+    } else if (!now.exists && !now.unreadable) {
+      missing_outputs_.insert(normal_path(files.path));
+    } else if (differs && outputs_.writers(catalog, files.path, false).size() > 1) {
+      file.excuse = Excuse::shared_output;
+    }
+  }
+  if (catalog.workflow().step(task.step).command.code_is_default) drop_generated_scripts(catalog, inspection);
+}
+
+}  // namespace packrun::resume

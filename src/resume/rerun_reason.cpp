@@ -1,0 +1,45 @@
+#include "packrun/resume/rerun_reason.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
+
+namespace packrun::resume {
+namespace {
+
+std::string fix_for(DoubtKind kind, const std::string& task, bool is_alone) {
+  if (kind == DoubtKind::code_edited)
+    return "nothing, if the edit is meant: the next submission runs them again";
+  if (kind == DoubtKind::stale_in_live_run) return "run again once the live jobs have ended";
+  const std::string word = shell_quote(printable(task));
+  return fmt::format("--rerun {0} makes it again, and --keep {0} accepts it{1}", word,
+                     is_alone ? "" : "; a step's name or a wildcard covers more tasks");
+}
+
+}  // namespace
+
+std::string doubt_text(const Doubts& doubts) { return join(transformed(doubts, &Doubt::text), "; "); }
+
+void DoubtTally::add(const std::string& task, const Doubt& doubt, std::int64_t count) {
+  Entry* entry = find_by(entries_, doubt.kind, [](const Entry& each) { return each.doubt.kind; });
+  if (entry == nullptr) entry = &entries_.emplace_back(Entry{task, doubt});
+  entry->count += count;
+}
+
+Diagnostics DoubtTally::take(const std::string& file) {
+  return transformed(std::exchange(entries_, {}), [&](const Entry& entry) {
+    const bool is_alone = entry.count == 1;
+    return Diagnostic{.file = file,
+                      .problem = fmt::format(
+                          "{} in doubt, {}{}: {}",
+                          is_alone ? "1 done task is" : fmt::format("{} done tasks are", entry.count),
+                          is_alone ? "" : "such as ", printable(entry.task), printable(entry.doubt.text)),
+                      .fix = fix_for(entry.doubt.kind, entry.task, is_alone),
+                      .severity = Severity::warning};
+  });
+}
+
+}  // namespace packrun::resume

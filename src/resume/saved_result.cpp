@@ -1,0 +1,78 @@
+#include "packrun/resume/saved_result.h"
+
+#include "packrun/base/ranges.h"
+
+namespace packrun::resume {
+namespace {
+
+/// Applies the `--keep` and the amendment that are about this attempt.
+SavedResult as_amended(SavedResult result, const store::History& history, const store::StepHistory& step,
+                       std::uint32_t row) {
+  const auto about_it = [&, made = result.settled](const auto& rows) {
+    const auto found = rows.find(row);
+    const bool applies =
+        found != rows.end() && found->second.number == result.number && found->second.generation >= made;
+    return applies ? &found->second : nullptr;
+  };
+  if (const store::KeptRow* kept = about_it(step.kept)) {
+    result.run = kept->run;
+    result.format = history.runs[kept->run].started.format;
+    result.fingerprint = kept->fingerprint;
+    result.settled = kept->generation;
+  }
+  if (const store::AmendedRow* amended = about_it(step.amended)) {
+    result.details_run = amended->run;
+    result.details = history.details(amended->details);
+  }
+  return result;
+}
+
+}  // namespace
+
+graph::Stamp adopted_stamp(std::string_view step, std::string_view item) {
+  return {graph::result_stamp(step, item, 0, 0)};
+}
+
+SavedResult saved_attempt(const store::History& history, std::uint32_t index) {
+  const store::AttemptRow& attempt = history.attempts[index];
+  const store::StepHistory& step = history.steps[attempt.step];
+  SavedResult result{attempt.run,        attempt.run,         attempt.number,
+                     attempt.generation, attempt.fingerprint, history.details(attempt.details)};
+  result.format = history.runs[attempt.run].started.format;
+  result.stamp = result.details.stamp.value_or(graph::Stamp{
+      graph::result_stamp(step.name, step.items[attempt.task], attempt.generation, attempt.number)});
+
+  bool resumed = result.details.resumed;
+  for (std::uint32_t at = attempt.previous; resumed && at != store::kNone;
+       at = history.attempts[at].previous) {
+    const store::AttemptDetails before = history.details(history.attempts[at].details);
+    for (const Hash code : before.code) {
+      if (!contains(result.details.code, code)) result.details.code.push_back(code);
+    }
+    result.settled = history.attempts[at].generation;
+    resumed = before.resumed;
+  }
+  return result;
+}
+
+std::optional<SavedResult> last_success(const store::History& history, const store::StepHistory& step,
+                                        std::uint32_t row) {
+  std::uint32_t at = step.tasks[row].last;
+  while (at != store::kNone && history.attempts[at].ending != protocol::Ending::done)
+    at = history.attempts[at].previous;
+  if (at != store::kNone) return as_amended(saved_attempt(history, at), history, step, row);
+
+  const auto kept = step.kept.find(row);
+  if (kept == step.kept.end() || kept->second.number != 0) return std::nullopt;
+  return as_amended({.details_run = kept->second.run, .stamp = adopted_stamp(step.name, step.items[row])},
+                    history, step, row);
+}
+
+std::optional<SavedResult> saved_result(const store::History& history, const store::StepHistory& step,
+                                        std::uint32_t row) {
+  const std::uint32_t last = step.tasks[row].last;
+  if (last != store::kNone && history.attempts[last].ending != protocol::Ending::done) return std::nullopt;
+  return last_success(history, step, row);
+}
+
+}  // namespace packrun::resume
