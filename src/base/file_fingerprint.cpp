@@ -14,11 +14,13 @@
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
+#include "packrun/base/text.h"
 
 namespace packrun {
 namespace {
 
 constexpr std::string_view kPartial = ".partial";
+constexpr std::string_view kOld = ".old";
 constexpr std::string_view kPrevious = ".previous";
 /// How long a file system with whole-second times, such as Lustre, may give two changes the same time.
 constexpr Duration kCoarseTick = 1100ms;
@@ -56,10 +58,10 @@ std::string original_of(std::string name) {
   const std::size_t base = name.rfind('/') + 1;
   if (name[base] == '.' && name.ends_with(kPrevious) && name.size() > base + kPrevious.size())
     return name.erase(name.size() - kPrevious.size()).erase(base, 1);
-  const std::size_t suffix = name.rfind(kPartial);
-  if (suffix != std::string::npos &&
-      name.find_first_not_of(".0123456789", suffix + kPartial.size()) == std::string::npos)
-    name.resize(suffix);
+  if (!name.ends_with(kPartial)) return name;
+  name.resize(name.size() - kPartial.size());
+  const std::size_t old = name.rfind(kOld);
+  if (old != std::string::npos && parse_integer(name.substr(old + kOld.size()))) name.resize(old);
   return name;
 }
 
@@ -193,8 +195,9 @@ FileChange compare(const FileFingerprint& then, const FileFingerprint& now) {
 FileState examine_files(const FileSet& files, ReadDepth depth) { return FileWalker(files, depth).walk(); }
 
 std::string partial_path(const std::string& output, int number) {
-  return number == 1 ? fmt::format("{}{}", output, kPartial)
-                     : fmt::format("{}{}.{}", output, kPartial, number);
+  // All end alike, so that a wildcard which keeps clear of one keeps clear of the others.
+  return number == 0 ? fmt::format("{}{}", output, kPartial)
+                     : fmt::format("{}{}{}{}", output, kOld, number, kPartial);
 }
 
 std::string previous_path(const std::string& output) {

@@ -32,6 +32,7 @@ ActionExecutor::ActionExecutor(RunContext& run, std::unique_ptr<store::History> 
   }
   checker_.log_doubts();
   resume::restore_retry_state(scheduler_, planner_, graph().catalog().ranges());
+  preparer_.check_unfinished_attempts();
   planner_.inspector().outputs().prepare_for_run(graph().catalog());
 }
 

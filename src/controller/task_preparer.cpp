@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "controller/run_context.h"
+#include "packrun/base/ranges.h"
 #include "packrun/resume/retry_state.h"
 
 namespace packrun::controller {
@@ -62,22 +63,39 @@ void TaskPreparer::prepare_batch() {
   run_.async.run(
       IoQueue::files,
       [this, batch = std::move(batch)]() mutable {
-        for (const auto& [path, text] : batch.lists) {
-          const std::unique_ptr<store::AppendFile> file = run_.disk.create(path);
-          file->append(text);
-          file->close();
-        }
-        resume::FileExaminer examiner(run_.io.study_files(), run_.workflow.folder);
-        batch.sizes = examiner.measure(batch.inputs);
-        for (auto& entry : batch.unfinished) examiner.examine({&entry.second.inspection, 1});
+        examine(batch);
         return std::move(batch);
       },
-      [this](Batch&& examined) { finish(examined); });
+      [this](Batch&& examined) {
+        is_preparing_ = false;
+        if (run_.is_working()) finish(examined);
+      });
+}
+
+void TaskPreparer::check_unfinished_attempts() {
+  Batch batch;
+  for (auto& [task, attempts] : std::exchange(planner_.unfinished(), {}))
+    batch.unfinished.emplace_back(task, std::move(attempts));
+  examine(batch);
+  finish(batch);
+}
+
+void TaskPreparer::examine(Batch& batch) const {
+  for (const auto& [path, text] : batch.lists) {
+    const std::unique_ptr<store::AppendFile> file = run_.disk.create(path);
+    file->append(text);
+    file->close();
+  }
+  resume::FileExaminer examiner(run_.io.study_files(), run_.workflow.folder);
+  batch.sizes = examiner.measure(batch.inputs);
+  auto inspections =
+      transformed(batch.unfinished, [](auto& entry) { return std::move(entry.second.inspection); });
+  examiner.examine(inspections);
+  for (std::size_t i = 0; i < inspections.size(); ++i)
+    batch.unfinished[i].second.inspection = std::move(inspections[i]);
 }
 
 void TaskPreparer::finish(Batch& batch) {
-  is_preparing_ = false;
-  if (!run_.is_working()) return;
   for (auto& [task, attempts] : batch.unfinished) {
     resume::AttemptsVerdict verdict =
         resume::judge_attempts(planner_, scheduler_.graph().catalog(), task, attempts);

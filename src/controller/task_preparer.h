@@ -17,6 +17,9 @@ class TaskPreparer {
                ResultChecker& checker)
       : run_(run), planner_(planner), scheduler_(scheduler), checker_(checker) {}
 
+  /// Compares the files of all unfinished attempts that are known so far, so that their tasks, which come
+  /// first, need not wait for that. Call it off the loop, before the scheduler runs.
+  void check_unfinished_attempts();
   void prepare(const std::vector<TaskId>& tasks);
 
  private:
@@ -24,6 +27,7 @@ class TaskPreparer {
 
   void prepare_batch();
   void add_gather_list(TaskId task, Batch& batch);
+  void examine(Batch& batch) const;
   void finish(Batch& batch);
 
   RunContext& run_;

@@ -60,7 +60,7 @@ TEST_CASE("a folder counts without the outputs in it and their set-aside copies,
   const FileFingerprint before = fingerprint({folder / "data"});
   std::filesystem::rename(folder / "data", folder / "moved");
   for (const char* name :
-       {"deep/out", "deep/out.partial", "deep/out.partial.2", "deep/.out.previous", "w.packrun/x"})
+       {"deep/out", "deep/out.partial", "deep/out.old1.partial", "deep/.out.previous", "w.packrun/x"})
     folder.write(std::string("moved/") + name, "x");
   const FileSet files{folder / "moved", {}, {"deep/out"}};
   CHECK(compare(before, fingerprint(files)) == FileChange::none);

@@ -171,6 +171,13 @@ TEST_CASE("a file of commands stays the source, unless it needs rewriting") {
   CHECK(contains(importer.notes, "job.sh:5: warning: 'fit a' is repeated"));
 }
 
+TEST_CASE("a command is taken out of the background however its & is written") {
+  const workflow::Workflow workflow =
+      Importer().from("a > log 2>&1&\n(b) & # second\nc '&'\nd \\&\ne # &\nf & g\n");
+  CHECK(Project::ids_of(workflow.sets.at(0).items) ==
+        Strings{"a > log 2>&1", "(b)", "c '&'", "d \\&", "e # &", "f & g"});
+}
+
 TEST_CASE("random commands come through the printed workflow unchanged") {
   const Strings pieces{"'",  "'''",  "\"",   "\\",     "$", "${x}", "#",
                        "\t", "\x1b", "\x7f", "\u00E9", "]", " ",    ","};

@@ -52,3 +52,16 @@ def test_its_fingerprints_still_notice_changes(old: Study) -> None:
     old.write("subjects.tsv", (old.folder / "subjects.tsv").read_text().replace("41", "42"))
     old.run("--only", "measure", expect=1)
     assert set(old.lines("ledger")) == {"measure/007", "measure/7", "measure/broken"}
+
+
+def test_it_raises_no_doubt_and_is_watched_file_by_file_from_then_on(old: Study) -> None:
+    (old.folder / "break-broken").unlink()
+    text = (old.folder / old.file).read_text()
+    old.workflow(text.replace('inputs = "in/$subject.txt"', 'inputs = "in/$subject.txt"\ncode = "lib.sh"'))
+    old.write("lib.sh", "old")
+    assert "warning" not in old.run().stderr
+    (old.folder / "ledger").unlink()
+    assert "warning" not in old.run().stderr
+    assert old.lines("ledger") == []
+    old.write("lib.sh", "new")
+    assert "measure/007 and 4 other done tasks of its step run again: its code" in old.run().stderr

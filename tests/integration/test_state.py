@@ -144,7 +144,7 @@ def test_the_files_are_laid_out_as_the_page_says(half_done: Study) -> None:
     assert (kinds[0], kinds[-1]) == (kind_of("RunStarted"), kind_of("RunEnded"))
     assert kinds.count(kind_of("Ended")) == 3
     data = (half_done.state / "checkpoint.h5").read_bytes()
-    assert data[:24] == b"packrunC" + struct.pack("<IIQ", 1, checksum(data[:12]), xxh3(data[512:], 0))
+    assert data[:24] == b"packrunC" + struct.pack("<IIQ", 2, checksum(data[:12]), xxh3(data[512:], 0))
 
 
 @pytest.mark.parametrize("lost", ["checkpoint.h5", "journals"])

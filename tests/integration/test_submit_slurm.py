@@ -228,3 +228,36 @@ def test_the_example_scripts_and_site_files_run(study: Study, cluster: Cluster) 
             cluster.on("head", "sbatch", f"--chdir={file.parent}", *flags, ROOT / "slurm" / name)
     cluster.wait_until_empty()
     assert {path.parent.name for path in study.folder.glob("*/ran")} == set(cases)
+
+
+def test_a_submission_keeps_tasks_that_a_later_job_lists_and_only_doubts_edited_code(
+        study: Study, cluster: Cluster) -> None:
+    study.write("first.sh", "true\n")
+    text = f"""
+        [items.row]
+        after = "list"
+        lines = "list.txt"
+        [steps.first]
+        run = 'sh first.sh; echo first >> ran'
+        [steps.list]
+        run = 'if rm hold; then touch held; sleep 600; fi; echo x > list.txt'
+        [steps.work]
+        each = "row"
+        run = 'echo work >> ran'
+    """
+    study.workflow(text + "[job]\n" + SMALL)
+    study.run()
+    study.workflow(text.replace("echo work", "echo edited") + "[job]\n" + SMALL)
+    assert "--keep work" in study.packrun("submit", study.file, "--rerun", "list", expect=2).stderr
+
+    study.write("hold", "")
+    result = study.packrun("submit", study.file, "--rerun", "list", "--keep", "work")
+    assert "and more once their items are read" in result.stdout
+    study.wait_for_file("held")
+    study.write("first.sh", ": edited\n")
+    cluster.job(submitted_ids(result)[0]).cancel("--signal=TERM", "--full")
+    cluster.wait_until_empty()
+    assert sorted(study.lines("ran")) == ["first", "work"]
+    assert study.counts() == {"done": 3}
+    assert "its code changed" in study.tasks()["first"]["doubt"]
+    assert study.packrun("check", study.file, "--list").stdout == "first\n"

@@ -76,8 +76,8 @@ struct FileState {
 
 FileState examine_files(const FileSet& files, ReadDepth depth);
 
-/// The names that a node gives an output while it is out of the way. `number` counts from 1.
-std::string partial_path(const std::string& output, int number = 1);
+/// The names that a node gives an output while it is out of the way. `number` is for earlier ones.
+std::string partial_path(const std::string& output, int number = 0);
 std::string previous_path(const std::string& output);
 
 /// Whether a folder with these names in it is a state folder, which `--state` may give any name.

@@ -63,8 +63,8 @@ void write_hdf5(const std::string& path, const History& history, AttemptStore& a
 template <class Read>
 std::optional<hdf5::Error> read_hdf5(Disk& disk, const std::string& seal, const Read& read) {
   const std::string path = disk.full_path(kCheckpointName);
-  const bool sealed =
-      has_file_header(seal, kCheckpointMagic, 0, path) && seal == seal_for(disk, kCheckpointName);
+  const bool sealed = has_file_header(seal, kCheckpointMagic, 0, path) &&
+                      seal.substr(kFileHeaderSize) == seal_for(disk, kCheckpointName).substr(kFileHeaderSize);
   const hdf5::Error unsealed("its checksum is wrong");
   try {
     const hdf5::Lock lock;

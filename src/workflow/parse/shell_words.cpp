@@ -59,7 +59,10 @@ class ScriptSplitter {
     if (c == '\\') {
       if (at_ < text_.size() && !skip('\n')) add_literal(text_[at_++]);
     } else if ((c == '`' || (c == '$' && skip('('))) && depth_ < bounds::kNesting) {
-      at_ = ScriptSplitter(text_, at_, c == '`' ? '`' : ')', depth_ + 1, script_).split();
+      ShellScript arithmetic;  // Its words are no commands.
+      const bool is_arithmetic = c == '$' && text_.substr(at_).starts_with('(');
+      at_ = ScriptSplitter(text_, at_, c == '`' ? '`' : ')', depth_ + 1, is_arithmetic ? arithmetic : script_)
+                .split();
       word() += "$$()";
     } else {
       word() += c;

@@ -22,6 +22,7 @@ TEST_CASE("the default code is the scripts that `run` starts, and not the files 
       {"python < fit.py; R CMD BATCH b.R", "fit.py|b.R"},
       {"cat ./a.txt; timeout 5 cat ./b.txt # ./c.sh", ""},
       {"python -c 'print(1)' a.py; python - b.py <<'END'\n./c.sh\nEND", ""},
+      {"echo $(((n - 1) / 2))", ""},
       {"cc -o a a.c; ./a; echo x > b.sh; sh b.sh", ""},
   }));
   CAPTURE(run);

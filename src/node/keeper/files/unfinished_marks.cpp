@@ -50,9 +50,9 @@ bool holds_a_source(const std::string& path, const std::vector<std::string>& sou
 /// The latest is always `*.partial`, and the one before it gets the first free number.
 std::string rename_to_partial(const std::string& output) {
   const std::string partial = partial_path(output);
-  int free = 1;
+  int free = 0;
   while (is_there(partial_path(output, free))) ++free;
-  if (free > 1 && std::rename(partial.c_str(), partial_path(output, free).c_str()) != 0)
+  if (free > 0 && std::rename(partial.c_str(), partial_path(output, free).c_str()) != 0)
     return cannot("set aside", partial);
   return std::rename(output.c_str(), partial.c_str()) == 0 ? ""
                                                            : cannot("set aside the half-written", output);

@@ -53,8 +53,8 @@ TEST_CASE("no half-written file is overwritten, and no input or script is rename
   for (int i = 0; i < 3; ++i, attempt = fixture.again(attempt)) fixture.run(attempt);
 
   for (const char* name : {"data", "link", "script"}) CHECK(fixture.read(name) == "precious\n1\n2\n3\n");
-  CHECK(fixture.read("out.partial.2") == "1\n");
-  CHECK(fixture.read(step.fresh_outputs ? "out.partial.3" : "out.partial") == "2\n");
+  CHECK(fixture.read("out.old1.partial") == "1\n");
+  CHECK(fixture.read(step.fresh_outputs ? "out.old2.partial" : "out.partial") == "2\n");
   CHECK(fixture.read(step.fresh_outputs ? "out.partial" : "out") == "3\n");
 }
 

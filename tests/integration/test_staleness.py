@@ -1,0 +1,380 @@
+"""The second day of a study: code, inputs, doubts, and the keys that save work. See also test_rerun_model.py."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from harness import Study, wait_for
+from test_resume import NOTE, again, edit
+
+LARGE = "x" * (2 << 20)
+
+
+def doubts(study, *flags):
+    """The warnings of `check` about doubts."""
+    return [line for line in study.packrun("check", study.file, *flags).stderr.splitlines() if "in doubt" in line]
+
+
+def pair(study, first="", second="", top=""):
+    study.write("raw", "1\n")
+    study.workflow(f"""
+        {top}
+        [steps.a]
+        run = '{NOTE}; cat raw > mid'
+        outputs = "mid"
+        {first}
+        [steps.b]
+        after = "a"
+        run = '{NOTE}; cat mid > out'
+        outputs = "out"
+        {second}
+    """)
+    assert again(study) == ["a", "b"]
+    return study
+
+
+def test_scripts_are_watched_listed_and_can_be_named_or_left_out(study):
+    for name in ("fit.sh", "lib/a.sh"):
+        study.write(name, "true\n")
+    study.workflow(f"""
+        [steps.make]
+        run = '{NOTE}; date +"# %N" > made.sh'
+        outputs = "made.sh"
+        compare_outputs = true
+        [steps.default]
+        after = "make"
+        run = '{NOTE}; sh fit.sh; sh made.sh'
+        [steps.named]
+        run = '{NOTE}; sh fit.sh'
+        code = "lib/*.sh"
+        [steps.off]
+        run = '{NOTE}; sh fit.sh'
+        code = []
+    """)
+    assert "The code of default: fit.sh\nThe code of named: lib/*.sh\n" in study.packrun("check", study.file).stdout
+    again(study)
+    os.utime(study.folder / "fit.sh", (1e9, 1e9))
+    assert again(study) == []
+    study.write("fit.sh", ": 12\n")
+    assert again(study) == ["default"]
+    assert "its code changed: fit.sh" in study.said
+    study.write("lib/b.sh", "")
+    assert again(study) == ["named"]
+    (study.folder / "fit.sh").unlink()
+    assert again(study) == []
+    assert "fit.sh is gone" in doubts(study)[0]
+
+
+def test_an_edit_during_a_run_is_a_doubt_and_the_next_run_repeats_what_began_before_it(study):
+    study.write("work.sh", "true\n")
+    study.workflow(f"""
+        [items.i]
+        range = "1-3"
+        [steps.work]
+        each = "i"
+        run = 'sh work.sh; {NOTE}; [ $i != 2 ] || echo ": new" > "$(echo work).sh"'
+    """)
+    assert "2 done tasks are in doubt, such as work/1: its code changed" in study.run("--node-cpus", 1).stderr
+    assert study.status()["in_doubt"] == 2
+    assert again(study) == ["work/1", "work/2"]
+    assert study.status()["in_doubt"] == 0
+
+
+def test_a_new_name_counts_where_the_text_or_the_code_mentions_it(study):
+    study.write("fit.sh", 'echo "${B:-}"\n')
+    study.write("rows.csv", "id\nx\n")
+    study.workflow(f"""
+        [env]
+        [items.row]
+        table = "rows.csv"
+        [steps.text]
+        each = "row"
+        run = '{NOTE}; echo "${{A:-}} ${{row_age:-}}"'
+        [steps.code]
+        run = '{NOTE}; sh fit.sh'
+    """)
+    again(study)
+    assert again(study, "--set", "C=1") == []
+    edit(study, "[env]", "[env]\nA = 1")
+    assert again(study) == ["text/x"]
+    assert again(study, "--set", "B=1") == ["code"]
+    study.write("rows.csv", "id,age\nx,1\n")
+    assert again(study, "--set", "B=1") == ["text/x"]
+
+
+@pytest.mark.parametrize("place", ["top", "step"])
+def test_an_input_that_setup_names_is_watched_and_so_are_the_others(study, place):
+    setup = "setup = 'export REF=$PWD/ref'"
+    study.write("ref", "1")
+    pair(study, "inputs = ['$REF', 'raw']\n" + setup * (place == "step"), top=setup * (place == "top"))
+    assert again(study) == [] and doubts(study) == []
+    for name in ("ref", "raw"):
+        study.write(name, "2")
+        assert again(study) == ["a", "b"]
+        assert f"an input changed: {name}" in study.said
+
+
+def test_the_reason_names_the_file_in_a_folder_and_a_deleted_output_hides_no_edit_there(study):
+    study.write("data/deep/raw", "1")
+    study.write("data/other", "1")
+    study.workflow(f"""
+        [steps.a]
+        run = '{NOTE}; date +%N > data/a'
+        outputs = "data/a"
+        [steps.b]
+        after = "a"
+        run = '{NOTE}'
+        inputs = "data"
+    """)
+    again(study)
+    (study.folder / "data/a").unlink()
+    assert again(study) == []
+    study.write("data/deep/raw", "2")
+    assert again(study) == ["a", "b"]
+    assert "an input changed: data/deep/raw" in study.said
+    (study.folder / "data/other").unlink()
+    assert again(study) == ["b"]
+    assert "a file is gone from data" in study.said
+
+
+def test_after_a_copy_the_reason_says_that_only_times_differ(study):
+    os.utime(study.write("big", LARGE), (1e9, 1e9))
+    pair(study, "inputs = ['raw', 'big']")
+    assert again(Study(shutil.copytree(study.folder, study.folder.with_name("with-times")))) == []
+    copy = Study(shutil.copytree(study.folder, study.folder.with_name("copy"), copy_function=shutil.copyfile))
+    assert "only the times of its inputs differ" in copy.packrun("check", copy.file).stdout
+    assert again(copy, "--keep") == again(copy) == doubts(copy) == []
+
+
+def make_unreadable(study):
+    (study.folder / "raw").unlink()
+    (study.folder / "raw").symlink_to("raw")
+
+
+@pytest.mark.parametrize("change, task, words", [
+    (lambda study: edit(study, "finally = ':'", "finally = ': 2'"), "b", "its `finally` has changed"),
+    (lambda study: edit(study, "setup = ':'", "setup = ': 2'"), "a", "`setup` has changed"),
+    (lambda study: study.write("mid", "by hand"), "b", "an output of a was changed after it was made: mid"),
+    (lambda study: study.write("out", "by hand"), "b", "its output was changed after it was made: out"),
+    (make_unreadable, "a", "an input cannot be examined: raw: Too many levels"),
+])
+@pytest.mark.parametrize("flag", ["--keep", "--rerun"])
+def test_a_doubt_is_told_everywhere_until_it_is_settled(study, change, task, words, flag):
+    change(pair(study, "inputs = 'raw'", "finally = ':'", "setup = ':'"))
+    for _ in range(2):
+        assert words in doubts(study)[0]
+        assert again(study) == [] and words in study.said
+    assert words in study.packrun("why", study.file, task).stdout
+    assert words in study.tasks()[task]["doubt"]
+    status = study.packrun("status", study.file).stdout
+    assert "in doubt. As of 20" in status and "`packrun check study.toml`" in " ".join(status.split())
+
+    if change is make_unreadable and flag == "--rerun":
+        (study.folder / "raw").unlink()
+        study.write("raw", "1\n")
+    again(study, flag, task, flag, "b")
+    assert doubts(study) == [] and again(study) == [] and study.status()["in_doubt"] == 0
+
+
+def test_a_task_that_ran_again_and_wrote_nothing_is_in_doubt_or_with_fresh_outputs_fails(study):
+    edit(pair(study), "cat mid > out", "cat mid > otu")
+    assert again(study) == ["b"]
+    assert "touched none of its outputs" in study.said and "touched none" in doubts(study)[0]
+    edit(study, 'outputs = "out"', 'outputs = "out"\nfresh_outputs = true')
+    assert again(study, "--rerun", "b", expect=1) == ["b"]
+    assert study.lines(".out.previous") == ["1"]
+
+
+def test_an_item_at_another_path_is_in_doubt_unless_the_whole_study_moved(study):
+    for name in ("old/x", "new/x"):
+        study.write(name, name)
+    study.workflow(f"[items.s]\nglob = 'old/*'\n[steps.work]\neach = 's'\nrun = '{NOTE}'")
+    again(study)
+    moved = Study(shutil.move(study.folder, study.folder.with_name("moved")))
+    assert doubts(moved) == []
+    edit(moved, "old/", "new/")
+    assert "its item is at another path" in doubts(moved)[0]
+
+
+def test_check_suggests_the_keys_that_save_work_and_they_do(study):
+    study.write("rows.csv", "id,used,note\nx,1,a\n")
+    study.workflow(f"""
+        [env]
+        LIMIT = "1"
+        [items.row]
+        table = "rows.csv"
+        [steps.a]
+        each = "row"
+        run = '{NOTE}; yes "$row_used" | head -c 2000000 > mid || :'
+        outputs = "mid"
+        [steps.b]
+        after = "a"
+        run = '{NOTE}; echo "$LIMIT"'
+        inputs = "mid"
+    """)
+    again(study)
+    assert "give `a` `params`" in study.packrun("check", study.file, "--set", "LIMIT=2").stdout
+    assert "give `a` `compare_outputs" in study.packrun("check", study.file, "--rerun", "a").stdout
+    edit(study, 'outputs = "mid"', 'outputs = "mid"\nparams = []\ncompare_outputs = true')
+    assert again(study, "--rerun", "a") == ["a/x"]
+    edit(study, "1,a", "1,b", "rows.csv")
+    assert again(study) == []
+    assert again(study, "--set", "LIMIT=2") == ["b"]
+    edit(study, "params = []", 'params = ["row_note"]')
+    edit(study, "1,b", "1,c", "rows.csv")
+    assert again(study, "--set", "LIMIT=2") == ["a/x"]
+    edit(study, "1,c", "2,c", "rows.csv")
+    assert again(study, "--set", "LIMIT=2") == ["a/x", "b"]
+
+
+@pytest.mark.parametrize("keys, words", [
+    ("params = ['LIMT']", "did you mean `LIMIT`?"), ("params = '$LIMIT'", "without its $"),
+    ("compare_outputs = true", "needs `outputs`"), ("fresh_outputs = true\noutputs = []", "needs `outputs`")])
+def test_a_wrong_key_is_refused(study, keys, words):
+    study.workflow(f"[env]\nLIMIT = 1\n[steps.a]\nrun = ':'\n{keys}")
+    assert words in study.packrun("check", study.file, expect=2).stderr
+
+
+def listed(study):
+    study.write("rows", "x\ny\n")
+    study.write("skip", "")
+    study.workflow(f"""
+        [items.row]
+        after = "list"
+        lines = "list.txt"
+        exclude_file = "skip"
+        [steps.list]
+        run = '{NOTE}; cp rows list.txt'
+        inputs = "rows"
+        outputs = "list.txt"
+        compare_outputs = true
+        [steps.work]
+        each = "row"
+        run = '{NOTE}; touch "$row.out"  # first'
+        outputs = "$row.out"
+        [steps.sum]
+        after = "work"
+        run = '{NOTE}; cut -f2 "$PACKRUN_DONE" > sum'
+        outputs = "sum"
+    """)
+    return study
+
+
+def ran_in(study, *flags):
+    (study.folder / "ran").unlink(missing_ok=True)
+    study.run(*flags)
+    return sorted(study.lines("ran"))
+
+
+def test_a_list_is_compared_row_by_row_and_its_filter_is_watched(study):
+    ran_in(listed(study))
+    study.write("rows", "x\ny\nz\n")
+    assert "2 tasks to run, and more once its items are read" in study.packrun("check", study.file).stdout
+    assert ran_in(study) == ["list", "sum", "work/z"]
+    study.write("skip", "y\n")
+    assert "its filter file skip changed" in study.packrun("check", study.file).stdout
+    assert ran_in(study) == ["sum"]
+    assert study.lines("sum") == ["x", "z"]
+    edit(study, "# first", "# second")
+    study.write("rows", "w\nx\ny\nz\n")
+    assert ran_in(study, "--keep", "work") == ["list", "sum", "work/w"]
+    assert ran_in(study) == []
+
+
+def test_adopt_takes_the_tasks_whose_outputs_exist_and_watches_them(study):
+    for name, text in {"list.txt": "x\ny\n", "x.out": "", "sum": "old\n"}.items():
+        listed(study).write(name, text)
+    assert ran_in(study, "--adopt", "list", "--adopt", "work") == ["sum", "work/y"]
+    assert "--adopt took its outputs" in study.packrun("why", study.file, "work/x").stdout
+    assert study.counts() == {"done": 4} and ran_in(study) == []
+    study.packrun("report", study.file)
+    study.write("rows", "x\n")
+    edit(study, "# first", "# second")
+    assert ran_in(study) == ["list", "sum", "work/x"]
+
+
+@pytest.mark.parametrize("changed, continues", [("in", False), ("train.sh", False), ("other", True)])
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_resumable_task_starts_afresh_when_its_input_or_code_changed(study, changed, continues, how):
+    study.write("in", "1")
+    study.write("train.sh", 'echo "${PACKRUN_RESUME:-0}" >> starts; [ -e go ] || sleep 600\n')
+    study.workflow("[steps.train]\nrun = 'sh train.sh'\ninputs = 'in'\nresumable = true")
+    first = study.start()
+    study.wait_for_count("running")
+    study.wait_for_lines("starts")
+    first.signal(how)
+    first.wait(None)
+    study.write("go", "")
+    with (study.folder / changed).open("a") as file:
+        file.write("\n")
+    study.run()
+    assert study.lines("starts") == ["0", str(int(continues))]
+
+
+def test_a_task_that_was_too_long_gets_another_try_once_its_code_changed(study):
+    study.write("work.sh", "sleep 600\n")
+    study.workflow("[steps.work]\nrun = 'sh work.sh'")
+    study.run("--time", "8s", expect=75)
+    assert "longer than a whole job" in study.run("--time", "6s", expect=75).stderr
+    study.write("work.sh", "true\n")
+    study.run("--time", "6s")
+
+
+def test_a_run_stays_for_the_tasks_that_the_live_one_does_not_want(study):
+    study.env["PACKRUN_LEASE"] = "4s"
+    study.workflow("""
+        [steps.a]
+        run = "touch began; until [ -e go ]; do sleep 0.05; done"
+        [steps.b]
+        after = "a"
+        run = "touch b"
+    """)
+    only = study.start("--only", "a")
+    study.wait_for_file("began")
+    whole = study.start()
+    # A job's log gets its first line of progress after ten seconds, which is more than a lease.
+    wait_for(lambda: "0/2 done" in whole.stderr, "the second run to stay or go")
+    study.write("go", "")
+    only.wait(), whole.wait()
+    assert study.counts() == {"done": 2}
+
+
+def test_the_state_of_another_study_is_refused_but_a_move_is_not(study):
+    state = study.folder.with_name("state")
+    study.workflow(f"[steps.work]\nrun = '{NOTE}'")
+    again(study, "--state", state)
+    other = Study(shutil.copytree(study.folder, study.folder.with_name("other")))
+    for command in ("check", "run", "submit"):
+        assert "another study" in other.packrun(command, other.file, "--state", state, expect=2).stderr
+    assert again(other, "--state", shutil.copytree(state, state.with_name("copied"))) == []
+    shutil.rmtree(study.folder)
+    assert again(other, "--state", state) == []
+
+
+def test_check_warns_when_tasks_declare_one_output(study):
+    study.workflow("""
+        [items.lr]
+        list = ["a", "b"]
+        [items.seed]
+        range = "1-3"
+        [steps.train]
+        each = ["lr", "seed"]
+        run = ":"
+        outputs = "runs/$lr"
+    """)
+    assert "train/a,1 and train/a,2 both declare the output runs/a; in all, 4 tasks" in study.packrun(
+        "check", study.file).stderr
+
+
+def test_interrupted_tasks_that_have_code_still_start_first(study):
+    study.write("work.sh", f'{NOTE}; [ $i = 1 ] || [ -e go ] || sleep 600\n')
+    study.workflow("[items.i]\nrange = '1-3'\n[steps.work]\neach = 'i'\nrun = 'sh work.sh'")
+    first = study.start("--node-cpus", 1)
+    study.wait_for_lines("ran", 2)
+    study.wait_for_count("done")
+    first.signal(signal.SIGTERM)
+    first.wait(75)
+    study.write("go", "")
+    study.run("--node-cpus", 1)
+    assert study.lines("ran") == ["work/1", "work/2", "work/2", "work/3"]
