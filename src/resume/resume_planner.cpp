@@ -220,6 +220,11 @@ bool ResumePlanner::needs_check(StepId id) const {
 void ResumePlanner::introduce_reviewed(TaskGraph& graph, const Review& review, Inspection* inspection) {
   const TaskId task = review.task;
   Note& note = notes_[task];
+  if (note.is_late && note.keep && !note.forced) {
+    // Its expansion is among its parents, so what `--keep` accepts is known only once they have ended.
+    note.may_stay_done = true;
+    return graph.introduce(task, {{std::nullopt, review.result.stamp, true}});
+  }
   const Decision decision = decide(graph, review, inspection);
   const bool is_final = !note.is_late && graph.parent_state(task) == graph::ParentState::committed;
   // A parent that runs again may yet give the input the content that it had.
@@ -298,6 +303,8 @@ void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state,
     prior = result ? graph::PriorResult{result->fingerprint.parents, result->stamp, needs_check(task.step)}
                    : graph::PriorResult{
                          {}, adopted_stamp(catalog.step(task.step).name, catalog.item(task)), true};
+    note.keep = keep_.match(catalog, task) && takes_flags(task, result);
+    if (note.keep) prior = {std::nullopt, prior->stamp, true};
     needs_history_ = needs_history_ || prior->needs_check;
   }
   graph.introduce(task, prior);

@@ -279,6 +279,8 @@ def test_a_list_is_compared_row_by_row_and_its_filter_is_watched(study):
     edit(study, "# first", "# second")
     study.write("rows", "w\nx\ny\nz\n")
     assert ran_in(study, "--keep", "work") == ["list", "sum", "work/w"]
+    edit(study, "compare_outputs = true", "")
+    assert ran_in(study, "--rerun", "list", "--keep", "work") == ["list"]
     assert ran_in(study) == []
 
 

@@ -256,7 +256,7 @@ class RerunModel:
                 self.change_something()
             choice = self.rng.random()
             if choice < 0.15:
-                self.run(keep=self.rng.choice(["*", self.pattern()]) if not self.files.has_list else self.pattern())
+                self.run(keep=self.rng.choice(["*", self.pattern()]))
             else:
                 self.run(only=self.pattern(True) if choice > 0.8 else None,
                          rerun=self.pattern(True) if self.rng.random() < 0.15 else None,
