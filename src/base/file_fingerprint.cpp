@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <optional>
 #include <set>
 #include <thread>
@@ -53,13 +54,20 @@ std::optional<Hash> hash_content(const std::string& path, Hash seed) {
   }
 }
 
+std::string numbered(const std::string& path, int number) {
+  return number == 0 ? path : fmt::format("{}{}{}", path, kOld, number);
+}
+
 /// The output that `name` is a set-aside copy of, or else `name`.
 std::string original_of(std::string name) {
   const std::size_t base = name.rfind('/') + 1;
-  if (name[base] == '.' && name.ends_with(kPrevious) && name.size() > base + kPrevious.size())
-    return name.erase(name.size() - kPrevious.size()).erase(base, 1);
-  if (!name.ends_with(kPartial)) return name;
-  name.resize(name.size() - kPartial.size());
+  if (name[base] == '.' && name.ends_with(kPrevious) && name.size() > base + kPrevious.size()) {
+    name.erase(name.size() - kPrevious.size()).erase(base, 1);
+  } else if (name.ends_with(kPartial)) {
+    name.resize(name.size() - kPartial.size());
+  } else {
+    return name;
+  }
   const std::size_t old = name.rfind(kOld);
   if (old != std::string::npos && parse_integer(name.substr(old + kOld.size()))) name.resize(old);
   return name;
@@ -146,6 +154,10 @@ class FileWalker {
     large_size_ += size;
     large_change_ = std::max(large_change_, changed);
     has_fractions_ |= status.st_mtim.tv_nsec != 0;
+    // Two large files from one archive often have the same time.
+    std::error_code not_a_link;
+    const std::string target = std::filesystem::read_symlink(path_of(name), not_a_link).filename();
+    if (!target.empty()) result().large_targets = hash_text(target, result().large_targets);
     result().large_seconds = hash_time({status.st_mtim.tv_sec, 0}, result().large_seconds);
     result().large_nanoseconds = hash_time(status.st_mtim, result().large_nanoseconds);
   }
@@ -186,6 +198,9 @@ FileChange compare(const FileFingerprint& then, const FileFingerprint& now) {
   const bool both_read = then.large_contents != 0 && now.large_contents != 0;
   if (then.contents != now.contents || (both_read && then.large_contents != now.large_contents))
     return FileChange::content;
+  if (then.large_targets != 0 && now.large_targets != 0 && then.large_targets != now.large_targets &&
+      !both_read)
+    return FileChange::content;
   if (then.large_seconds != now.large_seconds) return FileChange::time;
   // tar, and a copy to some file systems, keep only whole seconds.
   const bool fraction_differs = now.large_nanoseconds != 0 && now.large_nanoseconds != then.large_nanoseconds;
@@ -196,13 +211,12 @@ FileState examine_files(const FileSet& files, ReadDepth depth) { return FileWalk
 
 std::string partial_path(const std::string& output, int number) {
   // All end alike, so that a wildcard which keeps clear of one keeps clear of the others.
-  return number == 0 ? fmt::format("{}{}", output, kPartial)
-                     : fmt::format("{}{}{}{}", output, kOld, number, kPartial);
+  return numbered(output, number).append(kPartial);
 }
 
-std::string previous_path(const std::string& output) {
+std::string previous_path(const std::string& output, int number) {
   // It is hidden, so that a dependent's `out/*` does not match it.
-  return std::string(output).insert(output.rfind('/') + 1, ".").append(kPrevious);
+  return numbered(output, number).insert(output.rfind('/') + 1, ".").append(kPrevious);
 }
 
 bool is_state_folder(std::string_view path, const std::vector<std::string>& names) {

@@ -52,6 +52,7 @@ void ActionExecutor::complete(order::Start& start) {
   const TaskId task = start.attempt.task;
   const resume::ResumePlanner::Note& note = planner_.note(task);
   start.reruns_for_change = note.had_result && !note.forced;
+  start.owns_outputs = note.owns_outputs;
   resume::OutputIndex& outputs = planner_.inspector().outputs();
   if (outputs.may_nest(run_.workflow, task.step))
     start.nested = outputs.nested(graph().catalog(), task, files_.files_of(graph().catalog(), task));
@@ -75,6 +76,7 @@ void ActionExecutor::run_scheduler(Instant now) {
   for (const scheduler::Attempt& attempt : begun) recorder_.write_began(attempt);
   for (const scheduler::Attempt& attempt : finished) {
     recorder_.write_ended(attempt);
+    if (!attempt.ended.note.empty()) log_note(attempt);
     attempt.disposition == scheduler::Disposition::done ? checker_.on_done(attempt)
                                                         : log_unsuccessful(attempt);
   }
@@ -91,6 +93,14 @@ void ActionExecutor::run_scheduler(Instant now) {
   for (const TaskId expansion : to_expand) expand(expansion);
   checker_.check(to_check);
   preparer_.prepare(to_prepare);
+}
+
+void ActionExecutor::log_note(const scheduler::Attempt& attempt) {
+  constexpr std::int64_t kMostNotes = 5;
+  if (++logged_notes_ > kMostNotes) return;
+  log::info(
+      fmt::format("{}: {}{}", printable(graph().catalog().name(attempt.id.task)), attempt.ended.note,
+                  logged_notes_ == kMostNotes ? ". For further tasks, see their logs or `packrun why`" : ""));
 }
 
 void ActionExecutor::log_unsuccessful(const scheduler::Attempt& attempt) {

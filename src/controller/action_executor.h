@@ -33,6 +33,7 @@ class ActionExecutor {
 
  private:
   const graph::TaskGraph& graph() const { return scheduler_.graph(); }
+  void log_note(const scheduler::Attempt& attempt);
   void log_unsuccessful(const scheduler::Attempt& attempt);
   void complete(order::Start& start);
   void expand(TaskId expansion);
@@ -52,6 +53,7 @@ class ActionExecutor {
   std::int64_t attempts_ = 0;
   std::int64_t logged_failures_ = 0;
   std::int64_t logged_requeues_ = 0;
+  std::int64_t logged_notes_ = 0;
 };
 
 }  // namespace packrun::controller

@@ -162,6 +162,17 @@ bool TaskGraph::has_dependents(TaskId task) const {
   return std::ranges::any_of(links_[index_of(task.step)].all_out, has_child);
 }
 
+bool TaskGraph::has_new_parent(TaskId task) const {
+  const std::vector<std::uint32_t>& in = links_[index_of(task.step)].in;
+  return std::ranges::any_of(in,
+                             [&](std::uint32_t edge) { return group(edges_[edge], task).has_new_result; });
+}
+
+void TaskGraph::note_new_result(TaskId task) {
+  for (const std::uint32_t edge : links_[index_of(task.step)].out)
+    group(edges_[edge], task).has_new_result = true;
+}
+
 bool TaskGraph::is_needed(TaskId task) const {
   const std::vector<std::uint32_t>& out = links_[index_of(task.step)].out;
   return std::ranges::any_of(out, [&](std::uint32_t edge) { return group(edges_[edge], task).selected; });
@@ -299,6 +310,7 @@ void TaskGraph::requeue(TaskId task) {
 
 void TaskGraph::succeed(TaskId task, const Stamp& stamp) {
   ensure(phase(task) == TaskPhase::running, "only a running task succeeds");
+  note_new_result(task);
   conclude(task, TaskPhase::provisional, stamp);
 }
 

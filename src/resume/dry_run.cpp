@@ -38,6 +38,41 @@ void warn_of_shared_outputs(const graph::TaskCatalog& catalog, OutputIndex& outp
   }
 }
 
+/// Warns of `code` that matches nothing and of `fresh_outputs` that cannot work, going by the step's first
+/// task.
+void warn_of_idle_keys(const graph::TaskCatalog& catalog, StepId id, Inspector& inspector,
+                       Diagnostics& warnings) {
+  const workflow::Workflow& workflow = catalog.workflow();
+  const workflow::Step& step = workflow.step(id);
+  if (catalog.size(id) == 0) return;
+  const auto warn = [&](std::string problem, std::string fix) {
+    warnings.push_back({workflow.file, step.line, std::move(problem), std::move(fix), Severity::warning});
+  };
+  if (!step.command.code_is_default) {
+    for (const CodeFile& file :
+         real_files().read_code(workflow.folder, inspector.files().code_of(catalog, {id, 0}), {}).files) {
+      if (file.content == 0 &&
+          inspector.outputs().writers(catalog, resolve_path(workflow.folder, file.path), true).empty())
+        warn(fmt::format("`code` in [steps.{}] has {}, which is no file that can be read", step.name(),
+                         printable(file.path)),
+             "check the path, which starts at the workflow's folder");
+    }
+  }
+  if (!step.command.fresh_outputs) return;
+  const TaskFiles files = inspector.files().files_of(catalog, {id, 0});
+  for (const auto& entry : inspector.outputs().nested(catalog, {id, 0}, files)) {
+    const auto is_own = [&](const std::string& name) {
+      return contains(files.outputs, resolve_path(entry.first, name));
+    };
+    if (contains(files.outputs, entry.first) &&
+        !(entry.second.awaited.empty() && std::ranges::all_of(entry.second.others, is_own)))
+      warn(fmt::format(
+               "`fresh_outputs` in [steps.{}] leaves {} in place, since it holds other outputs or logs",
+               step.name(), printable(portable_path(workflow.folder, entry.first))),
+           "give the step a folder of its own");
+  }
+}
+
 std::vector<std::string> code_of_step(const graph::TaskCatalog& catalog, StepId id, Inspector& inspector) {
   const workflow::Workflow& workflow = catalog.workflow();
   const protocol::StepCommand& step = workflow.step(id).command;
@@ -78,8 +113,10 @@ DryRun dry_run(const workflow::Workflow& workflow, const store::History& history
                .warnings = planner.doubts().take(workflow.file),
                .adopted = planner.adopted()};
   warn_of_shared_outputs(catalog, planner.inspector().outputs(), found.warnings);
-  for (std::size_t step = 0; step < workflow.steps.size(); ++step)
+  for (std::size_t step = 0; step < workflow.steps.size(); ++step) {
     found.code.push_back(code_of_step(catalog, id_at<StepId>(step), planner.inspector()));
+    warn_of_idle_keys(catalog, id_at<StepId>(step), planner.inspector(), found.warnings);
+  }
   return found;
 }
 

@@ -15,7 +15,12 @@ std::string fix_for(DoubtKind kind, const std::string& task, bool is_alone) {
     return "nothing, if the edit is meant: the next submission runs them again";
   if (kind == DoubtKind::stale_in_live_run) return "run again once the live jobs have ended";
   const std::string word = shell_quote(printable(task));
-  return fmt::format("--rerun {0} makes it again, and --keep {0} accepts it{1}", word,
+  const char* first = kind == DoubtKind::outputs_untouched
+                          ? "check the paths, or set `fresh_outputs` if it skips existing files. Then "
+                      : kind == DoubtKind::output_edited
+                          ? "to undo the change, --rerun the task that made the file. Otherwise "
+                          : "";
+  return fmt::format("{0}--rerun {1} makes it again, and --keep {1} accepts it{2}", first, word,
                      is_alone ? "" : "; a step's name or a wildcard covers more tasks");
 }
 

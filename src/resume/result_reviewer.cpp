@@ -93,6 +93,7 @@ Decision ResultReviewer::decide(graph::TaskGraph& graph, const Review& review, c
 
   Decision decision{choose_reason(review, verdict, terms), review.definition.doubts};
   decision.parents = review.result.fingerprint.parents;
+  if (review.is_adoption && graph.has_new_parent(task)) return {{RerunCause::parents_changed}};
   if (review.is_adoption && inspection != nullptr && !has_all_outputs(step, *inspection))
     return {{RerunCause::output_missing}};
   if (review.is_adoption && !(parents_known && inspection != nullptr)) return {};
@@ -157,6 +158,7 @@ Decision ResultReviewer::decide(graph::TaskGraph& graph, const Review& review, c
     decision.parents = kept.fingerprint.parents;
     decision.records.emplace_back(std::move(kept));
   }
+  decision.edited = details.edit.has_value();
   if (!decision.reason && details.edit) note_edit(graph, task, *details.edit);
   if (step.command.compare_outputs) offer_for_comparison(graph, task, review.result.stamp, details);
   return decision;

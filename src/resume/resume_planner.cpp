@@ -190,6 +190,7 @@ Decision ResumePlanner::decide(TaskGraph& graph, const Review& review, Inspectio
                   std::make_move_iterator(decision.records.end()));
   Note& note = notes_[review.task];
   note.had_result = !review.is_adoption;
+  note.owns_outputs = review.result.number > 0 && !decision.edited;
   // Half-written outputs stay so through any number of runs that do not get to the task.
   if (decision.reason) note.forced = note.forced || row_of(review.task).forced || decision.overwritten;
   note.output_missing = decision.output_missing;
@@ -240,11 +241,12 @@ void ResumePlanner::introduce_reviewed(TaskGraph& graph, const Review& review, I
   needs_history_ = needs_history_ || must_check;
   graph.introduce(task, {{review.is_adoption && !is_final ? std::nullopt : std::optional(decision.parents),
                           review.result.stamp, must_check}});
+  if (review.result.number > 0 && options_.continues[review.result.run]) graph.note_new_result(task);
   if (graph.phase(task) == TaskPhase::done) return note_standing(graph.catalog(), review, decision.doubts);
   note.may_stay_done = true;
   if (!review.is_adoption)
     note_reason(task, may_heal ? decision.reason
-                               : RerunReason{RerunCause::parents,
+                               : RerunReason{is_final ? RerunCause::parents_changed : RerunCause::parents,
                                              "the tasks that it waits for ran again or changed"});
 }
 
@@ -259,6 +261,7 @@ void ResumePlanner::introduce_unfinished(TaskGraph& graph, TaskId task) {
   if (!workflow_.step(task.step).command.outputs.empty()) {
     if (const auto before = last_success(history_, *history_of(task.step), note.row)) {
       note.had_result = true;
+      note.owns_outputs = before->number > 0 && !before->details.edit;
       offer_for_comparison(graph, task, before->stamp, before->details);
     }
   }
@@ -295,6 +298,7 @@ void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state,
     result = saved_result(history_, *history_of(task.step), note.row);
   }
   note.had_result = before.has_value();
+  note.owns_outputs = before && before->number > 0 && !before->details.edit;
   if (before && state != TaskState::done) offer_for_comparison(graph, task, before->stamp, before->details);
 
   std::optional<graph::PriorResult> prior;

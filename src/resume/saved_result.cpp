@@ -39,6 +39,7 @@ SavedResult saved_attempt(const store::History& history, std::uint32_t index) {
   SavedResult result{attempt.run,        attempt.run,         attempt.number,
                      attempt.generation, attempt.fingerprint, history.details(attempt.details)};
   result.format = history.runs[attempt.run].started.format;
+  result.ended = attempt.began + attempt.elapsed;
   result.stamp = result.details.stamp.value_or(graph::Stamp{
       graph::result_stamp(step.name, step.items[attempt.task], attempt.generation, attempt.number)});
 

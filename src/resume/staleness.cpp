@@ -47,10 +47,14 @@ void add_doubt(Verdict& verdict, std::string text) {
   if (verdict.doubts.empty()) verdict.doubts.push_back({DoubtKind::cannot_examine, std::move(text)});
 }
 
-void judge_input(const InspectedFile& file, const std::string& folder, Verdict& verdict) {
+void judge_input(const Inspection& inspection, const InspectedFile& file, const std::string& folder,
+                 Verdict& verdict) {
   const FileChange change = change_of(file);
   if (change == FileChange::content && verdict.reason.cause != RerunCause::input) {
     verdict.reason = {RerunCause::input, "an input changed: " + changed_path(file, folder)};
+    const WallTime changed = file.now.fingerprint.newest_change;
+    if (changed > file.record.fingerprint.newest_change && changed <= inspection.ended)
+      verdict.reason.text += ", while it ran; if the task itself writes that file, list it in `outputs` too";
   } else if (change == FileChange::time && !verdict.reason) {
     verdict.reason = {
         RerunCause::input_time,
@@ -129,7 +133,7 @@ bool should_take_in(const InspectedFile& file, Accept accept) {
 Verdict judge(const Inspection& inspection, const std::string& folder) {
   Verdict verdict;
   for (const InspectedFile& file : inspection.files)
-    is_output(file) ? judge_output(file, folder, verdict) : judge_input(file, folder, verdict);
+    is_output(file) ? judge_output(file, folder, verdict) : judge_input(inspection, file, folder, verdict);
   if (!inspection.unresolved.empty())
     add_doubt(verdict, fmt::format("an input cannot be examined: only its node can work out {}",
                                    inspection.unresolved.front()));
@@ -189,6 +193,14 @@ std::optional<CodeList> take_in(const Inspection& inspection, Accept accept, sto
   CodeList unrecorded = inspection.code->files;
   if (accept == Accept::all) {
     details.code.clear();
+    // A script that is gone is noted as such, so that whatever takes its place is a change.
+    for (const CodeEntry& entry : inspection.code_entries) {
+      for (const CodeList* then : inspection.recorded_code) {
+        const CodeFile* gone = then == nullptr ? nullptr : find_by(*then, entry.key, &CodeFile::entry);
+        if (gone != nullptr && !has_entry(unrecorded, entry.key))
+          unrecorded.push_back({entry.key, gone->path});
+      }
+    }
   } else {
     std::erase_if(unrecorded, [&](const CodeFile& file) {
       return std::ranges::any_of(inspection.recorded_code, [&](const CodeList* then) {

@@ -166,7 +166,10 @@ std::vector<graph::TaskRange> Scheduler::expand(TaskId expansion, const std::vec
   return added;
 }
 
-void Scheduler::finish(TaskId task, const graph::Stamp& stamp) { parts_->graph.finish(task, stamp); }
+void Scheduler::finish(TaskId task, const graph::Stamp& stamp) {
+  parts_->graph.note_new_result(task);
+  parts_->graph.finish(task, stamp);
+}
 
 void Scheduler::check(TaskId task, const std::function<bool(graph::TaskGraph&)>& stands) {
   checked(task, parts_->graph.awaits_check(task) && stands(parts_->graph));

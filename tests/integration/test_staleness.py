@@ -1,4 +1,4 @@
-"""The second day of a study: code, inputs, doubts, and the keys that save work. See also test_rerun_model.py."""
+"""The second day of a study: code, inputs, doubts, and the keys that save work."""
 
 import os
 import shutil
@@ -13,7 +13,8 @@ LARGE = "x" * (2 << 20)
 
 def doubts(study, *flags):
     """The warnings of `check` about doubts."""
-    return [line for line in study.packrun("check", study.file, *flags).stderr.splitlines() if "in doubt" in line]
+    lines = study.packrun("check", study.file, *flags).stderr.splitlines()
+    return [line for line in lines if "in doubt" in line]
 
 
 def pair(study, first="", second="", top=""):
@@ -52,7 +53,8 @@ def test_scripts_are_watched_listed_and_can_be_named_or_left_out(study):
         run = '{NOTE}; sh fit.sh'
         code = []
     """)
-    assert "The code of default: fit.sh\nThe code of named: lib/*.sh\n" in study.packrun("check", study.file).stdout
+    said = study.packrun("check", study.file).stdout
+    assert "The code of default: fit.sh\nThe code of named: lib/*.sh\n" in said
     again(study)
     os.utime(study.folder / "fit.sh", (1e9, 1e9))
     assert again(study) == []
@@ -380,3 +382,90 @@ def test_interrupted_tasks_that_have_code_still_start_first(study):
     study.write("go", "")
     study.run("--node-cpus", 1)
     assert study.lines("ran") == ["work/1", "work/2", "work/2", "work/3"]
+
+
+def test_fresh_outputs_deletes_only_what_the_task_made(study):
+    study.write("res/raw", "precious")
+    study.workflow("[steps.a]\nrun = 'mkdir res; touch res/a'\noutputs = 'res'\nfresh_outputs = true")
+    assert "a: kept .res.old1.previous" in study.run().stderr
+    study.run("--rerun", "a")
+    study.write("res/notes", "by hand")
+    study.run("--rerun", "a")
+    assert len(list(study.folder.glob(".res*"))) == 2
+    assert study.lines(".res.old1.previous/raw") == ["precious"]
+    assert study.lines(".res.old2.previous/notes") == ["by hand"]
+
+
+def test_fresh_outputs_leaves_a_folder_that_holds_another_tasks_output(study):
+    study.workflow("""
+        [steps.a]
+        run = 'touch res/a'
+        outputs = "res/a"
+        [steps.b]
+        after = "a"
+        run = 'cp res/a res/b'
+        outputs = "res"
+        fresh_outputs = true
+        code = "lbi/*.R"
+    """)
+    warnings = study.packrun("check", study.file).stderr
+    assert "leaves res in place" in warnings and "has lbi/*.R, which is no file" in warnings
+    study.run()
+
+
+def test_a_task_is_not_adopted_over_a_parent_that_runs(study):
+    listed(study).write("list.txt", "x\ny\n")
+    for name in ("x.out", "sum"):
+        study.write(name, "")
+    assert ran_in(study, "--adopt", "*") == ["sum", "work/y"]
+
+
+def test_a_second_attempt_that_leaves_a_half_written_folder_alone_is_in_doubt(study):
+    study.workflow("""
+        [steps.a]
+        run = '[ -e d/x ] || { mkdir d; echo half > d/x; false; }'
+        outputs = "d"
+        retries = 1
+    """)
+    assert "touched none of its outputs" in study.run().stderr
+
+
+def test_a_script_that_returns_after_its_absence_was_kept_is_a_change(study):
+    script = study.write("w.sh", ": 1")
+    study.workflow(f"[steps.a]\nrun = '{NOTE}; sh w.sh'")
+    again(study)
+    script.unlink()
+    assert again(study, "--keep") == doubts(study) == []
+    study.write("w.sh", ": 2")
+    assert again(study) == ["a"]
+
+
+def test_a_persistent_command_is_not_credited_with_an_input_that_changed_after_it_started(study):
+    study.write("model", "1")
+    study.write("serve.sh", """
+        loaded=$(cat model)
+        while read -r task; do echo $loaded >> used; grep -q 2 model || echo 2 > model; echo ok >&3; done
+    """)
+    study.workflow("""
+        [items.i]
+        range = "1-3"
+        [steps.a]
+        each = "i"
+        run = "bash serve.sh"
+        persistent = true
+        inputs = "model"
+        memory = "50M"
+    """)
+    study.run("--node-cpus", 1)
+    assert "if the task itself writes that file" in study.run("--node-cpus", 1).stderr
+    assert study.lines("used") == list("111222")
+
+
+def test_a_link_to_another_large_file_of_the_same_time_is_a_change(study):
+    for name in "AB":
+        os.utime(study.write(name, name * (2 << 20)), (1e9, 1e9))
+    (study.folder / "in").symlink_to("A")
+    pair(study, "inputs = 'in'")
+    (study.folder / "in").unlink()
+    (study.folder / "in").symlink_to("B")
+    assert again(study) == ["a", "b"]

@@ -233,7 +233,7 @@ def test_the_example_scripts_and_site_files_run(study: Study, cluster: Cluster) 
 def test_a_submission_keeps_tasks_that_a_later_job_lists_and_only_doubts_edited_code(
         study: Study, cluster: Cluster) -> None:
     study.write("first.sh", "true\n")
-    text = f"""
+    text = """
         [items.row]
         after = "list"
         lines = "list.txt"

@@ -28,13 +28,14 @@ struct FileFingerprint {
   Hash large_nanoseconds = 0;  ///< Zero too if the times are whole seconds.
   Hash large_contents = 0;     ///< Zero too if they were not read.
   WallTime newest_change;      ///< The latest change of status. It only helps to say what changed.
+  Hash large_targets = 0;      ///< Of the file names that links to large files hold.
 
   /// A hash of all content, or zero if some was not read.
   Hash exact_content() const;
 
   bool operator==(const FileFingerprint&) const = default;
   PACKRUN_RECORD(exists, unreadable, racy, size, status, contents, large_seconds, large_nanoseconds,
-                 large_contents, newest_change)
+                 large_contents, newest_change, large_targets)
 };
 
 enum class FileChange : std::uint8_t {
@@ -78,7 +79,7 @@ FileState examine_files(const FileSet& files, ReadDepth depth);
 
 /// The names that a node gives an output while it is out of the way. `number` is for earlier ones.
 std::string partial_path(const std::string& output, int number = 0);
-std::string previous_path(const std::string& output);
+std::string previous_path(const std::string& output, int number = 0);
 
 /// Whether a folder with these names in it is a state folder, which `--state` may give any name.
 bool is_state_folder(std::string_view path, const std::vector<std::string>& names);

@@ -68,6 +68,9 @@ class TaskGraph {
   /// The sum of the stamps of its parents that succeeded.
   Hash parents_stamp(TaskId task) const;
   bool has_dependents(TaskId task) const;
+  /// Whether a parent has succeeded in this run, or was passed to note_new_result().
+  bool has_new_parent(TaskId task) const;
+  void note_new_result(TaskId task);
 
   /// Parents must be introduced before their dependents.
   void introduce(TaskId task, const std::optional<PriorResult>& prior = std::nullopt);
@@ -145,6 +148,7 @@ class TaskGraph {
     std::uint32_t first_parent = kEnd;
     std::uint32_t first_child = kEnd;
     bool failed = false;
+    bool has_new_result = false;
     bool selected = false;
   };
   struct Edge {

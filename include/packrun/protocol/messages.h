@@ -134,9 +134,10 @@ struct Start {
   /// node leaves PACKRUN_RESUME out. Zero if unknown.
   Hash resumed_inputs = 0;
   bool reruns_for_change = false;  ///< The node is to tell if the attempt touches none of its outputs.
+  bool owns_outputs = false;       ///< They are as the task left them, so `fresh_outputs` may delete them.
 
   PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory, nested, resumed_inputs,
-                 reruns_for_change)
+                 reruns_for_change, owns_outputs)
 };
 
 /// Asks the node to return the slot's attempts that have not begun.
@@ -217,7 +218,7 @@ struct Ended {
   LogLocation log;
   std::vector<SeenFile> outputs;  ///< Only when done.
   bool left_outputs_untouched = false;
-  std::string note;  ///< Which processes it left running, and were killed.
+  std::string note;  ///< What the node did beside running it: processes killed, old outputs kept.
 
   PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, log,
                  outputs, left_outputs_untouched, note)

@@ -37,7 +37,7 @@ struct RerunGroup {
 struct DryRun {
   graph::Backlog backlog;
   std::vector<RerunGroup> reruns;
-  Diagnostics warnings;  ///< The doubts, and outputs that several tasks declare.
+  Diagnostics warnings;  ///< The doubts, and mistakes that show only in the tasks' paths.
   /// By StepId: the code of its first task. Empty for a step that has none.
   std::vector<std::vector<std::string>> code;
   std::int64_t adopted = 0;

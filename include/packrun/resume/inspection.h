@@ -53,6 +53,7 @@ struct Inspection {
   std::shared_ptr<const InspectedCode> code;   ///< Null if there are no entries.
 
   std::optional<Format1Inputs> format1;
+  WallTime ended;  ///< Of the attempt. It only helps to word a reason.
 };
 
 }  // namespace packrun::resume

@@ -19,10 +19,11 @@ enum class RerunCause : std::uint8_t {
   input_time,  ///< A large input has another time, and perhaps the same content.
   code,
   output_missing,
-  parents,      ///< The task stays done if its parents turn out to have the same results.
-  forced,       ///< `--rerun`
-  earlier_run,  ///< An earlier run found a cause, and only its words are on record.
-  source,       ///< For an expansion: what its set is read from.
+  parents,          ///< The task stays done if its parents turn out to have the same results.
+  parents_changed,  ///< They have other results already, or are other tasks.
+  forced,           ///< `--rerun`
+  earlier_run,      ///< An earlier run found a cause, and only its words are on record.
+  source,           ///< For an expansion: what its set is read from.
 };
 
 struct RerunReason {
@@ -51,7 +52,8 @@ struct Doubt {
 using Doubts = std::vector<Doubt>;
 
 inline Doubt untouched_outputs_doubt() {
-  return {DoubtKind::outputs_untouched, "it ran again for a change, and touched none of its outputs"};
+  return {DoubtKind::outputs_untouched,
+          "it ran again for a change or after an unfinished attempt, and touched none of its outputs"};
 }
 
 /// The doubts of one task, as its record has them.

@@ -32,6 +32,7 @@ struct Decision {
   Doubts doubts;
   bool output_missing = false;         ///< An output that only other tasks need is gone.
   bool overwritten = false;            ///< A run that died may have begun to overwrite its outputs.
+  bool edited = false;                 ///< An output was changed after the task made it.
   Hash parents = 0;                    ///< The stamp that its parents must have.
   std::vector<store::Record> records;  ///< What to journal.
 };

@@ -53,6 +53,7 @@ class ResumePlanner {
     bool may_stay_done : 1 = false;
     bool output_missing : 1 = false;  ///< An output that only other tasks need is gone.
     bool had_result : 1 = false;
+    bool owns_outputs : 1 = false;  ///< An attempt made them, and nobody is known to have changed them.
   };
 
   /// The arguments must outlive the planner, but `history` may be emptied once needs_history() is false.

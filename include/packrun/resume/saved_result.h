@@ -15,6 +15,7 @@ struct SavedResult {
   store::TaskFingerprint fingerprint;
   store::AttemptDetails details;  ///< Its `code` includes that of the attempts which it continued.
   graph::Stamp stamp;
+  WallTime ended;
   std::uint32_t format = store::kFormatVersion;  ///< Of `run`.
 };
 

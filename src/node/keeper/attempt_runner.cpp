@@ -9,6 +9,7 @@
 #include "node/keeper/process/diagnosis.h"
 #include "node/os/output_files.h"
 #include "packrun/base/files.h"
+#include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -23,6 +24,10 @@ void detect_failed_allocation(std::string_view log, bool has_gpus, report::Ended
   if (!error || (error->ending == Ending::gpu_memory_failed && !has_gpus)) return;
   ended.ending = error->ending;
   if (!ended.reason.starts_with(error->line)) ended.reason += ": " + error->line;
+}
+
+void add_note(report::Ended& ended, const std::string& note) {
+  ended.note += (ended.note.empty() ? "" : "; ") + note;
 }
 
 }  // namespace
@@ -62,11 +67,14 @@ void AttemptRunner::run(const order::Start& start) {
                            log_.begin(start, assignment_.step.name, paths.log), std::move(sources)});
   if (touches_files_) loop_.flush();
   log_.rotate(start.attempt.number, resumed);
-  if (error.empty()) error = prepare(paths, resumed);
+  const UnfinishedMarks::Findings found =
+      error.empty() ? prepare(paths, resumed) : UnfinishedMarks::Findings{error};
+  error = found.error;
   const std::vector<std::string>& outputs = paths.marked.outputs;
-  const auto outputs_before = start.reruns_for_change && !resumed && error.empty()
-                                  ? fingerprinter_.outputs(start, outputs, ReadDepth::none)
-                                  : std::vector<protocol::SeenFile>{};
+  const auto outputs_before =
+      (start.reruns_for_change || found.left_unfinished_folder) && !resumed && error.empty()
+          ? fingerprinter_.outputs(start, outputs, ReadDepth::none)
+          : std::vector<protocol::SeenFile>{};
 
   AttemptEnd end{.ended = error.empty() ? execute(start, paths) : report::Ended{.reason = error}};
   report::Ended& ended = end.ended;
@@ -76,6 +84,10 @@ void AttemptRunner::run(const order::Start& start) {
 
   loop_.children().drain_output();
   classify(start, ended);
+  for (const std::string& kept : found.kept) {
+    add_note(ended, fmt::format("kept {}, since the task may not have made all of it",
+                                printable(portable_path(assignment_.context.folder, kept))));
+  }
   if (!ended.note.empty()) log_.write(fmt::format("packrun: {}\n", ended.note));
   if (ended.ending == Ending::done) save_outputs(paths, end);
   if (ended.ending == Ending::done && !outputs.empty()) {
@@ -124,6 +136,7 @@ std::string AttemptRunner::resolve(const order::Start& start, AttemptPaths& path
   if (!error.empty()) paths.log.clear();
   if (!step.outputs.empty() && (!step.resumable || step.fresh_outputs)) {
     paths.marked.fresh = step.fresh_outputs;
+    paths.marked.are_own = start.owns_outputs;
     paths.marked.mark = fmt::format("{}/unfinished/{}", context.state_folder,
                                     safe_file_name(task_name(step.name, start.item)));
   }
@@ -132,9 +145,10 @@ std::string AttemptRunner::resolve(const order::Start& start, AttemptPaths& path
 
 protocol::AttemptSources AttemptRunner::examine_sources(const order::Start& start, AttemptPaths& paths) {
   const NodeContext& context = assignment_.context;
+  const bool is_loaded = commands_.has_persistent_process();
   protocol::AttemptSources sources{
-      fingerprinter_.inputs(start, paths.inputs, paths.marked.outputs),
-      fingerprinter_.code(variables_.resolver(), commands_.has_persistent_process())};
+      fingerprinter_.inputs(start, paths.inputs, paths.marked.outputs, is_loaded),
+      fingerprinter_.code(variables_.resolver(), is_loaded)};
   sources.resumed =
       lookup(start.variables, "PACKRUN_RESUME") &&
       (start.resumed_inputs == 0 || start.resumed_inputs == protocol::inputs_digest(sources.inputs));
@@ -144,21 +158,29 @@ protocol::AttemptSources AttemptRunner::examine_sources(const order::Start& star
   std::vector<std::string>& never_moved = paths.marked.sources = paths.inputs;
   never_moved.insert(never_moved.end(), {context.folder, context.state_folder});
   for (const CodeFile& file : sources.code) never_moved.push_back(resolve_path(context.folder, file.path));
+  for (const auto& [folder, nested] : start.nested) {
+    if (!contains(paths.marked.outputs, folder)) continue;
+    for (const auto* names : {&nested.awaited, &nested.others}) {
+      for (const std::string& name : *names) {
+        std::string path = resolve_path(folder, name);
+        if (!contains(paths.marked.outputs, path)) never_moved.push_back(std::move(path));
+      }
+    }
+  }
   return sources;
 }
 
-std::string AttemptRunner::prepare(const AttemptPaths& paths, bool resumed) {
-  if (!paths.scratch.empty() && !make_scratch(paths.scratch)) {
-    return cannot("make the scratch folder", paths.scratch);
-  }
+UnfinishedMarks::Findings AttemptRunner::prepare(const AttemptPaths& paths, bool resumed) {
+  if (!paths.scratch.empty() && !make_scratch(paths.scratch))
+    return {cannot("make the scratch folder", paths.scratch)};
+  UnfinishedMarks::Findings found;
   // After a lapse the outputs may be another node's.
-  if (!paths.marked.mark.empty() && !resumed && !loop_.shared().lease_lapsed(monotonic_now())) {
-    if (std::string error = marks_.begin(paths.marked); !error.empty()) return error;
-  }
-  if (!assignment_.step.workdir.empty() && !make_folders(paths.folder)) {
-    return cannot("make the working folder", paths.folder);
-  }
-  return make_output_folders(paths.marked.outputs);
+  if (!paths.marked.mark.empty() && !resumed && !loop_.shared().lease_lapsed(monotonic_now()))
+    found = marks_.begin(paths.marked);
+  if (found.error.empty() && !assignment_.step.workdir.empty() && !make_folders(paths.folder))
+    found.error = cannot("make the working folder", paths.folder);
+  if (found.error.empty()) found.error = make_output_folders(paths.marked.outputs);
+  return found;
 }
 
 void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ended& ended) {
@@ -188,8 +210,7 @@ report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPat
   report::Ended finally = commands_.run_finally(paths.folder, paths.marked.outputs, timeout, ended.exit_code);
   finally.cpu_time = ended.cpu_time = ended.cpu_time + finally.cpu_time;
   finally.peak = ended.peak = std::max(ended.peak, finally.peak);
-  if (!finally.note.empty())
-    ended.note += (ended.note.empty() ? "`finally`: " : "; `finally`: ") + finally.note;
+  if (!finally.note.empty()) add_note(ended, "`finally`: " + finally.note);
   finally.note = ended.note;
   const bool finally_succeeded = finally.ending == Ending::none && finally.reason.empty();
   if (ended.ending != Ending::none || !ended.reason.empty() || finally_succeeded) return ended;

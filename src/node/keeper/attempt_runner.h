@@ -35,9 +35,10 @@ class AttemptRunner {
     std::vector<std::string> output_names;  ///< The outputs as the workflow names them.
   };
 
-  /// These two return an error message, or an empty string.
+  /// Returns an error message, or an empty string.
   std::string resolve(const order::Start& start, AttemptPaths& paths);
-  std::string prepare(const AttemptPaths& paths, bool resumed);
+  /// Sets old outputs aside, and makes folders.
+  UnfinishedMarks::Findings prepare(const AttemptPaths& paths, bool resumed);
   /// Fingerprints the inputs and code, and takes PACKRUN_RESUME away if the inputs have changed.
   protocol::AttemptSources examine_sources(const order::Start& start, AttemptPaths& paths);
   /// Moves or keeps the outputs as the attempt's ending asks.

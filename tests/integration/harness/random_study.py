@@ -4,6 +4,7 @@ Each task writes one line that spells out all that it was made from. Lines of a 
 not part of that, so some edits change an input and leave the result as it was.
 """
 
+import glob
 import json
 import os
 import random
@@ -103,9 +104,11 @@ class RandomStudy:
             self.env[f"LATE_{name}"] = "0"
         if chance(0.2):
             keys["code"] = f"bin/{name}.*"
-        return Step(name, each, self.rng.sample(earlier, min(len(earlier), self.rng.choice([0, 1, 1, 2]))), reads,
-                    [file for file in reads if file == "raw/extra"], each == "s" and chance(0.5), chance(0.6),
-                    each == "s" and chance(0.4), each == "s" and chance(0.5), chance(0.5), keys)
+        return Step(name, each, reads=reads, undeclared=[file for file in reads if file == "raw/extra"],
+                    after=self.rng.sample(earlier, min(len(earlier), self.rng.choice([0, 1, 1, 2]))),
+                    reads_folder=each == "s" and chance(0.5), declares_parents=chance(0.6),
+                    writes_in_folder=each == "s" and chance(0.4), uses_column=each == "s" and chance(0.5),
+                    uses_env=chance(0.5), keys=keys)
 
     @property
     def has_list(self) -> bool:
@@ -149,7 +152,7 @@ class RandomStudy:
             return ["raw/pieces"]
         files = [name.replace("$s", task.item) for name in task.step.reads]
         if task.step.reads_folder:
-            files += sorted(f"raw/{task.item}/{path.name}" for path in (self.folder / "raw" / task.item).glob("*.txt"))
+            files += sorted(glob.glob(f"raw/{task.item}/*.txt", root_dir=self.folder))
         return files
 
     def expected(self, task: Task, parents: list[str]) -> str:
@@ -194,11 +197,12 @@ class RandomStudy:
         inputs += ["raw/$s"] * step.reads_folder
         inputs += [parent.output(f"${parent.each}") for parent in self.declared_parents(step)]
         return {"run": self._command(step), "inputs": inputs, "outputs": step.output(f"${step.each}"),
-                "after": [parent.name for parent in step.after], "workdir": f"w{step.workdir}", "memory": "20M",
-                **({"each": step.each} if step.each else {}), **step.keys}
+                "after": [parent.name for parent in step.after], "workdir": f"w{step.workdir}",
+                "memory": "20M", **({"each": step.each} if step.each else {}), **step.keys}
 
     def script(self, step: Step) -> str:
-        return SCRIPT.format(comment=step.script_comment, token=f"v{step.script_token}", variable=f"LATE_{step.name}")
+        return SCRIPT.format(comment=step.script_comment, token=f"v{step.script_token}",
+                             variable=f"LATE_{step.name}")
 
     def save(self) -> None:
         tables: dict[str, dict[str, object]] = {"env": dict(self.env), "items.s": {"table": "s.tsv"}}
@@ -239,12 +243,13 @@ class RandomStudy:
 
     def edit_step(self) -> str:
         step = self.rng.choice(self.steps)
-        part = self.rng.choice(["token", "comment", "script_token", "script_token", "script_comment", "workdir"])
+        part = self.rng.choice(["token", "comment", "script_comment", "workdir"] + ["script_token"] * 2)
         setattr(step, part, 1 - getattr(step, part))
         return f"changed {part} of {step.name}"
 
     def edit_env(self) -> str:
-        name = self.rng.choice(["USED", "UNUSED", f"NEW{self.next_number()}", f"LATE_{self.rng.choice(self.steps).name}"])
+        late = f"LATE_{self.rng.choice(self.steps).name}"
+        name = self.rng.choice(["USED", "UNUSED", f"NEW{self.next_number()}", late])
         self.env[name] = "1" if self.env.get(name) == "0" else "0"
         return f"set {name} to {self.env[name]}"
 
@@ -269,6 +274,7 @@ class RandomStudy:
 
     def edit(self) -> str:
         edits = [self.edit_raw_file] * 4 + [self.edit_step] * 4 + [self.edit_env, self.edit_row] * 2
-        story = self.rng.choice(edits + [self.edit_folder, self.edit_setup] + [self.edit_pieces] * 3 * self.has_list)()
+        edits += [self.edit_folder, self.edit_setup] + [self.edit_pieces] * 3 * self.has_list
+        story = self.rng.choice(edits)()
         self.save()
         return story

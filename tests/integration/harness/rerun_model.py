@@ -1,4 +1,4 @@
-"""The rules of docs/resuming.md once more, written apart from the program, to judge the runs of a RandomStudy."""
+"""The rules of docs/what-runs-again.md, written apart from the program, to judge a RandomStudy's runs."""
 
 import random
 import shutil
@@ -59,8 +59,9 @@ class RerunModel:
     def declared_outputs(self, task: Task, tasks: list[Task]) -> list[Task]:
         """The tasks whose outputs are among this one's inputs."""
         declared = self.files.declared_parents(task.step)
-        return [other for other in self.ancestors(task, tasks) if any(other.step is step for step in declared) or (
-            task.step.reads_folder and other.step.writes_in_folder and other.item == task.item)]
+        return [other for other in self.ancestors(task, tasks)
+                if any(other.step is step for step in declared)
+                or (task.step.reads_folder and other.step.writes_in_folder and other.item == task.item)]
 
     def waits_for(self, task: Task, tasks: list[Task]) -> list[Task]:
         over_pieces = task.step.each == "piece" or any(step.each == "piece" for step in task.step.after)
@@ -68,19 +69,22 @@ class RerunModel:
 
     def ancestors(self, task: Task, tasks: list[Task]) -> list[Task]:
         parents = self.waits_for(task, tasks)
-        return list(dict.fromkeys(parents + [other for parent in parents for other in self.ancestors(parent, tasks)]))
+        above = [other for parent in parents for other in self.ancestors(parent, tasks)]
+        return list(dict.fromkeys(parents + above))
 
     def versions(self, task: Task, tasks: list[Task]) -> dict[str, int]:
         """A list with `compare_outputs` counts only by the task's own row."""
         parents = self.files.parents(task, tasks)
         if task.step.each == "piece" and not tasks[0].step.keys["compare_outputs"]:
             parents.append(tasks[0])
-        return {other.name: self.results[other.name].version if other.name in self.results else -1 for other in parents}
+        return {other.name: self.results[other.name].version if other.name in self.results else -1
+                for other in parents}
 
     def env_changed(self, task: Task, then: dict[str, str]) -> bool:
         step, now = task.step, self.files.env
         used = [f"LATE_{step.name}"] * (not step.is_list) + ["USED"] * step.uses_env
-        return any(then.get(name) != now.get(name) for name in used + ([] if "params" in step.keys else list(then)))
+        used += [] if "params" in step.keys else list(then)
+        return any(then.get(name) != now.get(name) for name in used)
 
     def is_stale(self, task: Task, tasks: list[Task]) -> bool:
         result = self.results.get(task.name)
@@ -115,10 +119,11 @@ class RerunModel:
     def record(self, task: Task, tasks: list[Task], is_new: bool) -> None:
         before, content = self.results.get(task.name), self.content.get(task.name, "")
         same = before is not None and task.step.keys.get("compare_outputs") and before.content == content
-        keeps_version = before is not None and (not is_new or (same and task.name not in self.edited | self.unsure))
+        keeps_version = not is_new or (same and task.name not in self.edited | self.unsure)
         version = before.version if before and keeps_version else self.files.next_number()
-        self.results[task.name] = Result(self.sources(task, tasks), dict(self.files.env), self.versions(task, tasks),
-                                         content if is_new or not before else before.content, version)
+        made = content if is_new or not before else before.content
+        self.results[task.name] = Result(self.sources(task, tasks), dict(self.files.env),
+                                         self.versions(task, tasks), made, version)
 
     # Running, and judging what ran.
 
@@ -132,13 +137,13 @@ class RerunModel:
         remade = self.outputs_to_remake(only)
         foreseen = self.study.packrun("check", self.study.file, "--list", *flags)
         (self.study.folder / "ran").unlink(missing_ok=True)
-        finished = self.run_with_fault(flags, fault) if fault else self.study.run(*NODE, *flags).returncode == 0
+        finished = self.run_with_fault(flags, fault) if fault else bool(self.study.run(*NODE, *flags))
         ran = self.study.lines("ran")
         self.story.append(f"run {' '.join(flags)} ran {ran}{'' if finished else ' and was cut short'}")
 
         tasks = self.files.tasks()
         for name in ran:
-            assert name in foreseen.stdout.split() or "may follow" in foreseen.stderr, f"check left out {name}"
+            assert name in foreseen.stdout.split() or "may follow" in foreseen.stderr, f"{name} is a surprise"
             assert name in {task.name for task in tasks}, f"{name} is not in the study"
         assert len(ran) == len(set(ran)), "a task ran twice"
         stale_before = {task.name for task in known if self.is_stale(task, known)} | remade
@@ -169,10 +174,10 @@ class RerunModel:
 
     def doubt_all_that_follows(self, names: set[str], tasks: list[Task]) -> None:
         self.unsure |= {task.name for task in tasks
-                        if task.name in names or any(other.name in names for other in self.ancestors(task, tasks))}
+                        if any(other.name in names for other in [task, *self.ancestors(task, tasks)])}
 
     def run_with_fault(self, flags: list[str], fault: str) -> bool:
-        """One task fails or is caught halfway, if it runs at all. Returns whether the run finished all the same."""
+        """One task fails or is caught halfway, if it runs at all. Returns whether the run finished."""
         task = self.rng.choice(self.files.tasks())
         self.story.append(f"{fault} at {task.name}")
         trap = self.study.write(f"trap/{task.name}.{'fail' if fault == 'fail' else 'hold'}", "")
@@ -200,8 +205,8 @@ class RerunModel:
                 assert {other.name for other in [task, *self.waits_for(task, tasks)]} & self.edited, doubt
             elif not any(other.name in self.kept & self.edited for other in parents):
                 assert task.name in needed or not self.is_missing(task), f"{task.output} is missing"
-                assert self.content[task.name] == self.files.expected(task, [self.content[other.name] for other in parents]), (
-                    f"{task.name} is stale")
+                expected = self.files.expected(task, [self.content[other.name] for other in parents])
+                assert self.content[task.name] == expected, f"{task.name} is stale"
 
     def compare_with_clean_build(self) -> None:
         clean = Study(self.study.folder.with_name("clean"))
@@ -216,14 +221,15 @@ class RerunModel:
     # What a user does.
 
     def pattern(self, of_any_task: bool = False) -> str:
-        task = self.rng.choice([task for task in self.files.tasks(["p1"]) if of_any_task or not task.step.is_list])
+        tasks = [task for task in self.files.tasks(["p1"]) if of_any_task or not task.step.is_list]
+        task = self.rng.choice(tasks)
         return self.rng.choice([task.step.name, task.name])
 
     def change_something(self) -> None:
         made = [task for task in self.files.tasks(self.pieces)
                 if not self.is_missing(task) and task.name in self.results and task.name not in self.unsure]
         task, choice = self.rng.choice(made) if made else None, self.rng.random()
-        if task and choice < 0.2:
+        if task and choice < 0.2 and task.name not in self.edited:
             (self.study.folder / task.output).unlink()
             self.story.append(f"deleted {task.output}")
         elif task and choice < 0.27 and not task.step.is_list and not self.unsure:
@@ -256,7 +262,7 @@ class RerunModel:
                 self.change_something()
             choice = self.rng.random()
             if choice < 0.15:
-                self.run(keep=self.rng.choice(["*", self.pattern()]))
+                self.run(keep=self.rng.choice(["s*", self.pattern()]))
             else:
                 self.run(only=self.pattern(True) if choice > 0.8 else None,
                          rerun=self.pattern(True) if self.rng.random() < 0.15 else None,

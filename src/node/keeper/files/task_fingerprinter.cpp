@@ -9,18 +9,23 @@ namespace packrun::node {
 using protocol::SeenFile;
 
 std::vector<SeenFile> TaskFingerprinter::inputs(const order::Start& start, const Paths& inputs,
-                                                const Paths& outputs) {
-  return transformed(watched_inputs(step_, inputs, outputs, start.nested),
-                     [&](const protocol::WatchedFile& input) {
-                       SeenFile& last = last_inputs_[{input.role, input.index}];
-                       const FileFingerprint& known = last.fingerprint;
-                       if (last.path != input.files.path || !known.exists || known.racy || known.unreadable ||
-                           examine_files(input.files, ReadDepth::none).fingerprint.status != known.status) {
-                         last = {input.role, input.index, input.files.path,
-                                 examine_files(input.files, ReadDepth::recent_files).fingerprint};
-                       }
-                       return last;
-                     });
+                                                const Paths& outputs, bool is_loaded) {
+  return transformed(
+      watched_inputs(step_, inputs, outputs, start.nested), [&](const protocol::WatchedFile& input) {
+        auto& [seen, changed_while_loaded] = last_inputs_[{input.role, input.index}];
+        const FileFingerprint known = seen.fingerprint;
+        const bool is_shared = seen.path == input.files.path;
+        if (!is_shared || !known.exists || known.racy || known.unreadable ||
+            examine_files(input.files, ReadDepth::none).fingerprint.status != known.status) {
+          seen = {input.role, input.index, input.files.path,
+                  examine_files(input.files, ReadDepth::recent_files).fingerprint};
+        }
+        changed_while_loaded = is_loaded && is_shared && input.role == protocol::FileRole::input &&
+                               (changed_while_loaded || compare(known, seen.fingerprint) != FileChange::none);
+        SeenFile result = seen;
+        if (changed_while_loaded) result.fingerprint.status = result.fingerprint.contents = 1;
+        return result;
+      });
 }
 
 const CodeList& TaskFingerprinter::code(const Resolver& resolve, bool is_loaded) {

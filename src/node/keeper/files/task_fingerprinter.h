@@ -17,8 +17,10 @@ class TaskFingerprinter {
   TaskFingerprinter(const protocol::StepCommand& step, const std::string& folder)
       : step_(step), folder_(folder), code_(folder) {}
 
-  std::vector<protocol::SeenFile> inputs(const order::Start& start, const Paths& inputs,
-                                         const Paths& outputs);
+  /// A persistent process that `is_loaded` may have read a shared input only once. If that has changed since,
+  /// the fingerprint matches neither content.
+  std::vector<protocol::SeenFile> inputs(const order::Start& start, const Paths& inputs, const Paths& outputs,
+                                         bool is_loaded);
   /// A persistent process that `is_loaded` goes on with the code that it started with.
   const CodeList& code(const Resolver& resolve, bool is_loaded);
   /// With `depth` none, only their status is taken.
@@ -30,7 +32,11 @@ class TaskFingerprinter {
   const std::string& folder_;
   CodeReader code_;
   CodeList last_code_;
-  std::map<std::pair<protocol::FileRole, std::uint32_t>, protocol::SeenFile> last_inputs_;
+  struct LastInput {
+    protocol::SeenFile seen;
+    bool changed_while_loaded = false;
+  };
+  std::map<std::pair<protocol::FileRole, std::uint32_t>, LastInput> last_inputs_;
 };
 
 /// Whether outputs that were all there `before` an attempt have provably not been written since.

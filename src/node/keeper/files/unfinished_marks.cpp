@@ -58,22 +58,26 @@ std::string rename_to_partial(const std::string& output) {
                                                            : cannot("set aside the half-written", output);
 }
 
-std::string move_aside(const std::string& output) {
-  const std::string aside = previous_path(output);
-  if (is_there(aside)) return rename_to_partial(output);
+/// An old output that is not the task's own goes to a numbered name, which nothing deletes.
+std::string move_aside(const std::string& output, bool is_own, std::vector<std::string>& kept) {
+  int free = is_own ? 0 : 1;
+  while (is_there(previous_path(output, free))) ++free;
+  const std::string aside = previous_path(output, free);
+  if (free > 0) kept.push_back(aside);
   return std::rename(output.c_str(), aside.c_str()) == 0 ? "" : cannot("move aside the old", output);
 }
 
 }  // namespace
 
-std::string UnfinishedMarks::begin(const MarkedOutputs& files) {
+UnfinishedMarks::Findings UnfinishedMarks::begin(const MarkedOutputs& files) {
   const std::string& mark = files.mark;
   // The task's last attempt exited 0 a moment ago, and was not confirmed.
   std::erase_if(waiting_, [&](const PendingRemoval& waiting) { return waiting.mark == mark; });
   Fd file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_EXCL);
-  if (!file && errno != EEXIST) return cannot("write", mark);
+  if (!file && errno != EEXIST) return {cannot("write", mark)};
   const auto before = file ? std::nullopt : read_file(mark);
 
+  Findings found;
   std::string stamps;
   for (const auto& output : files.outputs) {
     const std::string stamp = stamp_of(output);
@@ -81,14 +85,16 @@ std::string UnfinishedMarks::begin(const MarkedOutputs& files) {
         before && (stamp.empty() ? files.fresh : !contains("\n" + *before, "\n" + stamp));
     if (!(was_changed || files.fresh) || !is_there(output) || holds_a_source(output, files.sources)) {
       stamps += stamp;
-    } else if (std::string error = was_changed ? rename_to_partial(output) : move_aside(output);
-               !error.empty()) {
-      return error;
+      found.left_unfinished_folder |= before && is_folder(output);
+      continue;
     }
+    found.error = was_changed ? rename_to_partial(output) : move_aside(output, files.are_own, found.kept);
+    if (!found.error.empty()) return found;
   }
-  if (before == stamps) return {};
+  if (before == stamps) return found;
   if (!file) file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_TRUNC);
-  return file && write_all(file.get(), stamps) && file.close() ? "" : cannot("write", mark);
+  if (!file || !write_all(file.get(), stamps) || !file.close()) found.error = cannot("write", mark);
+  return found;
 }
 
 std::string UnfinishedMarks::fail(const MarkedOutputs& files) {
@@ -100,9 +106,11 @@ std::string UnfinishedMarks::fail(const MarkedOutputs& files) {
 }
 
 void UnfinishedMarks::succeed(const MarkedOutputs& files) {
-  waiting_.push_back({files.mark,
-                      files.fresh ? transformed(files.outputs, previous_path) : std::vector<std::string>{},
-                      monotonic_now() + kConfirmationDelay});
+  PendingRemoval& removal =
+      waiting_.emplace_back(PendingRemoval{files.mark, {}, monotonic_now() + kConfirmationDelay});
+  for (const std::string& output : files.outputs) {
+    if (files.fresh) removal.moved_aside.push_back(previous_path(output));
+  }
 }
 
 void UnfinishedMarks::remove_due() {

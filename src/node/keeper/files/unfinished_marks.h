@@ -14,6 +14,7 @@ struct MarkedOutputs {
   std::vector<std::string> outputs;
   std::vector<std::string> sources;  ///< An output that is or contains one of these is never moved.
   bool fresh = false;                ///< `fresh_outputs`
+  bool are_own = false;              ///< Old ones are as the task itself left them, so they may be deleted.
 };
 
 /// Keeps half-written and old outputs out of an attempt's way, and overwrites nothing in doing so. From an
@@ -23,11 +24,16 @@ class UnfinishedMarks {
  public:
   explicit UnfinishedMarks(const SharedState& shared) : shared_(shared) {}
 
-  // These two return an error message, or an empty string.
+  struct Findings {
+    std::string error;
+    std::vector<std::string> kept;        ///< Where old outputs went that are never deleted.
+    bool left_unfinished_folder = false;  ///< An unfinished attempt may have written in a folder that stays.
+  };
+
   /// Renames the outputs that an unfinished attempt changed to `*.partial`, moves the others aside if they
   /// are to be fresh, and writes this attempt's mark.
-  std::string begin(const MarkedOutputs& files);
-  /// Renames fresh outputs to `*.partial`.
+  Findings begin(const MarkedOutputs& files);
+  /// Renames fresh outputs to `*.partial`. Returns an error message, or an empty string.
   static std::string fail(const MarkedOutputs& files);
 
   /// Has remove_due() delete the mark, and what was moved aside, after kConfirmationDelay, unless a stop

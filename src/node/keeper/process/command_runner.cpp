@@ -82,7 +82,7 @@ report::Ended CommandRunner::run(const std::string& folder, const std::vector<st
                                  std::optional<Duration> timeout) {
   const protocol::StepCommand& step = assignment_.step;
   const StopPolicy policy{deadline_after(timeout), step.stop_signal, step.stop_grace.value_or(2s)};
-  if (step.persistent) return run_persistent(folder, policy);
+  if (step.persistent) return run_persistent(folder, outputs, policy);
   const auto pid = spawn(variables_.for_process(), folder, ChildProcesses::Input::none);
   if (!pid) return failed_start();
   return finish_command(*pid, loop_.watch(policy, [&] { return children_.has_exited(*pid); }), policy,
@@ -106,25 +106,33 @@ report::Ended CommandRunner::finish_command(pid_t pid, Ending killed, const Stop
   return ended;
 }
 
+std::vector<pid_t> CommandRunner::leftovers() const {
+  std::vector<pid_t> pids = descendants_of(getpid());
+  if (!persistent_) return pids;
+  const int requests = children_.request_pipe().requests.read.get();
+  std::erase_if(pids, [&](pid_t pid) { return pid == persistent_->pid || reads_from(pid, requests); });
+  return pids;
+}
+
 void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std::string>& outputs,
                                      bool has_timeout, const WaitForExits& wait) {
   if (children_.empty() || outputs.empty() || ended.exit_code != 0) return;
-  const std::string& folder = assignment_.context.folder;
   const Duration patience = assignment_.context.writer_patience;
   WriterProgress progress(monotonic_now());
-  std::set<pid_t> holders;
+  std::set<pid_t> followed;
   std::string output;
   for (bool was_writing = false; ended.ending == Ending::none && !children_.empty();) {
     // Before they are killed they stand still, so that none opens an output after it was looked at.
-    if (!was_writing) children_.signal_all(SIGSTOP);
-    const OutputWriters writers = find_writers(descendants_of(getpid()), outputs);
+    const bool stands_still = !was_writing && !persistent_;
+    if (stands_still) children_.signal_all(SIGSTOP);
+    const OutputWriters writers = find_writers(leftovers(), outputs);
     if (!was_writing && writers.holders.empty()) break;
-    if (!was_writing) children_.signal_all(SIGCONT);
+    if (stands_still) children_.signal_all(SIGCONT);
     was_writing = !writers.holders.empty();
 
-    if (was_writing) output = printable(portable_path(folder, writers.output));
-    for (const pid_t holder : writers.holders) {
-      if (holders.insert(holder).second) children_.follow(holder);
+    if (was_writing) output = printable(portable_path(assignment_.context.folder, writers.output));
+    for (const pid_t writer : writers.all) {
+      if (followed.insert(writer).second) children_.follow(writer);
     }
     if (was_writing && !has_timeout && progress.stalled_for(writers, outputs, monotonic_now()) >= patience) {
       ended.reason = fmt::format(
@@ -137,14 +145,15 @@ void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std
     ended.ending = wait(monotonic_now() + kConfirmationDelay);
   }
 
-  for (const pid_t holder : holders) {
-    const bool has_exited = children_.has_exited(holder);
-    const ProcessExit exit = children_.take_exit(holder);
-    if (has_exited && exit.by_signal && ended.reason.empty())
-      ended.reason = fmt::format("its output {} was cut off: its writer was {}", output, describe_exit(exit));
+  for (const pid_t writer : followed) {
+    const bool has_exited = children_.has_exited(writer);
+    const ProcessExit exit = children_.take_exit(writer);
+    if (has_exited && exit.code != 0 && exit.code != 128 + SIGPIPE && ended.reason.empty())
+      ended.reason = fmt::format("its output {} was cut off: a process that wrote it failed ({})", output,
+                                 describe_exit(exit));
   }
   if (ended.ending == Ending::timed_out)
-    ended.note = fmt::format("the command had exited, but its output {} was still open", output);
+    ended.note = fmt::format("the command had ended, but its output {} was still open", output);
 }
 
 void CommandRunner::kill_leftovers(report::Ended& ended) {
@@ -194,7 +203,9 @@ report::Ended CommandRunner::run_finally(const std::string& folder, const std::v
   return ended;
 }
 
-report::Ended CommandRunner::run_persistent(const std::string& folder, const StopPolicy& policy) {
+report::Ended CommandRunner::run_persistent(const std::string& folder,
+                                            const std::vector<std::string>& outputs,
+                                            const StopPolicy& policy) {
   if (persistent_ && persistent_->folder != folder) (void)retire(5s);
   if (!persistent_) {
     const auto pid = spawn(variables_.for_persistent(), folder, ChildProcesses::Input::request_pipe);
@@ -213,8 +224,18 @@ report::Ended CommandRunner::run_persistent(const std::string& folder, const Sto
   const std::string received = std::exchange(pipe.received, {});
   if (const auto answer = unread || received.empty() ? std::nullopt : parse_answer(received)) {
     process.has_answered = true;
-    const auto [cpu_time, peak] = measure_persistent(process);
-    return {.exit_code = answer->empty() ? 0 : 1, .reason = *answer, .cpu_time = cpu_time, .peak = peak};
+    report::Ended ended{.exit_code = answer->empty() ? 0 : 1, .reason = *answer};
+    wait_for_writers(ended, outputs, policy.timeout != Instant::max(), [&](Instant deadline) {
+      return loop_.watch(
+          policy, [] { return false; }, deadline);
+    });
+    const ChildUsage usage = measure_persistent(process);
+    ended.cpu_time = usage.cpu_time;
+    ended.peak = usage.peak;
+    // A writer must not go on once its task has ended.
+    if (ended.ending != Ending::none || ended.reason != *answer)
+      (void)end_persistent(Ending::interrupted, {});
+    return ended;
   }
   if (received.empty()) {
     const Ending late = loop_.watch(
@@ -222,7 +243,7 @@ report::Ended CommandRunner::run_persistent(const std::string& folder, const Sto
     const bool exited = children_.has_exited(process.pid);
     const bool exited_between_tasks = process.has_answered && pipe.has_unread_input();
     report::Ended result = end_persistent(late, policy);
-    if (result.ending == Ending::none && exited_between_tasks) return run_persistent(folder, policy);
+    if (result.ending == Ending::none && exited_between_tasks) return run_persistent(folder, outputs, policy);
     result.reason = !exited ? "the persistent command closed descriptor 3"
                             : fmt::format("the persistent command ended without answering ({})",
                                           result.reason.empty() ? "exit status 0" : result.reason);

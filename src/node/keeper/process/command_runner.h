@@ -52,12 +52,15 @@ class CommandRunner {
                                const std::vector<std::string>& outputs = {});
   void wait_for_writers(report::Ended& ended, const std::vector<std::string>& outputs, bool has_timeout,
                         const WaitForExits& wait);
+  /// The keeper's descendants, less those that take a persistent step's requests.
+  std::vector<pid_t> leftovers() const;
   /// Kills all processes, tells of those that had no reason to be stopped, and adds the usage to the result.
   void kill_leftovers(report::Ended& ended);
   report::Ended take_exit(pid_t pid, protocol::Ending killed);
   void add_usage(report::Ended& ended);
 
-  report::Ended run_persistent(const std::string& folder, const StopPolicy& policy);
+  report::Ended run_persistent(const std::string& folder, const std::vector<std::string>& outputs,
+                               const StopPolicy& policy);
   report::Ended end_persistent(protocol::Ending killed, const StopPolicy& policy);
   ChildUsage measure_persistent(PersistentProcess& process) const;
 

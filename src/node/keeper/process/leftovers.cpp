@@ -52,7 +52,7 @@ OpenFiles open_files_of(pid_t pid) {
 }  // namespace
 
 OutputWriters find_writers(const std::vector<pid_t>& processes, const std::vector<std::string>& outputs) {
-  if (outputs.empty()) return {};
+  if (processes.empty()) return {};
   const auto real_outputs = transformed(outputs, [](const std::string& output) {
     std::error_code ignored;
     return std::filesystem::weakly_canonical(output, ignored).string();
@@ -106,6 +106,13 @@ Duration WriterProgress::stalled_for(const OutputWriters& writers, const std::ve
     written_ = written;
   }
   return now - progressed_at_;
+}
+
+bool reads_from(pid_t pid, int pipe) {
+  struct stat own {};
+  struct stat input {};
+  return fstat(pipe, &own) == 0 && stat(fmt::format("/proc/{}/fd/0", pid).c_str(), &input) == 0 &&
+         std::pair(own.st_dev, own.st_ino) == std::pair(input.st_dev, input.st_ino);
 }
 
 std::string describe_processes(const std::vector<pid_t>& processes) {

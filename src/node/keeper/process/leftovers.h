@@ -35,6 +35,9 @@ class WriterProgress {
   Bytes written_;
 };
 
+/// Whether the process has this pipe as its standard input.
+bool reads_from(pid_t pid, int pipe);
+
 /// `2 processes (gzip, sleep)`, or an empty string if none of them is alive.
 std::string describe_processes(const std::vector<pid_t>& processes);
 

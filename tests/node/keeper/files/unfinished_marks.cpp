@@ -65,7 +65,8 @@ TEST_CASE("fresh outputs start from nothing, and the old ones go only after a su
   step.outputs = {"out/"};
   step.fresh_outputs = true;
   fixture.folder.write("out/old", "old");
-  const auto first = fixture.task();
+  auto first = fixture.task();
+  first.owns_outputs = true;
   CHECK(fixture.run(first).ending == protocol::Ending::failed);
   CHECK_FALSE(fixture.exists("out"));
   CHECK(fixture.exists("out.partial/1"));

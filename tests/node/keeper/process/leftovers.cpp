@@ -45,7 +45,19 @@ TEST_CASE("an output that is cut off fails its task") {
   }
   SECTION("by the death of its writer") {
     fixture.plan.writer_patience = 60s;
-    fixture.step("{ sleep 2; kill -KILL $BASHPID; } > out &").outputs = {"out"};
-    CHECK(fixture.run().reason == "its output out was cut off: its writer was killed by SIGKILL");
+    fixture.step(GENERATE("{ sleep 2; exit 3; } > out &", "{ sleep 2; kill -KILL $BASHPID; } | cat > out &"))
+        .outputs = {"out"};
+    CHECK(fixture.run().reason.starts_with("its output out was cut off: a process that wrote it failed"));
   }
+}
+
+TEST_CASE("a persistent process's writer is waited for, and the process itself is not") {
+  NodeFixture fixture;
+  protocol::StepCommand& step = fixture.step(
+      "exec 5> held; while read -r task; do { echo a; sleep 1; echo b; } > out & sleep 0.1; echo ok >&3; "
+      "done");
+  step.persistent = true;
+  step.outputs = {"out", "held"};
+  CHECK(fixture.run().ending == protocol::Ending::done);
+  CHECK(fixture.read("out") == "a\nb\n");
 }
