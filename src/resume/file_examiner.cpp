@@ -100,8 +100,15 @@ void FileExaminer::answer(const std::vector<Query>& queries) {
 void FileExaminer::read_code(std::span<Inspection> inspections) {
   if (known_code_.size() > kMostKnown) known_code_.clear();
   std::vector<std::pair<const Inspection*, std::shared_ptr<InspectedCode>>> unknown;
+  const Inspection* last = nullptr;
   for (Inspection& inspection : inspections) {
     if (inspection.code_entries.empty()) continue;
+    if (last != nullptr && last->code_entries == inspection.code_entries &&
+        last->new_names == inspection.new_names) {
+      inspection.code = last->code;
+      continue;
+    }
+    last = &inspection;
     auto& known = known_code_[hash_text(encode(inspection.code_entries) + encode(inspection.new_names))];
     if (!known) known = unknown.emplace_back(&inspection, std::make_shared<InspectedCode>()).second;
     inspection.code = known;

@@ -9,6 +9,14 @@ FileFinder::FileFinder(const workflow::Workflow& workflow, Environment environme
     : workflow_(&workflow), environment_(std::move(environment)) {
   for (const auto& [name, value] : borrowed) has_borrowed_ |= environment_.emplace(name, value).second;
   expand_into(environment_, workflow.env);
+  for (const workflow::Step& step : workflow.steps) {
+    bool has_variables = false;
+    auto entries = code_entries(step.command, workflow.folder, [&](std::string_view) {
+      has_variables = true;
+      return std::nullopt;
+    });
+    fixed_code_.push_back(has_variables ? std::nullopt : std::optional(std::move(entries)));
+  }
 }
 
 Variables FileFinder::task_values(const graph::TaskCatalog& catalog, TaskId task) const {
@@ -33,10 +41,10 @@ TaskFiles FileFinder::files_of(const graph::TaskCatalog& catalog, TaskId task) c
 }
 
 std::vector<CodeEntry> FileFinder::code_of(const graph::TaskCatalog& catalog, TaskId task) const {
-  std::optional<Variables> known;  // Most code has no variables.
+  if (const auto& fixed = fixed_code_[index_of(task.step)]) return *fixed;
+  const Variables known = task_values(catalog, task);
   return code_entries(workflow_->step(task.step).command, workflow_->folder, [&](std::string_view name) {
-    if (!known) known = task_values(catalog, task);
-    const auto value = lookup(*known, name);
+    const auto value = lookup(known, name);
     return value ? value : lookup(environment_, name);
   });
 }

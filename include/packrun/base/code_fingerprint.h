@@ -21,6 +21,7 @@ struct CodeEntry {
   std::uint32_t key = 0;  ///< The short_hash() of the entry as written.
   std::string text;       ///< Absolute.
 
+  bool operator==(const CodeEntry&) const = default;
   PACKRUN_FIELDS(kind, key, text)
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,7 @@ class FileFinder {
   const workflow::Workflow* workflow_;
   Environment environment_;
   bool has_borrowed_ = false;
+  std::vector<std::optional<std::vector<CodeEntry>>> fixed_code_;  // By step, where it has no variables.
 };
 
 /// The names that the workflow's paths use and `[env]` does not set, with their values in `environment`.

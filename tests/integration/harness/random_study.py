@@ -223,10 +223,11 @@ class RandomStudy:
 
     # Edits. Each returns what it did.
 
-    def edit_raw_file(self) -> str:
-        names = {name for task in self.tasks() for name in self.raw_files(task)} - {"raw/pieces"}
+    def edit_raw_file(self, read_by: list[Task] | None = None, spare: list[Task] | None = None) -> str:
+        names = {name for task in read_by or self.tasks() for name in self.raw_files(task)} - {"raw/pieces"}
         names -= {name for step in self.steps for name in step.undeclared}
-        name = self.rng.choice(sorted(names | {"raw/shared"}))
+        names -= {name for task in spare or [] for name in self.raw_files(task)}
+        name = self.rng.choice(sorted(names or {"raw/shared"}))
         path = self.folder / name
         before, rows = path.stat(), path.read_text().splitlines()
         line = self.rng.randrange(2)

@@ -229,10 +229,11 @@ class RerunModel:
         made = [task for task in self.files.tasks(self.pieces)
                 if not self.is_missing(task) and task.name in self.results and task.name not in self.unsure]
         task, choice = self.rng.choice(made) if made else None, self.rng.random()
-        if task and choice < 0.2 and task.name not in self.edited:
+        if task and choice < 0.25 and task.name not in self.edited:
             (self.study.folder / task.output).unlink()
             self.story.append(f"deleted {task.output}")
-        elif task and choice < 0.27 and not task.step.is_list and not self.unsure:
+            self.edit_beside(task)
+        elif task and choice < 0.32 and not task.step.is_list and not self.unsure:
             self.content[task.name] = f"edit{self.files.next_number()}\n"
             self.study.write(task.output, self.content[task.name])
             self.edited.add(task.name)
@@ -241,8 +242,17 @@ class RerunModel:
         else:
             self.story.append(self.files.edit())
 
+    def edit_beside(self, deleted: Task) -> None:
+        """One input that is missing must not hide an edit to another."""
+        tasks = self.files.tasks(self.pieces)
+        readers = [task for task in tasks if deleted in self.declared_outputs(task, tasks)]
+        if readers and self.rng.random() < 0.7:
+            self.story.append(self.files.edit_raw_file(readers, [deleted, *self.ancestors(deleted, tasks)]))
+
     def declare_the_rest(self) -> None:
-        """An input is watched from the first run that knows of it."""
+        """An input is watched from the first run that knows of it, and hides no edit to the others."""
+        if self.rng.random() < 0.7:
+            self.story.append(self.files.edit_raw_file([t for t in self.files.tasks() if t.step.undeclared]))
         for step in self.files.steps:
             step.undeclared = []
         self.files.save()
