@@ -4,11 +4,14 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/glob.h"
 #include "packrun/base/owned.h"
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
 
 namespace packrun {
 namespace {
@@ -47,20 +50,24 @@ CodeList CodeReader::read(const std::vector<CodeEntry>& entries) {
 
 void CodeReader::add(const CodeEntry& entry, const std::string& path, int depth, CodeList& list) {
   constexpr int kDeepest = 32;  // A link may lead back to its own folder.
+  // `work/../fit.sh` is the same script before the task's working folder is made, and after it is deleted.
+  std::error_code error;
+  const std::string resolved =
+      contains(path, "/../") ? std::filesystem::weakly_canonical(path, error).string() : "";
+  const FileSet files{resolved.empty() ? path : resolved};
   // Opening it makes NFS fetch its status anew, as it will for the task.
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+  const Fd file(open(files.path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
   if (!file && (errno == ENOENT || errno == ENOTDIR)) return;
 
   struct stat status {};
   if (file && fstat(file.get(), &status) == 0 && !S_ISREG(status.st_mode)) {
     if (!S_ISDIR(status.st_mode) || entry.kind == CodeEntry::Kind::script || depth == kDeepest) return;
-    for (const std::string& name : list_folder(path).value_or(std::vector<std::string>{})) {
+    for (const std::string& name : list_folder(files.path).value_or(std::vector<std::string>{})) {
       if (!is_by_product(name)) add(entry, resolve_path(path, name), depth + 1, list);
     }
     return;
   }
   FileFingerprint& known = known_[path];
-  const FileSet files{path};
   if (!known.exists || known.racy || known.status != examine_files(files, ReadDepth::none).fingerprint.status)
     known = examine_files(files, ReadDepth::all_files).fingerprint;
   list.push_back({entry.key, std::string(portable_path(folder_, path)), known.exact_content()});

@@ -430,6 +430,16 @@ def test_a_second_attempt_that_leaves_a_half_written_folder_alone_is_in_doubt(st
     assert "touched none of its outputs" in study.run().stderr
 
 
+def test_a_script_is_watched_through_a_workdir_that_is_not_there(study):
+    study.write("fit.sh", f"cd ../..; {NOTE}")
+    study.workflow("[steps.a]\nworkdir = 'work/a'\nrun = 'sh ../../fit.sh'")
+    again(study)
+    study.write("fit.sh", f"cd ../..; {NOTE}  # Mended.")
+    assert again(study) == ["a"]
+    shutil.rmtree(study.folder / "work")
+    assert again(study) == doubts(study) == []
+
+
 def test_a_script_that_returns_after_its_absence_was_kept_is_a_change(study):
     script = study.write("w.sh", ": 1")
     study.workflow(f"[steps.a]\nrun = '{NOTE}; sh w.sh'")

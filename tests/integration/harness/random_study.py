@@ -250,7 +250,7 @@ class RandomStudy:
 
     def edit_env(self) -> str:
         late = f"LATE_{self.rng.choice(self.steps).name}"
-        name = self.rng.choice(["USED", "UNUSED", f"NEW{self.next_number()}", late])
+        name = self.rng.choice(["USED", "UNUSED", f"NEW{self.next_number()}"] + [late] * 3)
         self.env[name] = "1" if self.env.get(name) == "0" else "0"
         return f"set {name} to {self.env[name]}"
 

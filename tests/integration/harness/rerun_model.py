@@ -147,8 +147,12 @@ class RerunModel:
             assert name in {task.name for task in tasks}, f"{name} is not in the study"
         assert len(ran) == len(set(ran)), "a task ran twice"
         stale_before = {task.name for task in known if self.is_stale(task, known)} | remade
+        kept = {task.name for task in tasks if matches(keep, task) and finished and not only}
+        must_stay = kept & set(self.results) - remade - self.forced - self.unsure
         for task in tasks:
-            self.judge(task, tasks, task.name in ran, remade, matches(keep, task) and finished and not only)
+            if not any(other.name in ran for other in self.files.parents(task, tasks)):
+                assert task.name not in must_stay & set(ran), f"{task.name} ran in spite of --keep"
+            self.judge(task, tasks, task.name in ran, remade, task.name in kept)
         if not finished:
             self.doubt_all_that_follows(stale_before | set(ran), every)
         elif not only:
