@@ -11,6 +11,14 @@ using graph::TaskGraph;
 using graph::TaskPhase;
 using store::TaskState;
 
+namespace {
+
+RerunReason parents_reason(RerunCause cause) {
+  return {cause, "the tasks that it waits for ran again or changed"};
+}
+
+}  // namespace
+
 ResumePlanner::ResumePlanner(const workflow::Workflow& workflow, const store::History& history,
                              const FileFinder& files, ResumeOptions options)
     : workflow_(workflow),
@@ -237,17 +245,20 @@ void ResumePlanner::introduce_reviewed(TaskGraph& graph, const Review& review, I
     return graph.introduce(task);
   }
 
-  const bool must_check = !is_final && (needs_check(task.step) || !decision.doubts.empty());
+  // What a gather waits for is known only once its set is read, and `--keep` accepts that some are gone.
+  const bool takes_any_parents = !is_final && (review.is_adoption || (note.keep && !note.forced));
+  const bool must_check =
+      takes_any_parents || (!is_final && (needs_check(task.step) || !decision.doubts.empty()));
   needs_history_ = needs_history_ || must_check;
-  graph.introduce(task, {{review.is_adoption && !is_final ? std::nullopt : std::optional(decision.parents),
+  graph.introduce(task, {{takes_any_parents ? std::nullopt : std::optional(decision.parents),
                           review.result.stamp, must_check}});
   if (review.result.number > 0 && options_.continues[review.result.run]) graph.note_new_result(task);
   if (graph.phase(task) == TaskPhase::done) return note_standing(graph.catalog(), review, decision.doubts);
   note.may_stay_done = true;
   if (!review.is_adoption)
-    note_reason(task, may_heal ? decision.reason
-                               : RerunReason{is_final ? RerunCause::parents_changed : RerunCause::parents,
-                                             "the tasks that it waits for ran again or changed"});
+    note_reason(task, may_heal
+                          ? decision.reason
+                          : parents_reason(is_final ? RerunCause::parents_changed : RerunCause::parents));
 }
 
 void ResumePlanner::introduce_unfinished(TaskGraph& graph, TaskId task) {
@@ -331,7 +342,11 @@ std::pair<Review, Inspection> ResumePlanner::begin_check(const graph::TaskCatalo
 bool ResumePlanner::end_check(TaskGraph& graph, const Review& review, Inspection& inspection,
                               store::Generation generation) {
   options_.generation = generation;
-  const Decision decision = decide(graph, review, &inspection);
+  const bool parent_ran = !review.is_adoption && !notes_[review.task].is_late &&
+                          graph.has_new_parent(review.task) &&
+                          graph.parents_stamp(review.task) != review.result.fingerprint.parents;
+  const Decision decision =
+      parent_ran ? Decision{parents_reason(RerunCause::parents_changed)} : decide(graph, review, &inspection);
   notes_[review.task].may_stay_done = false;
   note_reason(review.task, decision.reason);
   if (!decision.reason) note_standing(graph.catalog(), review, decision.doubts);

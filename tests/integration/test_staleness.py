@@ -440,6 +440,29 @@ def test_a_script_is_watched_through_a_workdir_that_is_not_there(study):
     assert again(study) == doubts(study) == []
 
 
+def test_keep_accepts_a_gather_whose_set_is_read_again_and_has_lost_an_item(study):
+    study.write("skipped", "none\n")
+    study.workflow(f"""
+        [items.piece]
+        after = "list"
+        lines = "pieces"
+        exclude_file = "skipped"
+        [steps.list]
+        run = "seq 2 > pieces"
+        [steps.work]
+        each = "piece"
+        run = "true"
+        [steps.gather]
+        after = "work"
+        run = '{NOTE}'
+    """)
+    again(study)
+    study.write("skipped", "2\n")
+    assert again(study, "--keep") == again(study) == []
+    study.write("skipped", "none\n")
+    assert again(study, "--keep", "--rerun", "work/2") == ["gather"]
+
+
 def test_a_script_that_returns_after_its_absence_was_kept_is_a_change(study):
     script = study.write("w.sh", ": 1")
     study.workflow(f"[steps.a]\nrun = '{NOTE}; sh w.sh'")
