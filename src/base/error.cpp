@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "packrun/base/ranges.h"
+#include "packrun/base/system_limits.h"
 #include "packrun/base/text.h"
 
 namespace packrun {
@@ -44,6 +45,12 @@ ExitStatus reporting_errors(const std::function<ExitStatus()>& action) {
     fmt::print(stderr, "error: {}\n", error.what());
     return ExitStatus::cannot_save;
   } catch (const std::exception& error) {
+    const auto* system = dynamic_cast<const std::system_error*>(&error);
+    if (const auto limit = system != nullptr ? describe_limit(system->code().value()) : std::nullopt) {
+      fmt::print(stderr, "error: packrun cannot start, since {}\n  fix: {}\n", *limit,
+                 "end other programs, or have that limit raised");
+      return ExitStatus::bad_input;
+    }
     fmt::print(stderr, "error: {}\n", error.what());
     return ExitStatus::internal_error;
   }

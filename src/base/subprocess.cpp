@@ -10,6 +10,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <map>
 
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
@@ -154,6 +155,15 @@ CommandResult run_command(const std::vector<std::string>& command, const Environ
     result.errors += name + " was killed";
   }
   return result;
+}
+
+std::optional<std::string_view> signal_name(int number) {
+  static const std::map<int, std::string_view> names{
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
+      {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
+      {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
+  return value_at(names, number);
 }
 
 }  // namespace packrun

@@ -99,6 +99,11 @@ std::string three_digits(double value) {
 Instant monotonic_now() { return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()); }
 WallTime wall_now() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
 
+WallTime steady_wall_now() {
+  static const WallTime at_zero = wall_now() - monotonic_now().time_since_epoch();
+  return at_zero + monotonic_now().time_since_epoch();
+}
+
 Bytes parse_size(std::string_view text) {
   const std::string shown = printable(trim(text));
   const std::string lowered = lower(trim(text));

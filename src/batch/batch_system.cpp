@@ -95,9 +95,4 @@ std::optional<Duration> query_time_left(const Allocation& allocation) {
   return system ? system->time_left(allocation.job) : std::nullopt;
 }
 
-bool job_is_over(const std::string& scheduler, const std::string& job, std::uint32_t restarts) {
-  const auto system = batch_system(scheduler, current_environment());
-  return system && !job.empty() && system->is_over(job, restarts);
-}
-
 }  // namespace packrun::batch

@@ -26,7 +26,7 @@ Words shared_variables(const Environment& environment) {
 Words open_mpi_flags(MpiexecRoute route, const std::string& hosts, const LaunchTools& tools,
                      const Words& variables) {
   Words flags{"--map-by", "ppr:1:node", "--bind-to", "none"};
-  if (route != MpiexecRoute::scheduler) flags = flags + Words{"--host", hosts};
+  if (!hosts.empty()) flags = flags + Words{"--host", hosts};
   if (route == MpiexecRoute::remote_shell) {
     // Daemons that stay attached are in PBS's sight, and end with the job.
     flags = flags + Words{"--mca", "plm_rsh_agent",           tools.packrun, "--mca", "plm_rsh_no_tree_spawn",
@@ -39,7 +39,7 @@ Words open_mpi_flags(MpiexecRoute route, const std::string& hosts, const LaunchT
 Words mpich_flags(MpiexecRoute route, const std::string& hosts, const LaunchTools& tools,
                   const Words& variables) {
   Words flags{"-ppn", "1"};
-  if (route != MpiexecRoute::scheduler) flags = flags + Words{"-hosts", hosts};
+  if (!hosts.empty()) flags = flags + Words{"-hosts", hosts};
   if (route == MpiexecRoute::remote_shell)
     flags = flags + Words{"-launcher", "rsh", "-launcher-exec", tools.packrun};
   if (route == MpiexecRoute::ssh) flags = flags + Words{"-launcher", "ssh"};
@@ -49,14 +49,16 @@ Words mpich_flags(MpiexecRoute route, const std::string& hosts, const LaunchTool
 }  // namespace
 
 LaunchLine mpiexec_line(MpiexecRoute route, const Allocation& allocation, const LaunchTools& tools,
-                        const std::string& interface, const Environment& environment) {
+                        const LaunchOptions& options, const Environment& environment) {
+  const std::string& interface = options.interface;
   const Words hosts = transformed(allocation.nodes, &Grant::node);
+  const std::string named = route != MpiexecRoute::scheduler || options.names_nodes ? join(hosts, ",") : "";
   const bool open_mpi = tools.family == MpiFamily::open_mpi;
-  LaunchLine line{.words = Words{tools.mpiexec, "-n", std::to_string(hosts.size())} +
-                           (open_mpi ? open_mpi_flags : mpich_flags)(route, join(hosts, ","), tools,
-                                                                     shared_variables(environment)),
-                  .environment = slurm::without_task_shape(environment),
-                  .summary = tools.mpiexec};
+  LaunchLine line{
+      .words = Words{tools.mpiexec, "-n", std::to_string(hosts.size())} +
+               (open_mpi ? open_mpi_flags : mpich_flags)(route, named, tools, shared_variables(environment)),
+      .environment = slurm::without_task_shape(environment),
+      .summary = tools.mpiexec};
   if (!interface.empty()) {
     line.words = line.words +
                  (open_mpi ? Words{"--mca", "oob_tcp_if_include", interface} : Words{"-iface", interface});

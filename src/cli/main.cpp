@@ -19,8 +19,7 @@ void set_up_logging(bool with_timestamps) {
                                                        : "";
     // A diagnostic has its label already, after its file and line.
     if (message.substr(0, message.find('\n')).find(label) != std::string_view::npos) label.clear();
-    (void)write_all(STDERR_FILENO, (with_timestamps ? local_time_text(wall_now()) + ' ' : "") +
-                                       label.append(message) + '\n');
+    log::print((with_timestamps ? local_time_text(wall_now()) + ' ' : "") + label.append(message) + '\n');
   });
 }
 

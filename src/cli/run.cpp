@@ -56,7 +56,8 @@ ExitStatus run_workflow(const Arguments& arguments) {
       .arguments = arguments.all,
       .stated = stated_capacity(arguments),
       .before_launch = [&] { return check_before_launch(arguments); },
-      .after_killed = [&] { runtime::compact_or_warn<SaveError>(*store::real_disk(options.state_folder)); }};
+      .after_killed = [&] { runtime::compact_or_warn<SaveError>(*store::real_disk(options.state_folder)); },
+      .relaunches = true};
   return runtime::with_node_links(bootstrap, [&](runtime::NodeLinks& links) {
     const workflow::Workflow workflow = load(arguments, text_as_submitted(arguments));
     options.scratch_dir = join(settings_in_job(workflow, arguments)["scratch_dir"].values, "");

@@ -47,9 +47,13 @@ void ActionExecutor::report_doubts(bool in_haste) {
     log::info(fmt::format("--adopt marked {} as done", count_of(planner_.adopted(), "task")));
 }
 
-/// Adds what the node needs to fingerprint the task's files.
-void ActionExecutor::complete(order::Start& start) {
+/// Adds what the node needs to see and fingerprint the task's files.
+void ActionExecutor::complete(order::Start& start, NodeId node) {
   const TaskId task = start.attempt.task;
+  if (run_.mounts_nfs[index_of(node)]) {
+    start.remote_paths = remote_paths_.of(task, start.attempt.number == 1);
+    start.remote_path_list = preparer_.remote_path_list(task);
+  }
   const resume::ResumePlanner::Note& note = planner_.note(task);
   start.reruns_for_change = note.had_result && !note.forced;
   start.owns_outputs = note.owns_outputs;
@@ -65,7 +69,8 @@ void ActionExecutor::run_scheduler(Instant now) {
         to_check, to_prepare, wake_at] = scheduler_.advance(now);
   run_.wake_at(wake_at.value_or(Instant::max()));
   for (auto& [node, order] : orders) {
-    if (auto* start = std::get_if<order::Start>(&order)) complete(*start);
+    if (auto* start = std::get_if<order::Start>(&order)) complete(*start, node);
+    if (auto* stop = std::get_if<order::Stop>(&order)) stop->cause = run_.stop_signal;
     run_.io.send(node, std::move(order));
   }
   for (const auto& [node, reason] : drained_nodes) {
@@ -73,7 +78,7 @@ void ActionExecutor::run_scheduler(Instant now) {
     run_.journal.append(record::NodeLeft{static_cast<std::uint32_t>(node), run_.io.wall(), reason});
   }
   for (const auto& [level, text] : messages) log::write(level, text);
-  for (const scheduler::Attempt& attempt : begun) recorder_.write_began(attempt);
+  for (const scheduler::Attempt& attempt : begun) recorder_.write_began(attempt, run_.run_time);
   for (const scheduler::Attempt& attempt : finished) {
     recorder_.write_ended(attempt);
     if (!attempt.ended.note.empty()) log_note(attempt);
@@ -105,8 +110,11 @@ void ActionExecutor::log_note(const scheduler::Attempt& attempt) {
 
 void ActionExecutor::log_unsuccessful(const scheduler::Attempt& attempt) {
   const report::Ended& ended = attempt.ended;
-  if (ended.ending == protocol::Ending::interrupted) return;
   const bool failed = attempt.disposition == scheduler::Disposition::failed;
+  // The scheduler tells of a node's limit, once for all the attempts that ran into it.
+  if (ended.ending == protocol::Ending::interrupted ||
+      (ended.ending == protocol::Ending::node_limit && !failed))
+    return;
   const std::int64_t count = ++(failed ? logged_failures_ : logged_requeues_);
   if (count > kMostLogged) return;
   const TaskId task = attempt.id.task;
@@ -132,12 +140,21 @@ void ActionExecutor::expand(TaskId expansion) {
     std::variant<std::vector<workflow::Item>, UserError> items;
   };
   const graph::TaskCatalog& catalog = graph().catalog();
+  std::vector<protocol::RemotePath> remote;
+  if (mounts_nfs()) {
+    remote = remote_paths_.of_gathered(expansion);
+    for (protocol::RemotePath& path : remote_paths_.of(expansion, false)) remote.push_back(std::move(path));
+  }
   run_.async.run(
       IoQueue::files,
-      [this, set = catalog.step(expansion.step).expands.value(), parent = catalog.item(expansion),
-       variables = catalog.variables(expansion), sources = resume::set_sources(catalog, expansion),
+      [this, remote = std::move(remote), set = catalog.step(expansion.step).expands.value(),
+       parent = catalog.item(expansion), variables = catalog.variables(expansion),
+       sources = resume::set_sources(catalog, expansion),
        recorded = planner_.recorded_expansion(graph(), expansion)] {
         const workflow::Workflow& workflow = run_.workflow;
+        PathRefresher refresher(workflow.folder);
+        protocol::refresh(refresher, remote);
+        for (const CodeEntry& file : sources.files) refresher.refresh(file.text);
         Found found{
             {sources.values, run_.io.study_files().read_code(workflow.folder, sources.files, {}).files}};
         try {

@@ -35,7 +35,7 @@ class ActionExecutor {
   const graph::TaskGraph& graph() const { return scheduler_.graph(); }
   void log_note(const scheduler::Attempt& attempt);
   void log_unsuccessful(const scheduler::Attempt& attempt);
-  void complete(order::Start& start);
+  void complete(order::Start& start, NodeId node);
   void expand(TaskId expansion);
   void finish_expansion(TaskId expansion, const std::vector<workflow::Item>& items,
                         store::SourceFingerprint source);
@@ -48,7 +48,8 @@ class ActionExecutor {
   scheduler::Scheduler scheduler_;
   JournalRecorder recorder_;
   ResultChecker checker_{run_, planner_, scheduler_, recorder_};
-  TaskPreparer preparer_{run_, planner_, scheduler_, checker_};
+  RemotePaths remote_paths_{scheduler_.graph(), files_};
+  TaskPreparer preparer_{run_, planner_, scheduler_, checker_, remote_paths_};
   store::Generation generation_ = 0;  // Of this run's latest claim.
   std::int64_t attempts_ = 0;
   std::int64_t logged_failures_ = 0;

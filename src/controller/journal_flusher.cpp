@@ -19,14 +19,15 @@ void JournalFlusher::advance(bool stopping, Instant now) {
   flushing_ = true;
   run_.async.run(
       IoQueue::journal, [this] { return run_.journal.flush(); },
-      [this, now](std::uint64_t /*length*/) {
+      [this, now, has_plan = run_.is_working()](std::uint64_t /*length*/) {
+        run_.has_saved_plan = run_.has_saved_plan || has_plan;
         flushing_ = false;
         leases_.on_flushed(now);
       });
 }
 
 void JournalFlusher::write_heartbeat(Instant now) {
-  record::Heartbeat heartbeat{.at = run_.io.wall()};
+  record::Heartbeat heartbeat{.at = run_.io.wall(), .run_time = run_.run_time};
   if (run_.job_end) heartbeat.time_left = std::max(*run_.job_end - now, Duration{});
   if (run_.executor) {
     heartbeat.eta = progress_of(run_).eta;

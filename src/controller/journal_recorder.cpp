@@ -205,8 +205,10 @@ record::AttemptStart JournalRecorder::start_of(const scheduler::Attempt& attempt
   return start;
 }
 
-void JournalRecorder::write_began(const scheduler::Attempt& attempt) {
-  journal_->append(record::Began{start_of(attempt)});
+void JournalRecorder::write_began(const scheduler::Attempt& attempt, Duration run_time) {
+  record::AttemptStart start = start_of(attempt);
+  (start.details ? *start.details : start.details.emplace()).run_time = run_time;
+  journal_->append(record::Began{std::move(start)});
 }
 
 void JournalRecorder::write_ended(const scheduler::Attempt& attempt) {

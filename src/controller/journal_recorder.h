@@ -23,7 +23,7 @@ class JournalRecorder {
   /// Writes the states that checks have just settled.
   void write_checked(resume::ResumePlanner& planner, const std::vector<TaskId>& tasks,
                      store::Generation generation);
-  void write_began(const scheduler::Attempt& attempt);
+  void write_began(const scheduler::Attempt& attempt, Duration run_time);
   void write_ended(const scheduler::Attempt& attempt);
   void mark(const std::vector<TaskId>& tasks, store::TaskState state, std::string_view reason,
             store::Generation generation);

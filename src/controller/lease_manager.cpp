@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "packrun/base/log.h"
+#include "packrun/base/text.h"
 
 namespace packrun::controller {
 
@@ -33,13 +34,23 @@ void LeaseManager::advance(Instant now) {
 
 void LeaseManager::check_own_lease(Instant now) {
   if (journal_is_late(now)) {
-    if (!std::exchange(stalled_, true)) {
-      log::warning(fmt::format("Nothing could be saved for {}; no task starts until the state folder answers",
-                               to_string(now - flushed_at_)));
+    stalled_ = true;
+    const Instant since = std::max(flushed_at_, awake_since_);
+    if (!logged_stall_ && now - since > run_.settings.lease / 2) {
+      logged_stall_ = since;
+      log::warning(fmt::format(
+          "Nothing could be saved for {}, since the file system of {} has stalled. Until it "
+          "answers no task starts, and running ones are paused within {}",
+          to_string(now - since), printable(run_.disk.full_path("")), to_string(run_.settings.lease)));
     }
   } else if (stalled_ && run_.membership->can_propose()) {
-    run_.membership->propose({.kind = multijob::Claim::Kind::stay},
-                             [this](bool won) { stalled_ = stalled_ && !won; });
+    run_.membership->propose({.kind = multijob::Claim::Kind::stay}, [this](bool won) {
+      stalled_ = stalled_ && !won;
+      if (!won || !logged_stall_ || !run_.membership->is_member()) return;
+      log::info(
+          fmt::format("The state folder answers again after {}", to_string(run_.io.now() - *logged_stall_)));
+      logged_stall_.reset();
+    });
   }
   if (!run_.is_working()) return;
   for (const RunId dead : run_.membership->take_evicted()) {

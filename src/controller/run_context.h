@@ -42,7 +42,13 @@ struct RunContext {
   std::optional<Instant> job_end;
   bool stopped_starting = false;
   bool cannot_save = false;
-  Instant wake;  ///< When the loop is next to turn.
+  /// No task starts before the journal says what is to run again. Otherwise a kill could leave a half-written
+  /// output under a task that is still on record as done.
+  bool has_saved_plan = false;
+  std::int32_t stop_signal = 0;  ///< The first that reached any node.
+  Duration run_time{};           ///< As in record::Heartbeat.
+  std::vector<bool> mounts_nfs = std::vector<bool>(settings.nodes.size());  ///< By node.
+  Instant wake = started_at;  ///< When the loop is next to turn.
 
   bool is_working() const { return phase == RunPhase::working || phase == RunPhase::resigning; }
   scheduler::Scheduler& scheduler() const { return executor->scheduler(); }

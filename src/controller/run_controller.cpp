@@ -23,9 +23,11 @@ class RunController::Impl {
     run.heartbeats.heard(node, now);
     if (const auto* usage = std::get_if<report::Usage>(&report)) {
       run.heartbeats.note(node, *usage);
+      if (usage->paused) leases_.renew_soon(now);
     } else if (const auto* ready = std::get_if<report::Ready>(&report)) {
       startup_.on_ready(node, *ready);
     } else if (const auto* signalled = std::get_if<report::Signalled>(&report)) {
+      if (run.stop_signal == 0) run.stop_signal = signalled->signal;
       stop(TaskStopper::reason_for(signalled->signal), stopper_.grace_after(signalled->signal, node, now),
            now);
     } else if (const auto* notice = std::get_if<report::Notice>(&report)) {
@@ -36,6 +38,7 @@ class RunController::Impl {
 
   Duration advance() {
     const Instant now = run.io.now();
+    keep_time(now);
     run.wake = now + 1s;
     try {
       run.async.rethrow_error();
@@ -56,10 +59,32 @@ class RunController::Impl {
     return std::max(run.wake - now, Duration{});
   }
 
+  void move_job_end(Instant end, Instant now) {
+    run.job_end = end;
+    if (run.is_working())
+      run.scheduler().set_time_left(now, end - now, run.settings.time_limit.value_or(end - now));
+  }
+
   RunContext run;
   std::optional<RunResult> result;
 
  private:
+  /// Batch systems do not count a suspension towards the time limit.
+  void keep_time(Instant now) {
+    const Instant due = std::max(run.wake, turned_at_);
+    const Duration stood_still = standstill(due, now, std::min<Duration>(3s, run.settings.lease / 2));
+    if (!leases_.has_stalled()) run.run_time += now - turned_at_ - stood_still;
+    turned_at_ = now;
+    if (stood_still == Duration{} || run.phase >= RunPhase::leaving) return;
+    log::info(
+        fmt::format("The run stood still for {}, as when its job is suspended", to_string(stood_still)));
+    leases_.on_standstill(now);
+    stopper_.postpone(stood_still);
+    if (!run.job_end) return;
+    move_job_end(*run.job_end + stood_still, now);
+    run.io.ask_time_left(stood_still);
+  }
+
   void turn(Instant now) {
     if (run.phase == RunPhase::over) return;
     if (run.job_end && run.phase < RunPhase::leaving) check_time_limit(*run.job_end, now);
@@ -81,9 +106,9 @@ class RunController::Impl {
   void work(Instant now) {
     stopper_.advance(now);
     const bool resigning = run.phase == RunPhase::resigning;
-    run.scheduler().set_paused(leases_.has_stalled() || resigning);
+    run.scheduler().set_paused(leases_.has_stalled() || resigning || !run.has_saved_plan);
     run.executor->run_scheduler(now);
-    if (resigning) return;
+    if (resigning || (!run.has_saved_plan && !stopper_.is_stopping())) return;
     if (leases_.state() == LeaseState::held) run.wake_at(run.sharing->advance(now));
     shutdown_.leave_if_done(now);
   }
@@ -129,10 +154,7 @@ class RunController::Impl {
   void on_save_error(const SaveError& error, Instant now) {
     shutdown_.on_save_error();
     if (std::exchange(run.cannot_save, true)) return;
-    log::error(
-        fmt::format("Progress cannot be saved: {}\n  fix: free space or quota there, and run again; "
-                    "what was saved before is whole",
-                    error.what()));
+    log::error(fmt::format("Progress cannot be saved: {}\n  fix: {}", error.what(), error.fix()));
     stop("progress could not be saved", 1s, now);
   }
 
@@ -141,6 +163,7 @@ class RunController::Impl {
   TaskStopper stopper_{run};
   Shutdown shutdown_{run, leases_, stopper_};
   Startup startup_{run, leases_, flusher_, shutdown_};
+  Instant turned_at_ = run.started_at;
   std::exception_ptr refusal_;  // Why the run may not go ahead. It is thrown once the run has left.
 };
 
@@ -157,9 +180,10 @@ void RunController::set_time_left(Duration left) {
   RunContext& run = impl_->run;
   const Instant now = run.io.now();
   if (run.job_end && run.settings.time_limit) *run.settings.time_limit += now + left - *run.job_end;
-  run.job_end = now + left;
-  if (run.is_working()) run.scheduler().set_time_left(now, left, run.settings.time_limit.value_or(left));
+  impl_->move_job_end(now + left, now);
 }
+
+std::optional<Instant> RunController::job_end() const { return impl_->run.job_end; }
 
 void RunController::stop_starting() {
   if (!std::exchange(impl_->run.stopped_starting, true) && impl_->run.is_working())

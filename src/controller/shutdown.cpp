@@ -31,7 +31,7 @@ bool Shutdown::has_reason_to_stay(Instant idle_since, Instant now) const {
   if (run_.sharing->is_alone() || run_.stopped_starting || scheduler.hit_max_failures()) return false;
   if (count_tasks(scheduler.graph()).remaining() == 0) return false;
   // If the other runs are dead, their tasks are this run's.
-  if (!run_.membership->seen_alive(idle_since)) return true;
+  if (!run_.membership->seen_alive(idle_since)) return !run_.membership->held_up_by();
   const std::vector<scheduler::PendingStep> pending = scheduler.pending_steps(now);
   const auto waits_for = [&](graph::PendingReason reason) {
     return std::ranges::count(pending, reason, &scheduler::PendingStep::reason) > 0;
@@ -64,15 +64,17 @@ bool Shutdown::others_will_do_the_rest() const {
 }
 
 RunResult Shutdown::present_result(Instant now) const {
-  const bool others_live = !run_.sharing->is_alone() && others_will_do_the_rest();
+  const std::optional<std::string> holder = run_.membership->held_up_by();
+  const bool others_live = !run_.sharing->is_alone() && !holder && others_will_do_the_rest();
   const bool drained = run_.stopped_starting && !others_live && !stopper_.is_stopping();
-  RunResult result =
-      result_of(run_.workflow, {.tasks = count_tasks(run_.scheduler().graph()),
-                                .pending = run_.scheduler().pending_steps(now),
-                                .stopped_by = drained ? "it was asked to leave" : stopper_.reason(),
-                                .hit_max_failures = run_.scheduler().hit_max_failures(),
-                                .others_will_do_the_rest = others_live,
-                                .in_submission = !run_.settings.submission.empty()});
+  RunResult result = result_of(run_.workflow, {.tasks = count_tasks(run_.scheduler().graph()),
+                                               .pending = run_.scheduler().pending_steps(now),
+                                               .stopped_by = drained ? "it was asked to leave"
+                                                             : stopper_.is_stopping() ? stopper_.reason()
+                                                                                      : holder.value_or(""),
+                                               .hit_max_failures = run_.scheduler().hit_max_failures(),
+                                               .others_will_do_the_rest = others_live,
+                                               .in_submission = !run_.settings.submission.empty()});
   result.attempts = run_.executor->attempts();
   return result;
 }

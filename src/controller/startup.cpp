@@ -39,11 +39,12 @@ void Startup::begin() {
                          .env = workflow.env,
                          .packed_logs = workflow.packed_logs,
                          .scratch_dir = run_.settings.scratch_dir,
-                         .lease = run_.settings.lease};
+                         .lease = run_.settings.lease,
+                         .setup_timeout = workflow.setup_timeout};
   while (prepare.state_folder.size() > 1 && prepare.state_folder.ends_with('/'))
     prepare.state_folder.pop_back();
   for (const workflow::Step& step : workflow.steps) prepare.steps.push_back(step.command);
-  for (std::size_t i = 0; i < setup_errors_.size(); ++i) run_.io.send(id_at<NodeId>(i), prepare);
+  for (std::size_t i = 0; i < readiness_.size(); ++i) run_.io.send(id_at<NodeId>(i), prepare);
 
   run_.async.run(
       IoQueue::files,
@@ -55,25 +56,35 @@ void Startup::begin() {
       [this](std::pair<std::unique_ptr<store::History>, Hash>&& loaded) {
         history_ = std::move(loaded.first);
         store::log_damage(history_->damage);
-        const multijob::Member self{
-            run_.settings.run, run_.settings.owner,          run_.settings.lease,
-            loaded.second,     run_.settings.selection.only, excluded_steps(run_.workflow, run_.settings)};
-        run_.membership.emplace(run_.disk, run_.async, run_.journal, self, *history_,
-                                [this](const store::RunOwner& owner) { return run_.io.is_gone(owner); });
+        const multijob::Member self{run_.settings.run,
+                                    run_.settings.owner,
+                                    run_.settings.lease,
+                                    loaded.second,
+                                    run_.settings.selection.only,
+                                    excluded_steps(run_.workflow, run_.settings),
+                                    run_.disk.full_path(""),
+                                    run_.settings.array,
+                                    static_cast<std::uint32_t>(run_.settings.nodes.size())};
+        run_.membership.emplace(
+            run_.disk, run_.async, run_.journal, self, *history_,
+            [this](const store::RunOwner& owner) { return run_.io.liveness_of(owner); },
+            run_.settings.snapshot_interval);
       });
 }
 
 void Startup::on_ready(NodeId node, const report::Ready& ready) {
-  setup_errors_[index_of(node)] = ready.error;
+  readiness_[index_of(node)] = {.error = ready.error, .most_slots = ready.most_slots};
+  run_.mounts_nfs[index_of(node)] = ready.mounts_nfs;
   if (ready.error.empty() && !environment_) environment_ = ready.environment;
 }
 
 void Startup::give_up_if_no_node_can_work(Instant now) {
   std::optional<std::string> problem;
-  for (std::size_t i = setup_errors_.size(); i-- > 0;) {
+  for (std::size_t i = readiness_.size(); i-- > 0;) {
     const auto node = id_at<NodeId>(i);
-    if (const std::optional<std::string>& error = setup_errors_[i]) {
-      problem = fmt::format("no node can run tasks. On {}, {}", printable(run_.node_name(node)), *error);
+    if (const std::optional<report::Ready>& ready = readiness_[i]) {
+      problem =
+          fmt::format("no node can run tasks. On {}, {}", printable(run_.node_name(node)), ready->error);
     } else if (run_.heartbeats.liveness(node) != NodeLiveness::lost) {
       return;
     }
@@ -86,6 +97,10 @@ void Startup::enter(Instant now) {
   if (!environment_) return give_up_if_no_node_can_work(now);
   if (!run_.membership || !run_.membership->can_propose() || !run_.membership->is_caught_up()) return;
 
+  if (run_.membership->was_evicted())
+    return shutdown_.begin({ExitStatus::stopped_early, "another run took this one for dead"}, now);
+  if (auto holder = run_.membership->held_up_by())
+    return shutdown_.begin({ExitStatus::stopped_early, std::move(*holder)}, now);
   joins_ = run_.membership->claims().size() > 0;
   const std::optional<multijob::Member> other = run_.membership->seen_alive(run_.started_at);
   if (joins_ && !other) return;
@@ -112,10 +127,18 @@ void Startup::check_may_join(const multijob::Member& other) const {
                     "wait until it ends, stop it, or give this run its own folder with --state");
   }
   const resume::Selection& selection = run_.settings.selection;
-  if (!(selection.keep.empty() && selection.adopt.empty()) && run_.settings.submission.empty())
+  const std::vector<multijob::Member> members = run_.membership->claims().members();
+  const bool is_relaunch = std::ranges::any_of(history_->runs, [&](const store::RunHistory& earlier) {
+    return !run_.settings.launch.empty() && earlier.started.launch == run_.settings.launch;
+  });
+  // Jobs of one submission may start together, and then the first applies the flags for all.
+  if (!run_.settings.submission.empty() || is_relaunch ||
+      (!run_.settings.array.empty() &&
+       find_by(members, run_.settings.array, &multijob::Member::array) != nullptr))
+    return;
+  if (!(selection.keep.empty() && selection.adopt.empty()))
     log::warning(who + ", so --keep and --adopt apply only to sets that it has not read yet");
-  // Jobs of one submission may start together, and then the first applies --rerun for all.
-  if (!run_.settings.selection.rerun.empty() && run_.settings.submission.empty()) {
+  if (!selection.rerun.empty()) {
     throw UserError(who + ", so --rerun cannot take its results away", "wait until it ends, or stop it");
   }
 }
@@ -125,7 +148,13 @@ bool Startup::continues(const store::RunHistory& other) const {
   const RunSettings& own = run_.settings;
   const bool requeued =
       !own.owner.job.empty() && then.job == own.owner.job && then.restarts < own.owner.restarts;
-  return requeued || (!own.submission.empty() && other.started.submission == own.submission);
+  const auto shares = [](const std::string& ours, const std::string& theirs) {
+    return !ours.empty() && ours == theirs;
+  };
+  // A second run in one element of an array is a new try, as it is in any other job.
+  return requeued || shares(own.submission, other.started.submission) ||
+         shares(own.launch, other.started.launch) ||
+         (shares(own.array, other.started.array) && then.job != own.owner.job);
 }
 
 void Startup::begin_journal() {
@@ -149,7 +178,9 @@ void Startup::begin_journal() {
       .overrides = settings.overrides,
       .format = store::kFormatVersion,
       .state_folder = run_.disk.full_path(""),
-      .path_values = resume::path_values(workflow, environment_.value())};
+      .path_values = resume::path_values(workflow, environment_.value()),
+      .array = settings.array,
+      .launch = settings.launch};
   for (const workflow::ItemSet& set : workflow.sets) {
     if (set.per) started.per.emplace_back(set.name, workflow.set(*set.per).name);
   }
@@ -171,6 +202,8 @@ void Startup::resume() {
                                       .generation = generation,
                                       .files = &run_.io.study_files()};
         for (const store::RunHistory& other : history_->runs) {
+          if (!other.ended && store::is_copied_from(run_.disk, other.started.state_folder, other.started.run))
+            copied_runs_.push_back(other.started.run);
           options.continues.push_back(continues(other));
           options.flags_are_applied |= other.planned && continues(other);
         }
@@ -192,7 +225,7 @@ void Startup::begin_work() {
     const RunId id = other.started.run;
     if (other.ended || membership.claims().has(id) || membership.left_properly(id)) continue;
     if (!other.found_dead) run_.journal.append(record::RunFoundDead{id});
-    leases_.add_dead_run(id);
+    if (!contains(copied_runs_, id)) leases_.add_dead_run(id);
   }
   for (const RunId id : membership.take_evicted()) {
     if (history.find_run(id) == nullptr) run_.journal.append(record::RunFoundDead{id});
@@ -209,10 +242,9 @@ void Startup::begin_work() {
   if (run_.job_end)
     scheduler.set_time_left(now, *run_.job_end - now, run_.settings.time_limit.value_or(*run_.job_end - now));
   if (run_.stopped_starting) scheduler.stop_starting();
-  for (std::size_t i = 0; i < setup_errors_.size(); ++i) {
+  for (std::size_t i = 0; i < readiness_.size(); ++i) {
     const auto node = id_at<NodeId>(i);
-    if (const std::optional<std::string>& error = setup_errors_[i])
-      scheduler.handle(node, report::Ready{*error}, now);
+    if (const std::optional<report::Ready>& ready = readiness_[i]) scheduler.handle(node, *ready, now);
     if (run_.heartbeats.liveness(node) == NodeLiveness::silent) scheduler.set_silent(node, true);
     if (run_.heartbeats.liveness(node) == NodeLiveness::lost)
       scheduler.lose(node, protocol::Ending::lost, {}, now);

@@ -19,7 +19,7 @@ class Startup {
         leases_(leases),
         flusher_(flusher),
         shutdown_(shutdown),
-        setup_errors_(run.settings.nodes.size()) {}
+        readiness_(run.settings.nodes.size()) {}
 
   /// Sends each node its Prepare, and starts to load the history.
   void begin();
@@ -32,7 +32,8 @@ class Startup {
  private:
   void give_up_if_no_node_can_work(Instant now);
   void check_may_join(const multijob::Member& other) const;
-  /// True if this run carries on the other's submission, or is the same job after a requeue.
+  /// True if this run carries on the other's submission or array, or is the same job after a requeue or a new
+  /// launch.
   bool continues(const store::RunHistory& other) const;
   void begin_journal();
   void begin_work();
@@ -42,7 +43,8 @@ class Startup {
   JournalFlusher& flusher_;
   Shutdown& shutdown_;
   std::unique_ptr<store::History> history_;
-  std::vector<std::optional<std::string>> setup_errors_;  // By node, once it is ready; empty if it works.
+  std::vector<std::optional<report::Ready>> readiness_;  // By node, without the environment.
+  std::vector<RunId> copied_runs_;  // They belong to the folder that this one is a copy of, and may be alive.
   std::optional<Environment> environment_;  // What `setup` left on the first node that was ready.
   bool joins_ = false;
 };

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include "controller/run_context.h"
+#include "packrun/base/encoding.h"
+#include "packrun/base/path_refresher.h"
 #include "packrun/base/ranges.h"
 #include "packrun/resume/retry_state.h"
 
 namespace packrun::controller {
 
 constexpr const char* kGatherFolder = "done";
+constexpr const char* kPathsSuffix = ".paths";
 
 std::string gather_prefix(RunId run) { return fmt::format("{}/{}-", kGatherFolder, to_string(run)); }
 
@@ -41,8 +44,20 @@ void TaskPreparer::add_gather_list(TaskId task, Batch& batch) {
         .append("\t")
         .append(graph.catalog().item(parent))
         .append("\n");
-  batch.lists.emplace_back(gather_prefix(run_.settings.run) + scheduler::gather_file_name(graph, task),
-                           std::move(text));
+  batch.lists.emplace_back(gather_list(task), std::move(text));
+  if (!mounts_nfs() && !contains(run_.mounts_nfs, true)) return;
+  batch.lists.emplace_back(gather_list(task) + kPathsSuffix, encode(remote_paths_.of_gathered(task)));
+  remote_path_lists_.insert(graph.gathered_key(task));
+}
+
+std::string TaskPreparer::gather_list(TaskId task) const {
+  return gather_prefix(run_.settings.run) + scheduler::gather_file_name(scheduler_.graph(), task);
+}
+
+std::string TaskPreparer::remote_path_list(TaskId task) const {
+  const graph::TaskGraph& graph = scheduler_.graph();
+  const bool is_written = graph.gathers(task.step) && remote_path_lists_.contains(graph.gathered_key(task));
+  return is_written ? run_.disk.full_path(gather_list(task) + kPathsSuffix) : "";
 }
 
 void TaskPreparer::prepare_batch() {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "controller/remote_paths.h"
 #include "controller/result_checker.h"
 
 namespace packrun::controller {
@@ -14,19 +15,22 @@ namespace packrun::controller {
 class TaskPreparer {
  public:
   TaskPreparer(RunContext& run, resume::ResumePlanner& planner, scheduler::Scheduler& scheduler,
-               ResultChecker& checker)
-      : run_(run), planner_(planner), scheduler_(scheduler), checker_(checker) {}
+               ResultChecker& checker, const RemotePaths& remote_paths)
+      : run_(run), planner_(planner), scheduler_(scheduler), checker_(checker), remote_paths_(remote_paths) {}
 
   /// Compares the files of all unfinished attempts that are known so far, so that their tasks, which come
   /// first, need not wait for that. Call it off the loop, before the scheduler runs.
   void check_unfinished_attempts();
   void prepare(const std::vector<TaskId>& tasks);
+  /// The file with the remote paths of what a prepared task gathers. Empty if none was written.
+  std::string remote_path_list(TaskId task) const;
 
  private:
   struct Batch;
 
   void prepare_batch();
   void add_gather_list(TaskId task, Batch& batch);
+  std::string gather_list(TaskId task) const;
   void examine(Batch& batch) const;
   void finish(Batch& batch);
 
@@ -34,8 +38,10 @@ class TaskPreparer {
   resume::ResumePlanner& planner_;
   scheduler::Scheduler& scheduler_;
   ResultChecker& checker_;
+  const RemotePaths& remote_paths_;
   std::deque<TaskId> waiting_;
   std::unordered_set<Hash> gather_lists_;  // The keys of those that are written.
+  std::unordered_set<Hash> remote_path_lists_;
   bool is_preparing_ = false;
 };
 

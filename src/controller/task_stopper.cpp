@@ -5,13 +5,13 @@
 #include <csignal>
 
 #include "packrun/base/log.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
 
 namespace packrun::controller {
 
 std::string TaskStopper::reason_for(int signal) {
-  if (signal == SIGINT) return "stopped by SIGINT";
-  return signal == SIGUSR1 ? "stopped by SIGUSR1" : "stopped by SIGTERM";
+  return fmt::format("stopped by {}", signal_name(signal).value_or("a signal"));
 }
 
 Duration TaskStopper::grace_after(int signal, NodeId node, Instant now) {

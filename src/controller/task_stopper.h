@@ -19,6 +19,10 @@ class TaskStopper {
   /// False if it changed nothing: once the tasks are stopping, only a stop with no grace hurries them.
   bool stop(std::string reason, Duration longest_grace, Instant now);
   void advance(Instant now);
+  /// The run has stood still, and so have the nodes that it waits for.
+  void postpone(Duration length) {
+    if (give_up_at_) *give_up_at_ += length;
+  }
 
   bool is_stopping() const { return !reason_.empty(); }
   /// The reason of the first stop.

@@ -367,6 +367,16 @@ Hash TaskGraph::gathered_key(TaskId task) const {
   return key;
 }
 
+std::vector<TaskId> TaskGraph::single_parents(TaskId task) const {
+  std::vector<TaskId> all;
+  for (const std::uint32_t number : links_[index_of(task.step)].in) {
+    const Edge& edge = edges_[number];
+    if (const std::uint32_t parent = group(edge, task).first_parent; !edge.gathers && parent != kEnd)
+      all.push_back({edge.from, parent});
+  }
+  return all;
+}
+
 std::vector<TaskId> TaskGraph::gathered(TaskId task) const {
   std::vector<TaskId> all;
   for (const std::uint32_t number : links_[index_of(task.step)].in) {

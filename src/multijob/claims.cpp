@@ -12,44 +12,85 @@ constexpr std::string_view kClaimMagic = "packrunL";
 
 std::optional<Claim> parse_claim(std::string_view bytes, std::uint64_t number, const std::string& file) {
   const auto body = store::entry_body(kClaimMagic, number, bytes, file);
-  return body ? decode<Claim>(body->bytes, body->layout) : std::nullopt;
+  auto claim = body ? decode<Claim>(body->bytes, body->layout) : std::nullopt;
+  if (claim) claim->number = number;
+  return claim;
+}
+
+std::string entry_of(const Claim& claim) {
+  return store::checksummed_entry(kClaimMagic, claim.number, encode(claim));
+}
+
+bool is_a_beginning(const Claim& claim) {
+  return claim.kind == Claim::Kind::create || claim.kind == Claim::Kind::snapshot;
 }
 
 }  // namespace
 
-ClaimLog::Excerpt ClaimLog::read_current() const {
+std::optional<ClaimLog::Excerpt> ClaimLog::read_current() const {
   const std::vector<std::uint64_t> numbers = log_.numbers();
-  if (numbers.empty()) return read_after(0);
-
+  if (numbers.empty()) return is_pruned() ? std::nullopt : std::optional(read_after({}));
   // Only the last may still be being written, so it is read as any new entry is.
-  const std::uint64_t last = numbers.back();
-  Excerpt page = read_after(last - 1);
+  Excerpt page = read_after({numbers.back() - 1});
   std::vector<Claim> earlier;
-  const auto is_create = [](const Claim& claim) { return claim.kind == Claim::Kind::create; };
-  if (page.entries.empty() || !is_create(page.entries.front())) {
-    for (std::uint64_t number = last - 1; number >= numbers.front(); --number) {
-      const auto bytes = log_.read(number);
-      const auto claim = bytes ? parse_claim(*bytes, number, full_path(number)) : std::nullopt;
-      if (is_create(earlier.emplace_back(claim.value_or(Claim{})))) break;
-    }
+  bool has_beginning = !page.entries.empty() && is_a_beginning(page.entries.front());
+  bool lacks_some = page.entries.empty() && !page.damaged;
+  for (auto number = numbers.rbegin() + 1; number != numbers.rend() && !has_beginning; ++number) {
+    const auto bytes = log_.read(*number);
+    const Claim claim =
+        (bytes ? parse_claim(*bytes, *number, full_path(*number)) : std::nullopt).value_or(Claim{});
+    lacks_some = lacks_some || !bytes;
+    has_beginning = is_a_beginning(claim);
+    if (claim.kind != Claim::Kind::pruned) earlier.push_back(claim);
   }
-  page.after -= earlier.size();
+  if (lacks_some && !has_beginning) return std::nullopt;
   page.entries.insert(page.entries.begin(), earlier.rbegin(), earlier.rend());
   return page;
 }
 
-ClaimLog::Excerpt ClaimLog::read_after(std::uint64_t number) const {
-  Excerpt page{.after = number};
-  page.damaged = log_.read_after(number, [&](std::uint64_t next, const std::string& bytes) {
+ClaimLog::Excerpt ClaimLog::read_after(Position position) const {
+  Excerpt page{.end = position};
+  bool is_marker = false;
+  page.damaged = log_.read_after(position.number, [&](std::uint64_t next, const std::string& bytes) {
     auto claim = parse_claim(bytes, next, full_path(next));
-    if (claim) page.entries.push_back(std::move(*claim));
-    return claim.has_value();
+    is_marker = claim && claim->kind == Claim::Kind::pruned;
+    if (!claim || is_marker) return false;
+    page.entries.push_back(std::move(*claim));
+    page.end = {next, hash_text(bytes)};
+    return true;
   });
+  page.damaged = page.damaged && !is_marker;
   return page;
 }
 
-bool ClaimLog::append(std::uint64_t number, const Claim& claim) const {
-  return log_.append(number, store::checksummed_entry(kClaimMagic, number, encode(claim)));
+std::optional<ClaimLog::Position> ClaimLog::append(const Claim& claim) const {
+  const std::string bytes = entry_of(claim);
+  return log_.append(claim.number, bytes) ? std::optional(Position{claim.number, hash_text(bytes)})
+                                          : std::nullopt;
+}
+
+bool ClaimLog::is_pruned() const {
+  const auto bytes = log_.read(1);
+  const auto first = bytes ? parse_claim(*bytes, 1, full_path(1)) : std::nullopt;
+  return first && first->kind == Claim::Kind::pruned;
+}
+
+bool ClaimLog::still_has(Position position) const {
+  if (position.number <= 1 && is_pruned()) return false;
+  if (position.number == 0) return true;
+  const auto bytes = log_.read(position.number);
+  return bytes && (position.content == 0 || position.content == hash_text(*bytes));
+}
+
+void ClaimLog::prune(std::uint64_t before, std::size_t fewest) const {
+  // A run waits for this before it exits. The next call goes on where this one stops.
+  constexpr std::size_t kMostAtOnce = 8192;
+  std::vector<std::uint64_t> old = log_.numbers();
+  std::erase_if(old, [&](std::uint64_t number) { return number == 1 || number >= before; });
+  if (old.size() < fewest) return;
+  if (!is_pruned()) log_.replace(1, entry_of({.kind = Claim::Kind::pruned, .number = 1}));
+  old.resize(std::min(old.size(), kMostAtOnce));
+  for (const std::uint64_t number : old) log_.remove(number);
 }
 
 std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
@@ -58,12 +99,16 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
   if (claim.kind == Kind::create) {
     members_.clear();
     steps_.clear();
+    departures_.clear();
     sole_holder_ = claim.author;
   }
   if (claim.kind == Kind::create || claim.kind == Kind::join) members_[claim.author].member = claim.member;
+  if (const auto author = members_.find(claim.author); author != members_.end())
+    author->second.latest_entry = claim.number;
   const RunId subject = claim.kind == Kind::evict ? claim.member.run : claim.author;
   const auto state = members_.find(subject);
   if (state == members_.end()) return {};
+  state->second.journal_length = std::max(state->second.journal_length, claim.journal_length);
 
   switch (claim.kind) {
     case Kind::share:
@@ -76,12 +121,20 @@ std::vector<TaskNames> ClaimTable::apply(const Claim& claim) {
     case Kind::own:
       sole_holder_ = subject;
       steps_.clear();
-      state->second = {.member = state->second.member};
+      state->second.counters.clear();
+      state->second.taken.clear();
       return {};
     case Kind::leave:
     case Kind::evict: {
       std::vector<TaskNames> freed = held_by(subject);
       set_holder(freed, std::nullopt);
+      // Enough that the journals of those before have long shown on every host.
+      constexpr std::size_t kMostDepartures = 64;
+      departures_.push_back({.kind = claim.kind,
+                             .author = subject,
+                             .member = state->second.member,
+                             .journal_length = state->second.journal_length});
+      if (departures_.size() > kMostDepartures) departures_.pop_front();
       members_.erase(state);
       if (sole_holder_ == subject) sole_holder_.reset();
       return freed;
@@ -141,6 +194,35 @@ int ClaimTable::counter_held_by_others(std::size_t counter, RunId self) const {
     if (run != self && counter < state.counters.size()) sum += state.counters[counter];
   }
   return sum;
+}
+
+std::vector<Claim> ClaimTable::summary() const {
+  using Kind = Claim::Kind;
+  std::vector<Claim> entries;
+  for (const Claim& departure : departures_) {
+    entries.push_back({.kind = Kind::join, .author = departure.author, .member = departure.member});
+    entries.push_back(departure);
+  }
+  for (const auto& [run, state] : members_) {
+    entries.push_back({.kind = Kind::join, .author = run, .member = state.member});
+    entries.push_back({.kind = Kind::take,
+                       .author = run,
+                       .journal_length = state.journal_length,
+                       .tasks = held_by(run),
+                       .counters = state.counters,
+                       .number = state.latest_entry});
+  }
+  if (sole_holder_)
+    entries.push_back({.kind = Kind::own, .author = *sole_holder_, .number = latest_entry(*sole_holder_)});
+  return entries;
+}
+
+std::size_t ClaimTable::held_count() const {
+  std::size_t count = 0;
+  for (const auto& [run, state] : members_) {
+    for (const auto& [step, numbers] : state.taken) count += numbers.size();
+  }
+  return count;
 }
 
 }  // namespace packrun::multijob

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "packrun/base/files.h"
 #include "packrun/base/log.h"
 #include "packrun/base/text.h"
+#include "packrun/store/state_folder.h"
 
 namespace packrun::multijob {
 namespace {
@@ -29,6 +31,8 @@ struct Membership::Sync {
     RunId run{};
     std::uint64_t offset = 0;
     std::uint64_t seen = 0;
+    bool needs_proof = false;  // That the journal is missing, if it seems to be.
+    bool is_hidden = false;    // It is there, but this host's cache says otherwise.
     std::vector<store::Record> records;
     bool planned = false;
   };
@@ -38,17 +42,24 @@ struct Membership::Sync {
   bool first = false;
   bool keeps_records = false;
   bool subject_is_gone = false;
-  std::uint64_t tail = 0;
+  bool is_member = false;
+  ClaimLog::Position tail;
   std::vector<Read> reads;
   std::optional<Claim> proposal;
   bool tried = false;
   bool won = false;
-  ClaimLog::Excerpt page;
+  std::optional<ClaimLog::Excerpt> page;  // Nothing if the log no longer has the place to read on from.
 };
 
 Membership::Membership(store::Disk& disk, AsyncRunner& async, store::JournalWriter& journal, Member self,
-                       const store::History& history, IsGone is_gone)
-    : disk_(&disk), async_(&async), journal_(&journal), self_(std::move(self)), is_gone_(std::move(is_gone)) {
+                       const store::History& history, AskLiveness ask_liveness,
+                       std::uint64_t snapshot_interval)
+    : disk_(&disk),
+      async_(&async),
+      journal_(&journal),
+      self_(std::move(self)),
+      ask_liveness_(std::move(ask_liveness)),
+      snapshot_interval_(snapshot_interval) {
   note_history(history);
 }
 
@@ -82,14 +93,26 @@ std::optional<Member> Membership::seen_alive(Instant since) const {
   return std::nullopt;
 }
 
+std::optional<std::string> Membership::held_up_by() const {
+  std::optional<std::string> text;
+  for (const auto& [run, peer] : peers_) {
+    if (!claims_.has(run)) continue;
+    if (!peer.has_live_job() || peer.silence() <= 2 * peer.member.lease) return std::nullopt;
+    text = fmt::format("{} holds the remaining tasks, and {}", describe(peer.member.owner),
+                       peer.liveness == Liveness::suspended ? "is suspended" : "is silent but has not ended");
+  }
+  return text;
+}
+
 bool Membership::left_properly(RunId run) const {
   const auto found = peers_.find(run);
   return found != peers_.end() && found->second.left;
 }
 
 Instant Membership::advance(Instant now) {
-  if (state_ == State::left) return Instant::max();
+  if (state_ >= State::left) return Instant::max();
   if (!syncing_) evict_the_dead(now);
+  if (can_propose() && is_member()) keep_log_short();
   if (!syncing_ && now >= next_poll_) start_sync(std::nullopt, {});
   return syncing_ ? Instant::max() : next_poll_;
 }
@@ -97,47 +120,98 @@ Instant Membership::advance(Instant now) {
 void Membership::evict_the_dead(Instant now) {
   for (auto& [run, peer] : peers_) {
     if (!claims_.has(run)) continue;
-    const Duration silence = now - peer.heard_at;
+    const Duration silence = peer.silence();
     const Duration lease = peer.member.lease;
-    if (state_ == State::outside ? peer.journal != Peer::Journal::growing || silence > lease / 4
-                                 : silence > std::min<Duration>(lease / 2, 10s)) {
+    const bool is_silent = silence > std::min<Duration>(lease / 2, 10s);
+    if (is_silent ||
+        (state_ == State::outside && (peer.journal != Peer::Journal::growing || silence > lease / 4)))
       query_liveness(peer, now);
+    const auto who = [&, &member = peer.member] { return describe(member.owner); };
+    if ((peer.is_gone() || (silence > 2 * lease && peer.liveness == Liveness::unknown)) && can_propose()) {
+      const std::string text =
+          peer.is_copy
+              ? fmt::format(
+                    "This state folder is a copy of {}. The run of {} belongs there, and is left alone",
+                    printable(peer.member.state_folder), who())
+          : peer.is_gone() ? fmt::format("The run of {} died; taking over its tasks", who())
+                           : fmt::format("The run of {} has been silent for {}; taking over its tasks", who(),
+                                         to_string(2 * lease));
+      return propose({.kind = Claim::Kind::evict, .member = {.run = run}}, [text](bool won) {
+        if (won) log::info(text);
+      });
     }
-    if ((peer.is_gone() || silence > 2 * lease) && can_propose()) {
-      const auto say = [who = describe(peer.member.owner), gone = peer.is_gone(), lease](bool won) {
-        if (!won) return;
-        log::info(gone ? fmt::format("The run of {} died; taking over its tasks", who)
-                       : fmt::format("The run of {} has been silent for {}; taking over its tasks", who,
-                                     to_string(2 * lease)));
-      };
-      return propose({.kind = Claim::Kind::evict, .member = {.run = run}}, say);
-    }
-    if (silence > std::min<Duration>(lease / 2, 10s) && !peer.is_gone() &&
-        !std::exchange(peer.logged_silence, true)) {
-      log::info(
-          fmt::format("The run of {} is silent, but may be alive; waiting up to {} for its lease to end",
-                      describe(peer.member.owner), to_string(2 * lease - silence)));
-    }
+    if (!is_silent || !peer.liveness || peer.is_gone() || std::exchange(peer.logged_silence, true)) continue;
+    log::info(
+        peer.has_live_job()
+            ? fmt::format("The run of {} is silent, but its job is {}, so it keeps its tasks", who(),
+                          peer.liveness == Liveness::suspended ? "suspended" : "running")
+            : fmt::format("The run of {} is silent, but may be alive; waiting up to {} for its lease to end",
+                          who(), to_string(std::max(2 * lease - silence, Duration{}))));
   }
 }
 
 void Membership::query_liveness(Peer& peer, Instant now) {
   const Duration between = std::min<Duration>(peer.member.lease / 4, state_ == State::outside ? 5s : 20s);
-  if (peer.query != Peer::Query::none || (peer.asked_at && now < *peer.asked_at + between)) return;
-  peer.query = Peer::Query::asking;
+  if (peer.is_asked || peer.is_gone() || (peer.asked_at && now < *peer.asked_at + between)) return;
+  peer.is_asked = true;
   peer.asked_at = now;
+  const store::RunOwner& owner = peer.member.owner;
+  const bool is_own_job = !owner.job.empty() && owner.job == self_.owner.job &&
+                          owner.cluster == self_.owner.cluster && owner.restarts == self_.owner.restarts;
   async_->run(
-      IoQueue::queries, [is_gone = is_gone_, owner = peer.member.owner] { return is_gone(owner); },
-      [this, run = peer.member.run](bool gone) {
-        if (const auto found = peers_.find(run); found != peers_.end()) {
-          found->second.query = gone ? Peer::Query::gone : Peer::Query::none;
-        }
+      IoQueue::queries,
+      [ask = ask_liveness_, disk = disk_, member = peer.member, is_own_job, nodes = self_.nodes] {
+        if (store::is_copied_from(*disk, member.state_folder, member.run))
+          return std::pair(Liveness::gone, true);
+        const Liveness answer = ask(member.owner);
+        // That this job lives says nothing of another run in it. And if such a run's master is dead, its
+        // tasks may still go on, on nodes that this run cannot clear.
+        const bool proves_nothing = is_own_job && (answer != Liveness::gone || member.nodes > nodes);
+        return std::pair(proves_nothing ? Liveness::unknown : answer, false);
+      },
+      [this, run = peer.member.run](std::pair<Liveness, bool> found_out) {
+        const auto [answer, is_copy] = found_out;
+        const auto found = peers_.find(run);
+        if (found == peers_.end()) return;
+        found->second.is_asked = false;
+        found->second.is_copy = is_copy;
+        // A job that was suspended is no deader for its scheduler's not answering.
+        if (answer != Liveness::unknown || !found->second.liveness) found->second.liveness = answer;
       });
+}
+
+/// Appends a snapshot when one is due, and then shows the others that this run has read that far.
+void Membership::keep_log_short() {
+  // Each member adds an entry for each snapshot, and a snapshot names every task that is held.
+  constexpr std::size_t kNamesPerEntry = 256;
+  if (tail_.number < snapshot_interval_ + std::min(beginning_, claims_.latest_entry(self_.run))) return;
+  const std::uint64_t interval =
+      snapshot_interval_ + 4 * claims_.size() + claims_.held_count() / kNamesPerEntry;
+  if (tail_.number >= beginning_ + interval) {
+    propose({.kind = Claim::Kind::snapshot, .summary = claims_.summary()}, {});
+  } else if (tail_.number >= claims_.latest_entry(self_.run) + interval) {
+    propose({.kind = Claim::Kind::stay}, {});
+  }
+}
+
+/// What follows the beginning before the latest stays, for runs that are reading it just now.
+void Membership::prune_log(std::uint64_t earlier_beginning) {
+  std::uint64_t needed = earlier_beginning;
+  for (const Member& member : claims_.members()) needed = std::min(needed, claims_.latest_entry(member.run));
+  if (needed <= snapshot_interval_) return;
+  async_->run(
+      IoQueue::checkpoint,
+      [disk = disk_, before = needed - 1, fewest = snapshot_interval_ / 4] {
+        ClaimLog(*disk).prune(before, fewest);
+        return true;
+      },
+      [](bool /*pruned*/) {});
 }
 
 void Membership::propose(Claim claim, std::function<void(bool)> then) {
   ensure(can_propose(), "one entry is proposed at a time");
   claim.author = self_.run;
+  claim.number = tail_.number + 1;
   claim.generation = std::max(claims_.generation() + 2, least_generation_);
   if (claim.kind == Claim::Kind::create || claim.kind == Claim::Kind::join) claim.member = self_;
   start_sync(std::move(claim), std::move(then));
@@ -149,6 +223,7 @@ void Membership::start_sync(std::optional<Claim> proposal, std::function<void(bo
             .epoch = epoch_,
             .first = !has_read_log_,
             .keeps_records = listener_.has_value(),
+            .is_member = is_member(),
             .tail = tail_};
   const bool evicts = proposal && proposal->kind == Claim::Kind::evict;
   // A claim is in a race, so it does not stop to read journals.
@@ -156,7 +231,7 @@ void Membership::start_sync(std::optional<Claim> proposal, std::function<void(bo
     const bool is_subject = evicts && proposal->member.run == run;
     if (is_subject) plan.subject_is_gone = peer.is_gone();
     if (proposal ? is_subject : claims_.has(run) || peer.offset < peer.required) {
-      plan.reads.push_back({run, peer.offset, peer.seen});
+      plan.reads.push_back({run, peer.offset, peer.seen, is_subject || peer.required > 0});
     }
   }
   plan.proposal = std::move(proposal);
@@ -181,8 +256,10 @@ void Membership::perform(Sync& sync, store::Disk& disk, store::JournalWriter& jo
       if (sync.keeps_records) read.records.push_back(std::move(record));
     };
     read.offset = store::read_journal(disk, read.run, read.offset, visit, reported_by_replay);
+    read.is_hidden = read.needs_proof && read.offset == 0 && store::is_journal_hidden(disk, read.run);
   }
   const ClaimLog claims(disk);
+  std::optional<ClaimLog::Position> appended;
   if (sync.proposal) {
     using Kind = Claim::Kind;
     Claim& claim = *sync.proposal;
@@ -192,23 +269,42 @@ void Membership::perform(Sync& sync, store::Disk& disk, store::JournalWriter& jo
     } else if (claim.kind == Kind::evict) {
       const Sync::Read& read = sync.reads.front();
       claim.journal_length = read.offset;
-      sync.tried = sync.subject_is_gone || read.offset <= read.seen;
+      sync.tried = !read.is_hidden && (sync.subject_is_gone || read.offset <= read.seen);
     }
-    sync.won = sync.tried && claims.append(sync.tail + 1, claim);
+    if (sync.tried) appended = claims.append(claim);
   }
-  sync.page = sync.first ? claims.read_current() : claims.read_after(sync.tail + (sync.won ? 1 : 0));
+  if (sync.first) {
+    sync.page = claims.read_current();
+    return;
+  }
+  sync.page = claims.read_after(appended.value_or(sync.tail));
+  sync.won = appended.has_value();
+  if (claims.still_has(sync.tail)) return;
+  if (std::exchange(sync.won, false)) claims.withdraw(sync.tail.number + 1);
+  sync.page.reset();
+  if (sync.is_member && !claims.is_pruned())
+    store::throw_folder_is_gone(parent_folder(claims.full_path(1)) + " was deleted or moved");
 }
 
-void Membership::apply_sync(Sync& sync) {
-  const Instant now = async_->now();
+/// Every member reads every journal, so many members must each read less often.
+Duration Membership::poll_interval(bool waits) const {
+  const auto slowdown = static_cast<std::int64_t>(std::max<std::size_t>(claims_.size() / 8, 1));
+  return std::min((waits ? kQuickPoll : kPoll) * slowdown, self_.lease / 4);
+}
+
+void Membership::apply_reads(Sync& sync, Instant now) {
   for (Sync::Read& read : sync.reads) {
     Peer& peer = peers_.at(read.run);
+    // What kept this run from looking may have kept the other from writing.
+    if (read.is_hidden || now - peer.read_at > std::max(peer.member.lease / 2, 2 * poll_interval(false)))
+      peer.heard_at = now;
     if (read.offset > peer.seen) {
       if (peer.journal == Peer::Journal::read) peer.journal = Peer::Journal::growing;
       peer.heard_at = now;
       peer.alive_at = peer.read_at;
       peer.seen = read.offset;
       peer.logged_silence = false;
+      if (!peer.is_gone()) peer.liveness.reset();
     }
     peer.read_at = sync.began;
     if (peer.journal == Peer::Journal::unread) peer.journal = Peer::Journal::read;
@@ -216,25 +312,50 @@ void Membership::apply_sync(Sync& sync) {
     if (sync.epoch != epoch_) continue;
     peer.offset = read.offset;
     for (store::Record& record : read.records) listener_->on_record(std::move(record));
+    if (read.is_hidden) continue;
     // What is still missing on its own host, or after this long, was lost or removed.
     if (peer.member.owner.process.host == self_.owner.process.host || now > peer.required_at + self_.lease) {
       peer.required = std::min(peer.required, peer.offset);
     }
   }
+}
 
+/// A member was evicted long ago. Any other run reads the log anew.
+void Membership::lose_place(Instant now) {
+  if (state_ == State::entered) state_ = State::left_behind;
+  claims_ = {};
+  peers_.clear();
+  tail_ = {};
+  has_read_log_ = state_ != State::outside;
+  awaits_entry_ = false;
+  next_poll_ = now + poll_interval(true);
+}
+
+void Membership::apply_sync(Sync& sync) {
+  const Instant now = async_->now();
+  if (!sync.page) return lose_place(now);
+  const ClaimLog::Excerpt& page = *sync.page;
+  apply_reads(sync, now);
+  if (sync.first && !page.entries.empty()) {
+    for (const Claim& claim : page.entries.front().summary) apply(claim, now);
+  }
+  const std::uint64_t earlier_beginning = beginning_;
   if (sync.won) apply(*sync.proposal, now);
-  for (const Claim& claim : sync.page.entries) apply(claim, now);
-  tail_ = sync.page.after + sync.page.entries.size();
-  const bool advanced = tail_ > sync.tail;
-  awaits_entry_ = sync.page.damaged || (!advanced && (awaits_entry_ || sync.tried));
-  if (!sync.page.damaged || advanced) damaged_since_.reset();
-  if (sync.page.damaged && !damaged_since_) damaged_since_ = now;
+  if (beginning_ != earlier_beginning) prune_log(earlier_beginning);
+  for (const Claim& claim : page.entries) apply(claim, now);
+  tail_ = page.end;
+
+  const bool advanced = tail_.number > sync.tail.number;
+  awaits_entry_ = page.damaged || (!advanced && (awaits_entry_ || sync.tried));
+  if (!page.damaged || advanced) damaged_since_.reset();
+  if (page.damaged && !damaged_since_) damaged_since_ = now;
   if (damaged_since_ && now > *damaged_since_ + kWritingAnEntry) {
-    log::warning(fmt::format("{} is damaged, and is passed over", ClaimLog(*disk_).full_path(++tail_)));
+    tail_ = {tail_.number + 1};
+    log::warning(fmt::format("{} is damaged, and is passed over", ClaimLog(*disk_).full_path(tail_.number)));
     apply({}, now);
     damaged_since_.reset();
+    awaits_entry_ = false;
   }
-  if (tail_ > sync.tail && !damaged_since_ && sync.page.damaged) awaits_entry_ = false;
   has_read_log_ = true;
 
   if (listener_) {
@@ -242,10 +363,8 @@ void Membership::apply_sync(Sync& sync) {
       return !claims_.has(entry.first) && entry.second.offset >= entry.second.required;
     });
   }
-  // Every member reads every journal, so many members must each read less often.
-  const auto slowdown = static_cast<std::int64_t>(std::max<std::size_t>(claims_.size() / 8, 1));
-  const bool waits = awaits_entry_ || !is_caught_up() || state_ == State::outside || sync.epoch != epoch_;
-  const Instant next = now + std::min((waits ? kQuickPoll : kPoll) * slowdown, self_.lease / 4);
+  const Instant next = now + poll_interval(awaits_entry_ || !is_caught_up() || state_ == State::outside ||
+                                           sync.epoch != epoch_);
   next_poll_ = sync.proposal ? std::min(next_poll_, next) : next;
   if (!is_caught_up() && advanced) next_poll_ = now;
 }
@@ -253,13 +372,18 @@ void Membership::apply_sync(Sync& sync) {
 void Membership::apply(const Claim& claim, Instant now) {
   using Kind = Claim::Kind;
   const std::vector<TaskNames> changed = claims_.apply(claim);
+  if (claim.kind == Kind::create || claim.kind == Kind::snapshot) beginning_ = claim.number;
   if (claim.author == self_.run && claim.kind != Kind::evict) {
     own_generation_ = claims_.generation();
     state_ = claim.kind == Kind::leave ? State::left : State::entered;
   } else if (claim.kind == Kind::create || claim.kind == Kind::join) {
     const auto [offset, planned] = in_history_[claim.author];
-    peers_[claim.author] = {
-        .member = claim.member, .offset = offset, .seen = offset, .heard_at = now, .planned = planned};
+    peers_[claim.author] = {.member = claim.member,
+                            .offset = offset,
+                            .seen = offset,
+                            .heard_at = now,
+                            .read_at = now,
+                            .planned = planned};
   }
   if (const auto author = peers_.find(claim.author); author != peers_.end()) author->second.heard_at = now;
 

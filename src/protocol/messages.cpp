@@ -12,6 +12,11 @@ std::string log_path(std::string_view step, std::string_view item) {
   return path + ".log";
 }
 
+void refresh(PathRefresher& refresher, const std::vector<RemotePath>& paths) {
+  for (const auto& [path, whole_tree] : paths)
+    refresher.refresh(path, whole_tree ? PathRefresher::Depth::whole_tree : PathRefresher::Depth::path);
+}
+
 Bytes reaction_margin(Bytes limit) {
   return std::min(std::clamp(limit / 32, mib(16), mib(128) + limit / 256), limit / 6);
 }

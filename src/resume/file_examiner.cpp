@@ -10,6 +10,7 @@
 #include "packrun/base/environment.h"
 #include "packrun/base/files.h"
 #include "packrun/base/ids.h"
+#include "packrun/base/system_limits.h"
 #include "resume/format1_inputs.h"
 
 namespace packrun::resume {
@@ -21,7 +22,9 @@ constexpr std::size_t kMostKnown = 250'000;
 /// Calls `work` for each number below `count`. Threads are added only while the calls prove slow, since on a
 /// local disk starting one costs more than many calls.
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
-  constexpr std::size_t kMostThreads = 32;
+  // Each may have a file open, and the journal must never lack a descriptor.
+  const auto most_threads = static_cast<std::size_t>(
+      std::clamp<std::int64_t>(soft_limit(SystemLimit::open_files).value_or(1024) / 16, 1, 32));
   constexpr Duration kSlow = 100us;
   std::atomic<std::size_t> next = 0;
   const auto serve = [&] {
@@ -33,7 +36,7 @@ void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work
     work(i);
     if (monotonic_now() - began < kSlow) continue;
     try {
-      const std::size_t wanted = std::min({2 * helpers.size() + 1, kMostThreads - 1, count - i - 1});
+      const std::size_t wanted = std::min({2 * helpers.size() + 1, most_threads - 1, count - i - 1});
       while (helpers.size() < wanted) helpers.push_back(std::async(std::launch::async, serve));
     } catch (const std::system_error&) {
       break;  // The user may start no more threads.
@@ -92,7 +95,12 @@ void FileExaminer::answer(const std::vector<Query>& queries) {
   }
   in_parallel(unknown.size(), [&](std::size_t i) {
     const Query& query = queries[unknown[i]];
-    *answers[unknown[i]] = files_->examine(query.file->watched.files, query.depth);
+    const FileSet& files = query.file->watched.files;
+    if (query.depth == ReadDepth::none && mounts_nfs()) {
+      refresher_.refresh(files.path);
+      for (const std::string& name : files.only) refresher_.refresh(resolve_path(files.path, name));
+    }
+    *answers[unknown[i]] = files_->examine(files, query.depth);
   });
   for (std::size_t i = 0; i < queries.size(); ++i) queries[i].file->now = *answers[i];
 }

@@ -49,6 +49,24 @@ std::vector<CodeEntry> FileFinder::code_of(const graph::TaskCatalog& catalog, Ta
   });
 }
 
+std::vector<std::string> FileFinder::known_parts(const graph::TaskCatalog& catalog, TaskId task,
+                                                 const std::vector<std::string>& written) const {
+  const Variables known = task_values(catalog, task);
+  const Resolver resolve = [&](std::string_view name) {
+    const auto value = lookup(known, name);
+    return value ? value : lookup(environment_, name).value_or("*");
+  };
+  const std::string folder =
+      resolve_path(workflow_->folder, expand(workflow_->step(task.step).command.workdir, resolve).text);
+  return transformed(written, [&](const std::string& each) {
+    std::string path = resolve_path(folder, expand(each, resolve).text);
+    if (const auto wildcard = path.find_first_of("*?", workflow_->folder.size());
+        wildcard != std::string::npos)
+      path.resize(path.rfind('/', wildcard) + 1);
+    return tidy_path(path);
+  });
+}
+
 FileFinder::FixedPart FileFinder::fixed_part(const workflow::Step& step, const std::string& written) const {
   // No path holds a zero byte, so one stands for each value that may vary.
   const std::string text =

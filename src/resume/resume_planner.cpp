@@ -184,9 +184,15 @@ ReviewTerms ResumePlanner::terms_for(const Review& review) const {
 
   const bool was_to_run = row.state == TaskState::pending && !row.may_stay_done;
   terms.code_is_doubt = !takes_flags(review.task, review.result) && !was_to_run;
-  if (row.state == TaskState::pending) {
-    const store::RunHistory& run = history_.runs[row.run];
-    terms.may_be_overwritten = !run.ended && (!options_.joins || run.found_dead);
+  const auto has_died = [&](const store::RunHistory& run) {
+    return !run.ended && (!options_.joins || run.found_dead);
+  };
+  if (row.state == TaskState::pending) terms.may_be_overwritten = has_died(history_.runs[row.run]);
+  // A run starts the tasks of a set that it has read before it has saved that they are to run.
+  if (row.state == TaskState::dropped && note.is_late) {
+    terms.may_be_overwritten = std::ranges::any_of(history_.runs, [&](const store::RunHistory& run) {
+      return run.started.generation >= history_.runs[row.run].started.generation && has_died(run);
+    });
   }
   return terms;
 }

@@ -13,9 +13,18 @@ scheduler::Observation observed(const store::History& history, const store::Atte
   const store::RunHistory& run = history.runs[attempt.run];
   // An attempt whose run was killed lasted until about that run's last heartbeat.
   if (elapsed == Duration{} && run.heartbeat && attempt.ending != protocol::Ending::done) {
-    elapsed = std::max(run.heartbeat->at - attempt.began, Duration{});
+    const std::optional<Duration> until = run.heartbeat->run_time;
+    const std::optional<Duration> from = until ? history.details(attempt.details).run_time : std::nullopt;
+    // Format 1 has only wall times, which count suspensions and jumps of the clock.
+    if (!until) elapsed = std::max(run.heartbeat->at - attempt.began, Duration{});
+    if (until && from) elapsed = std::max(*until - *from, Duration{});
   }
   return {attempt.ending, attempt.fingerprint.inputs.size, attempt.budget, attempt.peak, elapsed, declared};
+}
+
+bool was_lost_with_its_node(const store::History& history, const store::AttemptRow& attempt) {
+  return attempt.ending == protocol::Ending::lost && attempt.elapsed > Duration{} &&
+         find_by(history.runs[attempt.run].nodes_left, attempt.node, &record::NodeLeft::node) != nullptr;
 }
 
 bool had_same_files(const store::History& history, const store::AttemptRow& earlier,
@@ -48,6 +57,7 @@ std::optional<scheduler::RetryState> retry_state_of(const scheduler::Scheduler& 
   for (auto attempt = unfinished.rbegin(); attempt != unfinished.rend(); ++attempt) {
     update_retry_state(state, scheduler.estimator(), task.step, catalog.declared_resources(task),
                        observed(history, **attempt, {}), (*attempt)->gpu_budget);
+    if (was_lost_with_its_node(history, **attempt)) ++state.nodes_lost;
   }
   // What a resumable task saved was made from other results, or is not wanted.
   const ResumePlanner::Note& note = planner.note(task);
@@ -56,7 +66,8 @@ std::optional<scheduler::RetryState> retry_state_of(const scheduler::Scheduler& 
     state.interrupted = false;
     state.spent = {};
   }
-  if (!state.interrupted && state.least_memory == Bytes{} && state.least_gpu_memory == Bytes{})
+  if (!state.interrupted && state.nodes_lost == 0 && state.least_memory == Bytes{} &&
+      state.least_gpu_memory == Bytes{})
     return std::nullopt;
 
   const protocol::StepCommand& step = catalog.workflow().step(task.step).command;
@@ -98,6 +109,7 @@ void update_retry_state(scheduler::RetryState& state, const scheduler::UsageEsti
                         const workflow::DeclaredResources& declared, const scheduler::Observation& seen,
                         Bytes gpu_budget) {
   const protocol::Ending ending = seen.ending;
+  if (ending == protocol::Ending::node_limit) return;
   if (ending == protocol::Ending::memory_stop || ending == protocol::Ending::allocation_failed) {
     const Bytes raised = estimator.raised(step, seen);
     state.least_memory = std::max(state.least_memory, std::min(raised, declared.max_memory.value_or(raised)));

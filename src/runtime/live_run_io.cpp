@@ -1,17 +1,21 @@
 #include "runtime/live_run_io.h"
+#include "packrun/submit/run_liveness.h"
 
 namespace packrun::runtime {
 
-bool LiveRunIo::is_gone(const store::RunOwner& owner) {
-  if (const std::optional<bool> alive = is_alive(owner.process)) return !*alive;
-  return !owner.job.empty() && batch::job_is_over(owner.scheduler, owner.job, owner.restarts);
+LiveRunIo::LiveRunIo(NodeLinks& links) : links_(&links) {
+  // Once tasks run, the user may be allowed no more threads.
+  for (ThreadQueue& queue : queues_)
+    queue.thread = std::jthread([this, &queue](const std::stop_token& stop) { serve(queue, stop); });
+}
+
+Liveness LiveRunIo::liveness_of(const store::RunOwner& owner) {
+  return submit::liveness_of(owner, current_environment());
 }
 
 void LiveRunIo::defer(IoQueue kind, std::function<void()> work, std::function<void()> then) {
   if (stopped_) return;
   ThreadQueue& queue = queues_[index_of(kind)];
-  if (!queue.thread.joinable())
-    queue.thread = std::jthread([this, &queue](const std::stop_token& stop) { serve(queue, stop); });
   const std::scoped_lock lock(mutex_);
   queue.pending.push_back({std::move(work), std::move(then)});
   queue.changed.notify_one();

@@ -13,11 +13,11 @@
 
 namespace packrun::runtime {
 
-/// The RunIo of a real run: the system's clocks, the links to the nodes, and a thread for each IoQueue, which
-/// starts on first use. Only the master's loop calls defer(), deliver() and stop().
+/// The RunIo of a real run: the system's clocks, the links to the nodes, and a thread for each IoQueue.
+/// Only the master's loop calls defer(), deliver() and stop().
 class LiveRunIo : public controller::RunIo {
  public:
-  explicit LiveRunIo(NodeLinks& links) : links_(&links) {}
+  explicit LiveRunIo(NodeLinks& links);
   ~LiveRunIo() override { stop(); }
 
   Instant now() override { return monotonic_now(); }
@@ -25,7 +25,10 @@ class LiveRunIo : public controller::RunIo {
   void send(NodeId node, protocol::Order order) override { links_->send(node, std::move(order)); }
   void abandon(NodeId node) override { links_->abandon(node); }
   void defer(IoQueue kind, std::function<void()> work, std::function<void()> then) override;
-  bool is_gone(const store::RunOwner& owner) override;
+  Liveness liveness_of(const store::RunOwner& owner) override;
+  void ask_time_left(Duration stood_still) override { stood_still_ += stood_still; }
+  /// The sum of what was passed to ask_time_left().
+  Duration stood_still() const { return stood_still_; }
 
   /// Runs the `then` of all finished work, on the caller's thread.
   void deliver();
@@ -49,6 +52,7 @@ class LiveRunIo : public controller::RunIo {
   std::mutex mutex_;  // Guards each `pending`, and finished_.
   std::array<ThreadQueue, index_of(IoQueue::checkpoint) + 1> queues_;
   std::vector<std::function<void()>> finished_;
+  Duration stood_still_{};
   bool stopped_ = false;
 };
 

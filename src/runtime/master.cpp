@@ -2,11 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <unistd.h>
 #include <algorithm>
 #include <csignal>
 
+#include "packrun/base/encoding.h"
+#include "packrun/batch/batch_system.h"
+#include "packrun/runtime/bootstrap.h"
 #include "runtime/live_run_io.h"
 #include "runtime/progress_printer.h"
+#include "runtime/stop_signals.h"
 
 namespace packrun::runtime {
 namespace {
@@ -15,6 +20,7 @@ namespace {
 /// changed no task.
 constexpr std::int64_t kMostTasksOfSmallRun = 200'000;
 
+/// The variable overrides the workflow's key.
 Duration configured_lease(Duration usual) {
   const auto text = lookup(current_environment(), "PACKRUN_LEASE");
   if (!text) return usual;
@@ -26,8 +32,18 @@ Duration configured_lease(Duration usual) {
   throw UserError("PACKRUN_LEASE is under a second", "give at least 1s, or unset it");
 }
 
-controller::RunSettings settings_for(const NodeLinks& links, const RunOptions& options,
-                                     submit::JobAssignment assignment) {
+/// Empty outside a job array.
+std::string array_name(const batch::Allocation& allocation, const RunOptions& options) {
+  const auto job = batch::enclosing_job(current_environment());
+  if (!job || !job->in_array) return {};
+  const resume::Selection& selection = options.selection;
+  std::string flags;
+  Encoder{flags}(options.overrides, selection.only, selection.rerun, selection.keep, selection.adopt);
+  return fmt::format("{} {} {:016x}", allocation.cluster, job->id, hash_text(flags));
+}
+
+controller::RunSettings settings_for(const NodeLinks& links, const workflow::Workflow& workflow,
+                                     const RunOptions& options, submit::JobAssignment assignment) {
   controller::RunSettings settings{.run = random_run_id(),
                                    .owner = {own_process_id()},
                                    .version = options.version,
@@ -36,18 +52,22 @@ controller::RunSettings settings_for(const NodeLinks& links, const RunOptions& o
                                    .overrides = options.overrides,
                                    .shape = options.role.shape,
                                    .submission = std::move(assignment.submission),
+                                   .launch = launch_history().id,
                                    .scope = std::move(assignment.scope),
                                    .scratch_dir = options.scratch_dir};
-  settings.lease = configured_lease(settings.lease);
+  settings.lease = configured_lease(workflow.lease.value_or(settings.lease));
   if (const auto& job = links.allocation()) {
-    settings.owner = {settings.owner.process, job->scheduler, job->job, job->restarts};
+    settings.owner = {settings.owner.process, job->scheduler, job->job,
+                      job->restarts,          job->cluster,   getuid()};
+    settings.array = array_name(*job, options);
     settings.time_limit = job->time_limit;
     settings.time_left = job->time_left;
     settings.kill_wait = job->kill_wait;
   }
   if (options.time) {
     settings.time_limit = std::min(*options.time, settings.time_limit.value_or(*options.time));
-    settings.time_left = std::min(*options.time, settings.time_left.value_or(*options.time));
+    const Duration left = *options.time - launch_history().elapsed;
+    settings.time_left = std::min(left, settings.time_left.value_or(left));
   }
   if (settings.time_left) *settings.time_left -= monotonic_now() - options.started;
   return settings;
@@ -71,11 +91,12 @@ class MasterLoop {
         disk_(&disk),
         chain_(&chain),
         io_(links),
-        queries_time_(links.allocation() && settings.time_left && !options.time),
-        job_end_(monotonic_now() + settings.time_left.value_or(Duration{})),
-        time_query_{monotonic_now() + time_query_interval()},
+        queries_time_(links.allocation() && links.allocation()->time_left),
+        own_end_(options.time ? options.started + *options.time - launch_history().elapsed : Instant::max()),
         compaction_{monotonic_now() + 15s},
-        controller_(workflow, disk, io_, std::move(settings)) {}
+        controller_(workflow, disk, io_, std::move(settings)) {
+    time_query_.end(time_query_interval());
+  }
   ~MasterLoop() { io_.stop(); }
 
   controller::RunController& run_controller() { return controller_; }
@@ -87,6 +108,8 @@ class MasterLoop {
       const Duration wait = controller_.advance();
       if (controller_.result()) return *controller_.result();
       const Instant now = monotonic_now();
+      apply_answer(now);
+      if (io_.stood_still() != stood_still_at_query_) time_query_.due = now;
       if (queries_time_ && time_query_.begin(now)) query_time();
       if (controller_.is_open() && chain_update_.begin(now)) update_chain();
       if (controller_.is_open() && compaction_.begin(now)) compact();
@@ -100,7 +123,7 @@ class MasterLoop {
  private:
   /// The time limit is queried more often near the job's end, which is when people extend it.
   Duration time_query_interval() const {
-    return std::clamp<Duration>((job_end_ - monotonic_now()) / 8, 3s, 2min);
+    return std::clamp<Duration>((controller_.job_end().value_or(Instant{}) - monotonic_now()) / 8, 3s, 2min);
   }
 
   void query_time() {
@@ -109,16 +132,24 @@ class MasterLoop {
       const auto left = batch::query_time_left(*links_->allocation());
       return left ? std::optional(asked + *left) : std::nullopt;
     };
+    stood_still_at_query_ = io_.stood_still();
     async_.run(IoQueue::queries, ask, [this](std::optional<Instant> end) {
-      // Batch systems count in whole seconds.
-      if (end && std::chrono::abs(*end - job_end_) > 3s) {
-        job_end_ = *end;
-        const Duration left = std::max(job_end_ - monotonic_now(), Duration{});
-        log::info(fmt::format("The job's time limit was changed: {} left", to_string(left)));
-        controller_.set_time_left(left);
-      }
+      answer_ = end;
       time_query_.end(time_query_interval());
     });
+  }
+
+  /// Call it once the controller has turned, and so has noticed if the run stood still since the question.
+  void apply_answer(Instant now) {
+    const std::optional<Instant> answer = std::exchange(answer_, std::nullopt);
+    if (!answer || io_.stood_still() != stood_still_at_query_) return;
+    const Instant end = std::min(*answer - io_.stood_still(), own_end_) + io_.stood_still();
+    // Batch systems count in whole seconds.
+    if (std::chrono::abs(end - controller_.job_end().value_or(end)) <= 3s) return;
+    const Duration left = std::max(end - now, Duration{});
+    log::info(fmt::format("The job's time limit was changed: {} left", to_string(left)));
+    controller_.set_time_left(left);
+    links_->wake();
   }
 
   void update_chain() {
@@ -143,7 +174,9 @@ class MasterLoop {
   LiveRunIo io_;
   AsyncRunner async_{io_};
   bool queries_time_;
-  Instant job_end_;
+  Instant own_end_;  // By `--time`, if the run had never stood still.
+  Duration stood_still_at_query_{};
+  std::optional<Instant> answer_;  // The job's end, as the batch system has just given it.
   RecurringWork time_query_, chain_update_, compaction_;
   controller::RunController controller_;
 };
@@ -157,10 +190,7 @@ void write_checkpoint_at_end(store::Disk& disk, const controller::RunProgress& p
     store::compact_checkpoint(disk);
     if (result.attempts > 0 && !is_large) options.print_summary(disk);
   } catch (const SaveError& error) {
-    log::error(
-        fmt::format("checkpoint.h5 cannot be written: {}\n  fix: free space or quota there, and run "
-                    "again; the journal has all that was done",
-                    error.what()));
+    log::error(fmt::format("checkpoint.h5 cannot be written: {}\n  fix: {}", error.what(), error.fix()));
     result.status = ExitStatus::cannot_save;
   }
 }
@@ -173,6 +203,7 @@ ExitStatus run_master(NodeLinks& links, const workflow::Workflow& workflow, cons
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 
+  const log::BackgroundWriter background_log(has_had_stop_signal);
   submit::JobChainManager chain(workflow, options.state_folder, options.role, links.allocation(),
                                 current_environment());
   submit::JobAssignment assignment = chain.begin();
@@ -186,7 +217,7 @@ ExitStatus run_master(NodeLinks& links, const workflow::Workflow& workflow, cons
   std::optional<controller::RunProgress> progress;
   graph::Backlog backlog;
   try {
-    controller::RunSettings settings = settings_for(links, options, std::move(assignment));
+    controller::RunSettings settings = settings_for(links, workflow, options, std::move(assignment));
     ProgressPrinter::print_nodes(links, settings.time_left);
     MasterLoop master(links, workflow, options, *disk, chain, std::move(settings));
     result = master.run(printer);

@@ -47,7 +47,7 @@ ProgressPrinter::~ProgressPrinter() {
 }
 
 void ProgressPrinter::clear_line() {
-  if (line_shown_.exchange(false)) (void)write_all(STDERR_FILENO, "\r\x1b[K");
+  if (line_shown_.exchange(false)) log::print("\r\x1b[K");
 }
 
 void ProgressPrinter::print_nodes(const NodeLinks& links, std::optional<Duration> time_left) {
@@ -92,7 +92,7 @@ Instant ProgressPrinter::print_progress(controller::RunController& run, Instant 
       .pad_to(kWidth + 1)
       .add("] " + text)
       .clip(terminal_.columns - 1);
-  (void)write_all(STDERR_FILENO, "\r" + line.render(terminal_.colour) + "\x1b[K");
+  log::print("\r" + line.render(terminal_.colour) + "\x1b[K");
   line_shown_ = true;
   return next_;
 }

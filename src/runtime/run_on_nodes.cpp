@@ -70,6 +70,7 @@ class NodeCommandRunner {
         if (awaited_.contains(node)) handle(node, report);
       }
       if (monotonic_now() - renewed < 1s) continue;
+      for (auto& [node, heard] : awaited_) heard += standstill(renewed + 2s, monotonic_now(), 1s);
       renewed = monotonic_now();
       std::erase_if(awaited_, [this](const auto& entry) { return !renew(entry.first, entry.second); });
     }
@@ -123,7 +124,9 @@ class NodeCommandRunner {
     std::string problem = ended.reason;
     if (ended.exit_code >= 0) result.exit_code = ended.exit_code;
     if (ended.log.kind != protocol::LogLocation::Kind::silent) {
-      const auto output = read_file(resolve_path(scratch_.path(), protocol::log_path(kStep, result.node)));
+      const std::string log = resolve_path(scratch_.path(), protocol::log_path(kStep, result.node));
+      PathRefresher().refresh(log);
+      const auto output = read_file(log);
       result.output = output.value_or("");
       if (!output)
         problem = fmt::format("its output is lost, since the nodes do not share '{}'", scratch_.path());

@@ -12,11 +12,12 @@
 #include <cstdint>
 
 #include "packrun/base/error.h"
+#include "packrun/protocol/messages.h"
 
 namespace packrun::runtime {
 namespace {
 
-constexpr std::array<int, 3> kStopSignals{SIGTERM, SIGINT, SIGUSR1};
+using protocol::kStopSignals;
 
 struct SignalCounts {
   std::array<std::atomic<int>, 3> arrived{};  // Indexed by SignalPath.
@@ -85,7 +86,11 @@ void block_stop_signals() { mask_stop_signals(SIG_BLOCK); }
 
 void catch_stop_signals() {
   ensure(wakeup::fd() >= 0, "an eventfd can be made");
-  for (const int signal : kStopSignals) set_handler(signal, on_stop_signal);
+  struct sigaction hangup {};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  for (const int signal : kStopSignals) {
+    if (signal != SIGHUP || hangup.sa_handler != SIG_IGN) set_handler(signal, on_stop_signal);
+  }
   // A closed socket or pipe must not end the process. Unlike SIG_IGN, a handler is reset by exec.
   set_handler(SIGPIPE, [](int) {});
   mask_stop_signals(SIG_UNBLOCK);
@@ -98,6 +103,12 @@ void note_stop_signal(int signal, SignalPath path) {
   // A node's sleeping ranks all get the same signal.
   count = path == SignalPath::sleeper ? 1 : count + 1;
   wakeup::notify();
+}
+
+bool has_had_stop_signal() {
+  return std::ranges::any_of(signal_counts, [](const SignalCounts& counts) {
+    return std::ranges::any_of(counts.arrived, [](const std::atomic<int>& count) { return count > 0; });
+  });
 }
 
 std::vector<int> take_stop_signals() {

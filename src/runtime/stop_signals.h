@@ -27,6 +27,7 @@ void catch_stop_signals();
 enum class SignalPath { direct, supervisor, sleeper };
 void note_stop_signal(int signal, SignalPath path);
 
+bool has_had_stop_signal();
 /// The signals noted since the last call. For the thread that waits for wakeup::fd().
 std::vector<int> take_stop_signals();
 

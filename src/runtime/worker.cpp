@@ -109,6 +109,7 @@ class WorkerLoop {
 
 bool run_worker(RankTree& tree, std::unique_ptr<node::ForkServer> fork_server,
                 const node::StatedCapacity& stated, const Environment& environment) {
+  const log::BackgroundWriter background_log([] { return true; });
   tree.send_to_parent(own_hello(environment));
   return WorkerLoop(tree, std::move(fork_server), stated).run();
 }

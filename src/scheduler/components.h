@@ -7,6 +7,7 @@
 #include "scheduler/placement/dispatcher.h"
 #include "scheduler/queues/claim_policy.h"
 #include "scheduler/results/result_tracker.h"
+#include "scheduler/results/slot_limits.h"
 
 namespace packrun::scheduler {
 
@@ -39,6 +40,7 @@ struct Components {
   ClaimPolicy claims{graph, estimator, pool, deadline, counters, queues, intake, slots, backfill};
   NodeHealth health{pool.size()};
   NodeStates nodes{pool, health, actions};
+  SlotLimits slot_limits{pool, nodes, actions};
   RetryPolicy retry_policy{graph, pool, sizer, slots, health, nodes, actions};
   ResultTracker results{graph, pool.size(), slots, retry_policy, actions};
 };

@@ -32,7 +32,11 @@ void on_ended(Components& s, NodeId node, report::Ended&& ended, Instant now) {
     if (auto warning = s.sizer.learn(*attempt))
       s.actions.messages.emplace_back(log::Level::warning, *warning);
     // What is prefetched behind a task that outgrew the slot would outgrow it too.
-    if (attempt->ended.ending == protocol::Ending::memory_stop) s.slots.revoke(slot);
+    const protocol::Ending ending = attempt->ended.ending;
+    if (ending == protocol::Ending::memory_stop || ending == protocol::Ending::node_limit)
+      s.slots.revoke(slot);
+    if (ending == protocol::Ending::node_limit)
+      s.slot_limits.on_shortage(*attempt, static_cast<int>(s.slots.on_node(node).size()), now);
     s.results.add(std::move(*attempt));
   }
   s.slots.after_removal(slot, now);
@@ -52,6 +56,7 @@ void on_usage(Components& s, NodeId node, const report::Usage& usage, Instant no
   for (const report::SlotUsage& each : usage.slots) {
     const Slot* slot = s.slots.find(each.slot);
     if (slot == nullptr || !slot->has_begun()) continue;
+    if (each.elapsed) s.slots.limit_age(each.slot, *each.elapsed, now);
     const TaskId task = slot->attempts.front().id.task;
     s.estimator.observe(task.step, {.input = s.sizer.input(task),
                                     .budget = slot->reservation.memory,
@@ -97,6 +102,7 @@ Scheduler::~Scheduler() = default;
 Actions Scheduler::advance(Instant now) {
   Components& s = *parts_;
   s.slots.stop_before_deadline(now);
+  s.slot_limits.advance(now);
   do {
     follow_graph(s);
     if (!s.stopped_starting && !s.paused) s.intake.start_master_work();
@@ -109,7 +115,10 @@ Actions Scheduler::advance(Instant now) {
 void Scheduler::handle(NodeId node, protocol::Report&& report, Instant now) {
   Components& s = *parts_;
   if (s.nodes.is_lost(node)) return;
-  std::visit(Overloaded{[&](const report::Ready& ready) { s.nodes.on_ready(node, ready.error); },
+  std::visit(Overloaded{[&](const report::Ready& ready) {
+                          if (ready.most_slots) s.slot_limits.set_ceiling(node, *ready.most_slots);
+                          s.nodes.on_ready(node, ready.error);
+                        },
                         [&](report::Began& began) {
                           const StepId step = began.attempt.task.step;
                           if (s.slots.on_began(std::move(began), now))
@@ -141,6 +150,7 @@ void Scheduler::lose(NodeId node, protocol::Ending ending, const std::string& re
     if (slot.has_begun()) {
       Attempt attempt = slot.first_attempt();
       attempt.ended.elapsed = now - slot.since;
+      attempt.lost_its_node = ending == protocol::Ending::lost;
       s.results.cancel(std::move(attempt), ending, reason);
       ++unstarted;
     } else if (!slot.attempts.empty()) {

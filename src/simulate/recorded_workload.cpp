@@ -12,7 +12,8 @@ namespace {
 constexpr Duration kOverhead = 1ms;
 
 bool was_cut_short(protocol::Ending ending) {
-  return ending == protocol::Ending::interrupted || ending == protocol::Ending::lost;
+  return ending == protocol::Ending::interrupted || ending == protocol::Ending::lost ||
+         ending == protocol::Ending::node_limit;
 }
 
 /// Values for what a step draws from the variables of items that do not exist yet.

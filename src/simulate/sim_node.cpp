@@ -72,7 +72,7 @@ void SimNode::handle(protocol::Order&& order) {
 void SimNode::signal_tasks() {
   for (const SlotId id : busy_slots()) {
     Slot& slot = slots_.at(id);
-    if (slot.ending != protocol::Ending::interrupted)
+    if (slot.ending != protocol::Ending::interrupted && !stopped_at_)
       end_at(id, slot, events_->now(), protocol::Ending::done);
   }
 }
@@ -110,24 +110,63 @@ void SimNode::on_stop(const order::Stop& stop) {
   if (found == slots_.end() || found->second.queue.empty()) return;
   Slot& slot = found->second;
   return_queued(slot, 1);
-  const Instant exits = events_->now() + std::min(stop.grace, slot.usage.stop_delay);
-  end_at(stop.slot, slot, std::min(slot.ends, exits), protocol::Ending::interrupted);
+  // A task that is paused cannot answer its signal, and is killed when its grace is over.
+  const Instant exits = events_->now() + (lapsed_ ? stop.grace : std::min(stop.grace, slot.usage.stop_delay));
+  const bool ends_by_itself = !lapsed_ || slot.ending == protocol::Ending::interrupted;
+  end_at(stop.slot, slot, ends_by_itself ? std::max(std::min(slot.ends, exits), events_->now()) : exits,
+         protocol::Ending::interrupted);
 }
 
 void SimNode::renew() {
   if (lease_ == Duration{}) return;
   renewed_ = events_->now();
-  lapsed_ = false;
+  set_stopped(false, suspended_);
   events_->after(lease_, [this] {
-    if (events_->now() < renewed_ + lease_) return;
-    lapsed_ = true;
-    for (const SlotId id : busy_slots()) end_running(id, protocol::Ending::lost);
+    if (events_->now() >= renewed_ + lease_) set_stopped(true, suspended_);
   });
+}
+
+void SimNode::set_stopped(bool lapsed, bool suspended) {
+  if (stopped_at_.has_value() != (lapsed || suspended)) {
+    for (const SlotId id : busy_slots()) host_->pause(id_, slots_.at(id).queue.front(), !stopped_at_);
+  }
+  lapsed_ = lapsed;
+  suspended_ = suspended;
+  if (lapsed || suspended) {
+    stopped_at_ = task_time();
+  } else if (const auto since = std::exchange(stopped_at_, std::nullopt)) {
+    const Duration length = events_->now() - *since;
+    for (const SlotId id : busy_slots()) {
+      Slot& slot = slots_.at(id);
+      slot.began += length;
+      // The grace of a Stop runs on.
+      const bool is_stopping = slot.ending == protocol::Ending::interrupted;
+      end_at(id, slot, std::max(is_stopping ? slot.ends : slot.ends + length, events_->now()), slot.ending);
+    }
+    sample_in({});
+  }
+}
+
+void SimNode::suspend() { set_stopped(lapsed_, true); }
+
+void SimNode::resume() {
+  set_stopped(lease_ > Duration{} && events_->now() >= renewed_ + lease_, false);
+  for (const SlotId id : busy_slots()) {
+    if (Slot& slot = slots_.at(id); slot.ending == protocol::Ending::interrupted)
+      end_at(id, slot, std::max(slot.ends, events_->now()), slot.ending);
+  }
+  if (!unconfirmed_.empty()) events_->after(kConfirmation, [this] { confirm(); });
+}
+
+void SimNode::leak(Bytes amount) {
+  leaked_ += amount;
+  most_ += amount;
+  sample_in({});
 }
 
 void SimNode::send_heartbeat() {
   if (dead_ || !heartbeat_) return;
-  send_usage();
+  if (!suspended_) send_usage();
   events_->after(*heartbeat_, [this] { send_heartbeat(); });
 }
 
@@ -152,7 +191,7 @@ void SimNode::begin_next(SlotId id) {
   const auto [length, ending] = own_end(start, slot.usage);
   end_at(id, slot, slot.began + length, ending);
   host_->report(id_, report::Began{id, start.attempt, WallTime{slot.began.time_since_epoch()}});
-  if (slot.usage.rise > Duration{} || slot.usage.peak > slot.budget) sample_in({});
+  if (slot.usage.rise > Duration{} || slot.usage.peak > slot.budget || leaked_ > Bytes{}) sample_in({});
 }
 
 void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending ending) {
@@ -161,6 +200,7 @@ void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending endin
   events_->after(when - events_->now(), [this, id] {
     const auto found = slots_.find(id);
     if (found == slots_.end() || found->second.queue.empty()) return;
+    if (suspended_ || (lapsed_ && found->second.ending != protocol::Ending::interrupted)) return;
     if (found->second.ends == events_->now()) end_running(id, found->second.ending);
   });
 }
@@ -168,7 +208,7 @@ void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending endin
 void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
   Slot& slot = slots_.at(id);
   const order::Start& start = slot.queue.front();
-  const Duration elapsed = events_->now() - slot.began;
+  const Duration elapsed = task_time() - slot.began;
   const bool done = ending == protocol::Ending::done;
   host_->end(id_, start, done && slot.usage.ending == protocol::Ending::done && elapsed >= slot.usage.length);
   host_->report(id_, report::Ended{.slot = id,
@@ -179,7 +219,8 @@ void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
                                    .elapsed = elapsed,
                                    .cpu_time = from_seconds(to_seconds(elapsed) * slot.usage.busy_cpus),
                                    .peak = used_by(slot),
-                                   .alone = alone});
+                                   .alone = alone,
+                                   .blames_node = alone && used_by(slot) <= slot.budget / 2});
   unconfirmed_.push_back(events_->now());
   if (unconfirmed_.size() == 1) events_->after(kConfirmation, [this] { confirm(); });
 
@@ -213,7 +254,7 @@ std::vector<SlotId> SimNode::busy_slots() const {
 }
 
 void SimNode::confirm() {
-  if (dead_ || signalled_) return;
+  if (dead_ || signalled_ || suspended_) return;
   const Instant now = events_->now();
   for (; !unconfirmed_.empty() && unconfirmed_.front() + kConfirmation <= now; unconfirmed_.pop_front()) {
     ++confirmed_;
@@ -223,18 +264,18 @@ void SimNode::confirm() {
 }
 
 Bytes SimNode::used_by(const Slot& slot) const {
-  const Duration age = events_->now() - slot.began;
+  const Duration age = task_time() - slot.began;
   if (slot.queue.empty() || age >= slot.usage.rise) return slot.usage.peak;
   return slot.usage.peak.scaled(to_seconds(age) / to_seconds(slot.usage.rise));
 }
 
 node::guard::MemorySnapshot SimNode::snapshot() const {
-  node::guard::MemorySnapshot node{.limit = limit_, .unowned = own_memory(limit_)};
+  node::guard::MemorySnapshot node{.limit = limit_, .unowned = own_memory(limit_) + leaked_};
   node.slots.reserve(slots_.size());
   for (const auto& [id, slot] : slots_) {
     if (slot.budget == Bytes{}) continue;
     const int cpus = slot.queue.empty() ? 0 : slot.queue.front().reservation.cpus;
-    node.slots.push_back({id, slot.budget, used_by(slot), (events_->now() - slot.began) * cpus});
+    node.slots.push_back({id, slot.budget, used_by(slot), (task_time() - slot.began) * cpus});
   }
   return node;
 }
@@ -251,9 +292,10 @@ void SimNode::send_usage() {
   for (const auto& [id, slot] : slots_) {
     if (slot.queue.empty() || slot.budget == Bytes{}) continue;
     usage.busy_cpus += slot.usage.busy_cpus;
-    usage.slots.push_back({id, used_by(slot)});
+    usage.slots.push_back({id, used_by(slot), task_time() - slot.began});
   }
   usage.clock = events_->now().time_since_epoch();
+  usage.paused = lapsed_;
   reported_excess_ = usage.excess;
   host_->report(id_, std::move(usage));
 }
@@ -263,7 +305,8 @@ void SimNode::sample_in(Duration delay) {
   if (next_sample_ && *next_sample_ <= when) return;
   next_sample_ = when;
   events_->after(delay, [this] {
-    if (next_sample_ == events_->now() && !dead_) sample();
+    if (next_sample_ != events_->now() || dead_) return;
+    stopped_at_ ? next_sample_.reset() : sample();
   });
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
@@ -13,13 +14,20 @@
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/owned.h"
+#include "packrun/base/path_refresher.h"
+#include "packrun/base/units.h"
 
 namespace packrun::store {
 namespace {
 
 [[noreturn]] void cannot(std::string_view verb, const std::string& path) {
   const int error = errno;
-  throw SaveError(fmt::format("cannot {} {}: {}", verb, path, describe_errno(error)));
+  const std::string problem = fmt::format("cannot {} {}: {}", verb, path, describe_errno(error));
+  if (error == EACCES || error == EROFS || error == EPERM)
+    throw SaveError(problem, "make the state folder writable, or name another with --state, and run again");
+  if (error == ENOENT || error == ESTALE) throw_folder_is_gone(problem);
+  if (error == EMFILE) throw SaveError(problem, "raise `ulimit -n`, and run again");
+  throw SaveError(problem);
 }
 
 /// Calls `attempt` until it succeeds or fails for good. NFS says ESTALE of a file or folder that another
@@ -67,8 +75,7 @@ void make_durable_folder(const std::string& folder) {
 
 class RealFile final : public AppendFile {
  public:
-  explicit RealFile(std::string path) : path_(std::move(path)) {
-    make_durable_folder(parent_folder(path_));
+  RealFile(std::string folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {
     fd_ = open_file(path_, O_WRONLY | O_CREAT | O_EXCL);
     if (!fd_) cannot("create", path_);
   }
@@ -81,14 +88,30 @@ class RealFile final : public AppendFile {
     while (fdatasync(fd_.get()) != 0) {
       if (errno != EINTR) cannot("sync", path_);
     }
+    if (monotonic_now() >= next_check_) check_place();
   }
   void close() override {
     if (!fd_.close()) cannot("write", path_);
   }
 
  private:
-  std::string path_;
+  /// An open file takes writes even after it was deleted, moved or made read-only.
+  void check_place() {
+    next_check_ = monotonic_now() + kBetweenChecks;
+    PathRefresher().refresh(path_);
+    struct stat status {};
+    if (fstat(fd_.get(), &status) != 0 || identity(path_) != std::pair(status.st_dev, status.st_ino))
+      throw_folder_is_gone(fmt::format("{} was deleted or moved", identity(folder_) ? path_ : folder_));
+    for (const std::string& each : {folder_, parent_folder(path_), path_}) {
+      if (access(each.c_str(), W_OK) != 0) cannot("write", each);
+    }
+  }
+
+  static constexpr Duration kBetweenChecks = 2s;
+
+  std::string folder_, path_;
   Fd fd_;
+  Instant next_check_ = monotonic_now() + kBetweenChecks;
 };
 
 /// In place of link() on a file system without hard links. The name is still taken in one step, but
@@ -107,7 +130,8 @@ bool copy_to_new_name(const std::string& from, const std::string& to) {
 bool read_part(const std::string& path, std::uint64_t offset, std::size_t limit, std::string& content) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) return false;
+  // Under the mount option `nocto`, opening does not show that a file has grown, or is gone.
+  if (!file || !fetch_status(file.get()) || fstat(file.get(), &status) != 0) return false;
   const auto size = static_cast<std::uint64_t>(status.st_size);
   content.resize(std::min<std::uint64_t>(limit, size - std::min(size, offset)));
   for (std::size_t filled = 0; filled < content.size();) {
@@ -120,26 +144,19 @@ bool read_part(const std::string& path, std::uint64_t offset, std::size_t limit,
   return true;
 }
 
-/// NFS remembers that a name was missing until its folder is opened again. Opens the nearest folder above
-/// `path` that exists.
-void revalidate_parent(const std::string& path) {
-  const std::string folder = parent_folder(path);
-  if (!open_file(folder, O_RDONLY | O_DIRECTORY) && errno == ENOENT && folder != path)
-    revalidate_parent(folder);
-}
-
 class RealDisk final : public Disk {
  public:
   explicit RealDisk(std::string folder) : folder_(std::move(folder)) {}
 
   std::unique_ptr<AppendFile> create(const std::string& path) override {
-    return std::make_unique<RealFile>(full_path(path));
+    make_folder_for(full_path(path));
+    return std::make_unique<RealFile>(folder_, full_path(path));
   }
 
   bool link(const std::string& from, const std::string& to) override {
     const std::string source = full_path(from);
     const std::string target = full_path(to);
-    make_durable_folder(parent_folder(target));
+    make_folder_for(target);
     if (with_retries([&] { return ::link(source.c_str(), target.c_str()) == 0; })) return true;
     const int error = errno;
     // NFS repeats a request whose answer was lost, and the repeat fails because the first worked.
@@ -155,7 +172,7 @@ class RealDisk final : public Disk {
   void rename(const std::string& from, const std::string& to) override {
     const std::string source = full_path(from);
     const std::string target = full_path(to);
-    make_durable_folder(parent_folder(target));
+    make_folder_for(target);
     const auto file = identity(source);
     if (with_retries([&] { return std::rename(source.c_str(), target.c_str()) == 0; })) return;
     const int error = errno;
@@ -177,7 +194,8 @@ class RealDisk final : public Disk {
     const auto attempt = [&] { return read_part(file, offset, limit, content); };
     if (with_retries(attempt)) return content;
     if (errno != ENOENT) cannot("read", file);
-    revalidate_parent(file);
+    if (!mounts_nfs()) return std::nullopt;
+    refresh(parent_folder(file));
     if (with_retries(attempt)) return content;
     if (errno != ENOENT) cannot("read", file);
     return std::nullopt;
@@ -186,6 +204,7 @@ class RealDisk final : public Disk {
   std::vector<std::string> list(const std::string& path) override {
     const std::string folder = full_path(path);
     std::optional<std::vector<std::string>> names;
+    refresh(folder);
     if (!with_retries([&] { return (names = list_folder(folder)).has_value(); }) && errno != ENOENT)
       cannot("list", folder);
     return std::move(names).value_or(std::vector<std::string>{});
@@ -196,13 +215,35 @@ class RealDisk final : public Disk {
   }
 
  private:
+  /// The state folder itself is made only once. A run that made it again would hide that all was lost.
+  void make_folder_for(const std::string& file) {
+    const std::string parent = parent_folder(file);
+    if (!identity(parent)) {
+      if (has_written_ && !identity(folder_)) throw_folder_is_gone(folder_ + " was deleted or moved");
+      make_durable_folder(parent);
+    }
+    has_written_ = true;
+  }
+
+  /// NFS may remember that a name was missing, even the state folder's own.
+  void refresh(const std::string& path) const {
+    if (mounts_nfs()) PathRefresher(identity(folder_) ? folder_ : "/").refresh(path);
+  }
+
   std::string folder_;
+  std::atomic<bool> has_written_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Disk> real_disk(const std::string& folder) {
   return std::make_unique<RealDisk>(folder.empty() ? "." : folder);
+}
+
+void throw_folder_is_gone(const std::string& problem) {
+  throw SaveError(problem,
+                  "if it was moved, run again with --state and its new place. If it was deleted, "
+                  "--adopt marks the tasks whose outputs exist as done");
 }
 
 }  // namespace packrun::store

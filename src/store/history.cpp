@@ -26,10 +26,10 @@ std::string_view name_of(TaskState state) {
 }
 
 std::string_view name_of(protocol::Ending ending) {
-  constexpr std::array<std::string_view, 11> names{
+  constexpr std::array<std::string_view, 12> names{
       "running",           "done",        "failed",      "timed_out",
       "over_max_memory",   "memory_stop", "crowded_out", "allocation_failed",
-      "gpu_memory_failed", "interrupted", "lost"};
+      "gpu_memory_failed", "interrupted", "lost",        "node_limit"};
   return name_in(names, ending);
 }
 

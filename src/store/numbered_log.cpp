@@ -12,6 +12,17 @@
 
 namespace packrun::store {
 
+namespace {
+
+void write_durably(Disk& disk, const std::string& path, std::string_view bytes) {
+  const auto file = disk.create(path);
+  file->append(bytes);
+  file->sync();
+  file->close();
+}
+
+}  // namespace
+
 std::string NumberedLog::path(std::uint64_t number) const {
   return fmt::format("{}/{:0{}}{}", folder_, number, digits_, suffix_);
 }
@@ -22,6 +33,14 @@ bool NumberedLog::append(std::uint64_t number, std::string_view bytes) const {
 
 std::optional<std::string> NumberedLog::read(std::uint64_t number) const {
   return disk_->read(path(number), 0, std::numeric_limits<std::uint32_t>::max());
+}
+
+void NumberedLog::replace(std::uint64_t number, std::string_view bytes) const {
+  with_temporary(*disk_, [&](const std::string& temporary) {
+    write_durably(*disk_, temporary, bytes);
+    disk_->rename(temporary, path(number));
+    disk_->sync_folder(folder_);
+  });
 }
 
 bool NumberedLog::read_after(std::uint64_t number,
@@ -46,10 +65,7 @@ std::vector<std::uint64_t> NumberedLog::numbers() const {
 bool publish_file(Disk& disk, const std::string& path, std::string_view bytes) {
   bool won = false;
   with_temporary(disk, [&](const std::string& temporary) {
-    const auto file = disk.create(temporary);
-    file->append(bytes);
-    file->sync();
-    file->close();
+    write_durably(disk, temporary, bytes);
     won = disk.link(temporary, path);
     if (won) disk.sync_folder(parent_folder(path));
     disk.remove(temporary);

@@ -1,11 +1,15 @@
 #include "packrun/store/state_folder.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
 #include <algorithm>
 
+#include "packrun/base/files.h"
 #include "packrun/base/overloaded.h"
 #include "packrun/base/ranges.h"
 #include "packrun/store/journal.h"
 #include "store/checkpoint/checkpoint.h"
+#include "store/format.h"
 #include "store/journal/journal_reader.h"
 #include "store/journal/replay.h"
 #include "store/temporary.h"
@@ -75,6 +79,16 @@ bool checkpoint_has_every_task(Disk& disk) {
     return known->ended ||
            (!JournalReader(disk, id, known->journal_read, damage).next(record) && damage.empty());
   });
+}
+
+bool is_copied_from(const Disk& disk, const std::string& origin, RunId run) {
+  const std::string here = disk.full_path("");
+  struct stat ours {
+  }, theirs{};
+  // Two mounts of one folder differ in their devices, so only the inodes are compared.
+  return !origin.empty() && origin != here &&
+         access(resolve_path(origin, journal_path(run)).c_str(), F_OK) == 0 &&
+         stat(here.c_str(), &ours) == 0 && stat(origin.c_str(), &theirs) == 0 && ours.st_ino != theirs.st_ino;
 }
 
 }  // namespace packrun::store

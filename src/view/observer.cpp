@@ -6,6 +6,7 @@
 #include "packrun/batch/allocation.h"
 #include "packrun/store/journal.h"
 #include "packrun/store/state_folder.h"
+#include "packrun/submit/run_liveness.h"
 
 namespace packrun::view {
 namespace {
@@ -25,7 +26,7 @@ Observer::Observer(std::string state_folder, std::string arguments, bool list_qu
 Snapshot Observer::snapshot() {
   read_state();
   const bool due = !next_query_ || monotonic_now() >= *next_query_;
-  if (due) std::erase_if(job_over_, [](const auto& answer) { return !answer.second; });
+  if (due) std::erase_if(job_liveness_, [](const auto& answer) { return answer.second != Liveness::gone; });
   const WallTime now = wall_now();
   std::vector<bool> live = live_runs(now);
   const auto runs_over = static_cast<std::size_t>(std::count(live.begin(), live.end(), false));
@@ -82,13 +83,13 @@ submit::SubmittedJobs Observer::queued_jobs(const std::vector<bool>& live) const
 
 bool Observer::is_live(const store::RunHistory& run, WallTime now) {
   if (run.ended || run.found_dead) return false;
+  if (store::is_copied_from(*disk_, run.started.state_folder, run.started.run)) return false;
   const store::RunOwner& owner = run.started.owner;
   if (const auto alive = is_alive(owner.process)) return *alive;
-  if (now - last_seen(run) > 2 * run.started.lease) return false;
-  if (owner.job.empty()) return true;
-  const auto [answer, is_new] = job_over_.try_emplace(run.started.run, false);
-  if (is_new) answer->second = batch::job_is_over(owner.scheduler, owner.job, owner.restarts);
-  return !answer->second;
+  const auto [answer, is_new] = job_liveness_.try_emplace(run.started.run);
+  if (is_new) answer->second = submit::liveness_of(owner, current_environment());
+  return answer->second == Liveness::suspended ||
+         (answer->second != Liveness::gone && now - last_seen(run) <= 2 * run.started.lease);
 }
 
 }  // namespace packrun::view

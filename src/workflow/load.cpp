@@ -84,6 +84,10 @@ void read_top_level(const TableReader& top, Workflow& workflow) {
   workflow.limits = read_limits(top);
   workflow.max_failures = top.count("max_failures", 1);
   workflow.packed_logs = top.choice("logs", {"files", "packed"}) == "packed";
+  workflow.setup_timeout = top.duration("setup_timeout");
+  workflow.lease = top.duration("lease");
+  if (workflow.lease.value_or(1s) < 1s)
+    top.error("lease", "is under a second", "give at least \"1s\", or leave it out");
   if (const TomlValue* steps = top.find("steps");
       steps == nullptr || (steps->children.empty() && !steps->is_scalar())) {
     top.report().error(top.line("steps"), "the workflow has no steps",

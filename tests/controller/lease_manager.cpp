@@ -38,6 +38,98 @@ TEST_CASE("a run that was evicted while it stood still stops its tasks with no g
   CHECK(frozen.take<order::Stop>().at(0).grace == Duration{});
 }
 
+TEST_CASE("a suspension stops no task, moves the job's end and is not blamed on the file system") {
+  store::MemoryFileSystem files;
+  RunFixture s(files, "[steps.a]", 1, 10min);
+  s.start_first_task();
+  s.stand_still(1h);
+  s.take<order::Renew>();
+  s.pass(2s);
+  CHECK_FALSE(s.take<order::Renew>().empty());
+  CHECK(s.take<order::Stop>().empty());
+  CHECK(s.time_questions == 1);
+  CHECK(contains(s.logged, "The run stood still for 1h"));
+  CHECK_FALSE(contains(s.logged, "could be saved"));
+  CHECK(s.history().runs.at(0).heartbeat.value_or(record::Heartbeat{}).run_time < 5s);
+}
+
+TEST_CASE("a job that its scheduler calls suspended is never taken over, even once the scheduler is down") {
+  store::MemoryFileSystem files;
+  RunFixture suspended(files, "[steps.a]");
+  suspended.start_first_task();
+  RunFixture other(files, "[steps.a]", 2);
+  other.peers = Liveness::suspended;
+  other.hear(report::Ready{});
+  other.pass(kLease);
+  other.peers = Liveness::unknown;
+  other.pass(2 * kLease);
+  CHECK(other.take<order::Start>().empty());
+  const RunResult result = other.run.result().value_or(RunResult{});
+  CHECK(result.status == ExitStatus::stopped_early);
+  CHECK(contains(result.reason, "holds the remaining tasks, and is suspended"));
+}
+
+TEST_CASE("time in which a run could not look does not count as another's silence") {
+  store::MemoryFileSystem files;
+  RunFixture first(files, "[steps.a]");
+  first.start_first_task();
+  RunFixture other(files, "[steps.a]", 2);
+  other.hear(report::Ready{});
+  if (GENERATE(true, false)) {
+    other.stand_still(10 * kLease);
+  } else {
+    other.blocked = {IoQueue::journal};
+    other.pass(10 * kLease);
+    other.blocked.clear();
+  }
+  other.pass(2 * kLease - 1s);
+  CHECK(other.take<order::Start>().empty());
+  other.pass(2s);
+  CHECK(other.take<order::Start>().size() == 1);
+}
+
+TEST_CASE("a run that waits for another's lease leaves before its own time limit") {
+  store::MemoryFileSystem files;
+  RunFixture dead(files, "[steps.a]");
+  dead.start_first_task();
+  RunFixture other(files, "[steps.a]", 2, kLease);
+  other.hear(report::Ready{});
+  other.pass(kLease - 100ms);
+  CHECK(other.run.result().value_or(RunResult{}).status == ExitStatus::stopped_early);
+}
+
+TEST_CASE("a run that wakes after its claims were pruned finds that it was evicted") {
+  store::MemoryFileSystem files;
+  RunFixture frozen(files, "[steps.a]");
+  frozen.start_first_task();
+  for (std::uint64_t number = 2; number < 40; ++number) {
+    RunFixture other(files, "[steps.a]", number);
+    other.peers = Liveness::gone;
+    other.hear(report::Ready{});
+    other.pass(200ms);
+  }
+  const std::vector<std::string> claims = frozen.disk->list("claims");
+  CHECK(claims.size() < 10);
+  frozen.take<order::Renew>();
+  frozen.stand_still(1h);
+  frozen.pass(1s);
+  CHECK(frozen.take<order::Renew>().empty());
+  CHECK(frozen.take<order::Stop>().at(0).grace == Duration{});
+  CHECK(frozen.disk->list("claims") == claims);
+}
+
+TEST_CASE("no task starts before the journal says what is to run") {
+  store::MemoryFileSystem files;
+  RunFixture s(files, "[steps.a]");
+  s.blocks_journal_when_open = true;
+  s.hear(report::Ready{});
+  s.pass(1s);
+  CHECK(s.take<order::Start>().empty());
+  s.blocks_journal_when_open = false;
+  s.pass(100ms);
+  CHECK(s.take<order::Start>().size() == 1);
+}
+
 TEST_CASE("a node that has long been silent gets no renewal") {
   store::MemoryFileSystem files;
   RunFixture s(files, "[steps.a]");

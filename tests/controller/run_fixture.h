@@ -24,14 +24,18 @@ constexpr Duration kLease = 8s;
 /// A RunController on one node that the test plays, with a clock and background queues that it turns by hand.
 class RunFixture final : RunIo {
  public:
-  RunFixture(store::MemoryFileSystem& files, const std::string& text, std::uint64_t number = 1)
+  RunFixture(store::MemoryFileSystem& files, const std::string& text, std::uint64_t number = 1,
+             std::optional<Duration> time_left = {})
       : workflow_(workflow_from(text)),
         disk(files.mount()),
         run(workflow_, *disk, *this,
             {.run = RunId{number},
              .owner = {.job = std::to_string(number)},
              .nodes = {{.name = "n1", .cpus = 1, .memory_limit = gib(8), .memory = gib(7)}},
-             .lease = kLease}) {}
+             .lease = kLease,
+             .time_limit = time_left,
+             .time_left = time_left,
+             .snapshot_interval = 8}) {}
 
   void hear(protocol::Report report) {
     run.handle(NodeId{0}, std::move(report));
@@ -50,6 +54,12 @@ class RunFixture final : RunIo {
       } while (run_one_job());
       if (now_ >= until) return;
     }
+  }
+
+  /// The process stands still, and the loop turns once after that.
+  void stand_still(Duration length) {
+    now_ += length;
+    pass({});
   }
 
   /// Makes the node ready, and returns the first task that it is sent.
@@ -82,14 +92,16 @@ class RunFixture final : RunIo {
   WallTime wall() override { return WallTime{now_.time_since_epoch()}; }
   void send(NodeId /*node*/, protocol::Order order) override { orders_.push_back(std::move(order)); }
   void abandon(NodeId /*node*/) override {}
-  bool is_gone(const store::RunOwner& /*owner*/) override { return peers_are_gone; }
+  Liveness liveness_of(const store::RunOwner& /*owner*/) override { return peers; }
+  void ask_time_left(Duration /*stood_still*/) override { ++time_questions; }
   void defer(IoQueue queue, std::function<void()> work, std::function<void()> then) override {
     jobs_[queue].emplace_back(std::move(work), std::move(then));
   }
 
   bool run_one_job() {
     for (auto& [queue, jobs] : jobs_) {
-      if (jobs.empty() || blocked.contains(queue)) continue;
+      const bool is_held = blocks_journal_when_open && queue == IoQueue::journal && run.is_open();
+      if (jobs.empty() || blocked.contains(queue) || is_held) continue;
       const auto [work, then] = std::move(jobs.front());
       jobs.pop_front();
       work();
@@ -106,8 +118,10 @@ class RunFixture final : RunIo {
 
  public:
   std::set<IoQueue> blocked;
+  bool blocks_journal_when_open = false;
   bool node_answers = true;
-  bool peers_are_gone = false;
+  Liveness peers = Liveness::unknown;
+  int time_questions = 0;
   std::string logged;
   std::unique_ptr<store::FailingDisk> disk;
   RunController run;

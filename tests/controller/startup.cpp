@@ -40,7 +40,7 @@ TEST_CASE("a dead run's tasks are taken over at once, and the nodes clear its le
   dead.start_first_task();
   dead.pass(1s);
   RunFixture next(files, "[steps.a]", 2);
-  next.peers_are_gone = true;
+  next.peers = Liveness::gone;
   next.hear(report::Ready{});
   next.pass(500ms);
   CHECK(next.take<order::Start>().at(0).attempt.number == 2);

@@ -34,6 +34,16 @@ TEST_CASE("every promise holds through 2000 seeds in which every kind of fault s
                             "node crash",
                             "silent node",
                             "bad node",
+                            "hanging node",
+                            "leaking node",
+                            "suspension",
+                            "stalled stat",
+                            "failing stat",
+                            "cached absence",
+                            "paused task goes on",
+                            "eviction",
+                            "held up",
+                            "pruned claims",
                             "frozen master",
                             "stalled disk",
                             "failing write",
@@ -57,18 +67,6 @@ TEST_CASE("every promise holds through 2000 seeds in which every kind of fault s
   }
 }
 
-TEST_CASE("orders that were held up on their way start nothing on a node that was given up") {
-  Coverage coverage;
-  for (const std::uint64_t seed : {989U, 1263U, 1628U}) check_seed(seed, coverage);
-  CHECK(coverage["silent node"] >= 3);
-}
-
-TEST_CASE("a job that waits for a dead job's lease leaves before its own time limit") {
-  Coverage coverage;
-  for (const std::uint64_t seed : {997U, 1075U, 1222U, 1255U, 1319U}) check_seed(seed, coverage);
-  CHECK(coverage["exit 75"] >= 5);
-}
-
 TEST_CASE("a seed tells the same story every time") {
   const auto story = [] {
     std::string text;
@@ -86,6 +84,8 @@ TEST_CASE("the fault simulator catches each planted fault", "[bulk]") {
   CHECK(is_caught(PlantedFault::sync_takes_ages, Promise::saved_soon));
   CHECK(is_caught(PlantedFault::link_never_refuses, Promise::once_at_a_time));
   CHECK(is_caught(PlantedFault::node_ignores_lease, Promise::once_at_a_time));
+  CHECK(is_caught(PlantedFault::node_kills_at_lapse, Promise::no_waste));
+  CHECK(is_caught(PlantedFault::scheduler_hides_live_jobs, Promise::no_waste));
   CHECK(is_caught(PlantedFault::node_hides_signals, Promise::done_means_done));
   CHECK(is_caught(PlantedFault::node_hides_endings, Promise::ends));
   CHECK(is_caught(PlantedFault::node_overstates_itself, Promise::nodes));

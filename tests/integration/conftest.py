@@ -22,8 +22,8 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Tests on the cluster take longest, so they start first."""
-    items.sort(key=lambda item: "cluster" not in getattr(item, "fixturenames", ()))
+    """Tests on NFS and on the cluster take longest, so they start first."""
+    items.sort(key=lambda item: [name not in getattr(item, "fixturenames", ()) for name in ("nfs", "cluster")])
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import pytest
 from harness import Cluster, Job, Study, descendants, is_running, wait_for
 from harness.ledger import Gate, assert_each_done_once, read_attempts
 from harness.mpi import Mpi, ranks_among
+from harness.programs import state_of
 
 TASKS = [f"work/{number}" for number in range(1, 13)]
 NODES = ("n1", "n2", "n3")
@@ -188,19 +189,68 @@ def test_a_dead_or_silent_workers_tasks_move_and_never_run_twice_at_once(
     else:
         os.kill(rank_on(cluster, "n2"), SIGKILL if fault == "killed" else SIGSTOP)
     job.wait_for_output("n2 is lost")
-    assert not cluster.processes("n2", "flock")
+    assert all(state_of(pid) in ("", "T") for pid in cluster.processes("n2", "flock"))
     gate.open()
     job.wait()
     assert_each_done_once(study, TASKS)
     assert len(study.lines("held")) == 8
 
 
-def test_when_the_master_is_killed_no_task_lives_on(cluster: Cluster, gate: Gate) -> None:
-    job = start(cluster, env=SHORT_LEASE)
-    os.kill(rank_on(cluster, "n1"), SIGKILL)
-    assert "run the same command again" in job.wait(75)
-    assert_no_process_left(cluster)
-    finish(cluster, gate)
+@pytest.mark.parametrize("victim", ["master", "launcher"])
+def test_when_the_ranks_die_they_are_launched_again(study: Study, cluster: Cluster, gate: Gate,
+                                                    victim: str) -> None:
+    job = start(cluster, "packrun run study.toml --rerun work", env=SHORT_LEASE)
+    before = [pid for node in NODES for pid in cluster.processes(node, "flock")]
+    os.kill(rank_on(cluster, "n1") if victim == "master" else cluster.processes("n1", "srun")[0], SIGKILL)
+    study.wait_for_lines("held", 12)
+    assert not any(map(is_running, before))
+    gate.open()
+    assert "launching again on the nodes that live" in job.wait()
+    assert_each_done_once(study, TASKS)
+
+
+def test_a_launch_after_a_node_has_died_leaves_it_out(study: Study, cluster: Cluster, gate: Gate) -> None:
+    job = start(cluster, flags="--no-kill", env=SHORT_LEASE)
+    cluster.crash("n3")
+    os.kill(cluster.processes("n1", "srun")[0], SIGKILL)
+    job.wait_for_output("starting on 2 nodes")
+    gate.open()
+    job.wait()
+    assert_each_done_once(study, TASKS)
+
+
+def test_a_rank_that_takes_mpirun_with_it_does_not_end_the_job(study: Study, mpi: Mpi, cluster: Cluster,
+                                                               gate: Gate) -> None:
+    job = start(cluster, f"packrun run study.toml --launcher '{mpi.mpirun}'", env=SHORT_LEASE)
+    os.kill(rank_on(cluster, "n2"), SIGKILL)
+    job.wait_for_output("launching again")
+    gate.open()
+    job.wait()
+    assert_each_done_once(study, TASKS)
+
+
+@pytest.mark.slurm_conf("KillWait=8")
+@pytest.mark.parametrize("flags", [[], ["--signal=TERM", "--batch"]], ids=["everything", "script"])
+def test_a_task_gets_the_schedulers_signal_once(study: Study, cluster: Cluster, flags: list[str]) -> None:
+    study.write("count.py", """
+        import signal, time
+        signal.signal(signal.SIGTERM, lambda *_: print("TERM", file=open("signals", "a")))
+        print(file=open("began", "a"))
+        time.sleep(600)
+    """)
+    study.workflow("""
+        [items.i]
+        range = "1-2"
+        [steps.count]
+        each = "i"
+        run = "python3 count.py"
+        stop_grace = "4s"
+    """)
+    job = cluster.sbatch("exec packrun run study.toml", "--nodes=2 --mem=500")
+    study.wait_for_lines("began", 2)
+    job.cancel(*flags)
+    job.wait(None)
+    assert study.lines("signals") == ["TERM"] * 2
 
 
 @pytest.mark.slurm_conf("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL",

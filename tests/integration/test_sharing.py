@@ -79,7 +79,7 @@ def test_a_run_takes_over_from_one_that_is_killed(study):
     assert sorted(study.lines("ran")) == ["1", "2", "3", "4"]
 
 
-def test_a_frozen_run_loses_its_tasks_only_after_they_are_dead(study):
+def test_a_frozen_run_loses_its_tasks_only_after_two_leases_and_none_runs_twice_at_once(study):
     study.workflow("""
         [steps.work]
         run = '''

@@ -1,9 +1,10 @@
 """Time limits and signals on one machine."""
 
+import os
 import signal
 
 import pytest
-from harness import descendants, is_running
+from harness import PACKRUN, descendants, is_running
 
 FOREVER = "while :; do sleep 0.05; done"
 
@@ -73,7 +74,8 @@ def test_an_edited_resumable_task_starts_afresh(study):
     assert study.lines("ran") == ["resume=", "resume="]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2,
+                                    signal.SIGHUP])
 def test_a_signal_stops_a_run_and_a_task_that_exits_0_on_it_is_not_done(study, number):
     study.workflow(f"""
         [steps.quick]
@@ -113,3 +115,12 @@ def test_a_second_ctrl_c_stops_at_once(study):
     run.wait(75)
     assert not any(map(is_running, processes))
     assert study.counts() == {"pending": 1}
+
+
+def test_under_nohup_a_hangup_stops_nothing(study):
+    study.workflow("[steps.work]\nrun = 'echo $PPID > keeper; until [ -e go ]; do sleep 0.02; done'")
+    run = study.spawn("nohup", PACKRUN, "run", study.file)
+    for pid in (int(study.wait_for_lines("keeper")[0]), run.pid):
+        os.kill(pid, signal.SIGHUP)
+    study.write("go", "")
+    run.wait()

@@ -195,6 +195,64 @@ TEST_CASE("a lost node's task moves on and uses no retry, and the node's late wo
   CHECK(run.hear(kSecond, report::Ended{before.slot, before.attempt, protocol::Ending::done}).empty());
 }
 
+TEST_CASE("a task under which three nodes are lost fails, and has the third to itself") {
+  SchedulerFixture run("[steps.a]\nmemory = '1G'", std::vector<Resources>(4, {4, gib(8)}));
+  run.wait();
+  const auto lose_its_node = [&] {
+    run.scheduler().lose(run.node_of("a"), protocol::Ending::lost, "silent", run.now());
+    return run.wait();
+  };
+  CHECK(lose_its_node() == "again a, start a");
+  CHECK(run.budget("a") == gib(1));
+  CHECK(lose_its_node() == "again a, start a");
+  CHECK(run.budget("a") > gib(7));
+  CHECK(lose_its_node() == "failed a");
+  CHECK(contains(run.reason("a"), "3 nodes were lost"));
+}
+
+TEST_CASE("every kind of failure counts against a node") {
+  using protocol::Ending;
+  const Ending ending =
+      GENERATE(Ending::failed, Ending::timed_out, Ending::over_max_memory, Ending::gpu_memory_failed);
+  SchedulerFixture run(range_of(9) + "[steps.a]\neach = 'i'\ntime = '1m'\ntimeout = '1h'",
+                       {{1, gib(8)}, {1, gib(8)}});
+  run.wait();
+  const std::string sound = run.node_of("a/1") == kFirst ? "a/1" : "a/2";
+  run.end(sound == "a/1" ? "a/2" : "a/1", {.ending = ending});
+  run.end("a/3", {.ending = ending});
+  CHECK(run.end("a/4", {.ending = ending}) == "again a/4");
+  CHECK(run.end(sound) == "done " + sound + ", start a/4");
+  CHECK(contains(run.end("a/4"), "drained 1"));
+}
+
+TEST_CASE("one failure that blames its node is tried on another, even with no retries") {
+  SchedulerFixture run("[steps.a]", {{1, gib(8)}, {4, gib(8)}});
+  run.wait();
+  CHECK(run.end("a", {.ending = protocol::Ending::failed, .blames_node = true}) == "again a, start a");
+  CHECK(run.node_of("a") == kFirst);
+  CHECK(run.end("a") == "done a, drained 1");
+}
+
+TEST_CASE("a node that runs out of processes runs fewer tasks, and later more again") {
+  SchedulerFixture run(range_of(9) + "[steps.a]\neach = 'i'\ntime = '1h'", {{3, gib(8)}});
+  CHECK(run.wait() == "start a/1, start a/2, start a/3");
+  CHECK(run.end("a/3", {.ending = protocol::Ending::node_limit}) == "again a/3");
+  CHECK(run.wait(2s).empty());
+  CHECK(run.end("a/1") == "done a/1, start a/3");
+  CHECK(run.wait(1min) == "start a/4");
+}
+
+TEST_CASE("a node that cannot start even one task is drained in the end, and the task has not failed") {
+  SchedulerFixture run("[steps.a]", {{1, gib(8)}});
+  run.wait();
+  const report::Ended refused{.ending = protocol::Ending::node_limit, .elapsed = 1ms};
+  for (int tries = 0; run.end("a", refused) != "again a, drained 0"; ++tries) {
+    REQUIRE(tries < 10);
+    REQUIRE(run.wait(40s) == "start a");
+  }
+  CHECK(run.scheduler().idle());
+}
+
 TEST_CASE("max_failures counts a failure before it is confirmed") {
   SchedulerFixture run("max_failures = 1\n" + range_of(3) + "[steps.a]\neach = 'i'", {{1, gib(8)}});
   run.wait();

@@ -99,14 +99,19 @@ TEST_CASE("a stand-in node confirms nothing after a signal") {
   CHECK(one.wait(1h).empty());
 }
 
-TEST_CASE("a stand-in node kills its tasks when its lease runs out") {
+TEST_CASE("a stand-in node pauses its tasks while its lease has lapsed") {
   Watched one(10s);
   one.start(0, gib(1), {.length = 100s});
   CHECK(one.wait(9s) == "began 0");
   one.node.handle(order::Renew{});
   CHECK(one.wait(9s).empty());
-  CHECK(one.wait(1s) == "ended 0");
-  CHECK(one.last_ended.ending == protocol::Ending::lost);
+  CHECK(one.wait(1h).empty());
+  for (int renewals = 0; renewals < 9; ++renewals) {
+    one.node.handle(order::Renew{});
+    CHECK(one.wait(8999ms).empty());
+  }
+  CHECK(one.wait(9ms) == "ended 0");
+  CHECK(one.last_ended.elapsed == 100s);
 }
 
 }  // namespace

@@ -65,6 +65,8 @@ struct MemoryFileSystem::Server {
   std::mutex mutex;
   Instant now;
   Duration delay{};
+  Duration absence_cache{};
+  std::map<std::pair<std::string, std::string>, Instant> absent_until;  // By host and path.
   std::uint64_t serial = 0;
   std::map<std::string, std::vector<Naming>> paths;
   std::map<std::string, std::uint64_t> witnessed;  // The last naming of each host that another has seen.
@@ -107,6 +109,7 @@ class MemoryFileSystem::Mount final : public Disk {
 
   std::unique_ptr<AppendFile> create(const std::string& path) override {
     const auto lock = begin_change();
+    server_->absent_until.erase({host_, path});
     if (server_->current(path)) refuse(path, EEXIST);
     auto content = std::make_shared<Content>(Content{.writer = host_});
     server_->name(host_, path, content);
@@ -116,6 +119,7 @@ class MemoryFileSystem::Mount final : public Disk {
   bool link(const std::string& from, const std::string& to) override {
     const auto lock = begin_change();
     auto content = existing(from);
+    server_->absent_until.erase({host_, to});
     if (const auto taken = server_->current(to)) return taken == content;
     server_->name(host_, to, std::move(content)).durable = true;
     return true;
@@ -143,9 +147,16 @@ class MemoryFileSystem::Mount final : public Disk {
   std::optional<std::string> read(const std::string& path, std::uint64_t offset, std::size_t limit) override {
     const std::scoped_lock lock(server_->mutex);
     const auto found = server_->paths.find(path);
-    const auto content = found == server_->paths.end() ? nullptr : server_->seen_by(host_, found->second);
-    if (!content) return std::nullopt;
-    const std::size_t length = content->length_for(host_, server_->now);
+    Instant& absent_until = server_->absent_until[{host_, path}];
+    if (server_->now < absent_until) return std::nullopt;
+    const auto known = found == server_->paths.end() ? nullptr : server_->seen_by(host_, found->second);
+    const auto content = known ? server_->current(path) : nullptr;
+    if (!content) {
+      absent_until = server_->now + server_->absence_cache;
+      return std::nullopt;
+    }
+    const std::size_t length =
+        content == known ? content->length_for(host_, server_->now) : content->bytes.size();
     if (host_ != content->writer) content->durable = std::max(content->durable, length);
     const std::string_view seen = std::string_view(content->bytes).substr(0, length);
     return std::string(seen.substr(std::min<std::uint64_t>(offset, length), limit));
@@ -204,6 +215,11 @@ std::unique_ptr<FailingDisk> MemoryFileSystem::mount(const std::string& host) {
 void MemoryFileSystem::set_delay(Duration delay) {
   const std::scoped_lock lock(server_->mutex);
   server_->delay = delay;
+}
+
+void MemoryFileSystem::set_absence_cache(Duration length) {
+  const std::scoped_lock lock(server_->mutex);
+  server_->absence_cache = length;
 }
 
 void MemoryFileSystem::set_time(Instant now) {

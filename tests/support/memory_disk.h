@@ -20,8 +20,10 @@ class MemoryFileSystem {
   std::unique_ptr<FailingDisk> mount(const std::string& host = {});
 
   /// What a host changes from now on shows on the others this much later. Even so, create() and link()
-  /// know at once whether a name is taken.
+  /// know at once whether a name is taken, and read() whether a file that the host knows is gone.
   void set_delay(Duration delay);
+  /// A host that has found a file missing believes so for this long, unless it tries to make that file.
+  void set_absence_cache(Duration length);
   void set_time(Instant now);
 
   /// The host loses power. Of what it has not synced and no other host has seen, a part chosen by `seed`

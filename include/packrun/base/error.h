@@ -49,7 +49,15 @@ class UserError : public std::runtime_error {
 
 /// The state folder could not be written. Exit status 74.
 class SaveError : public std::runtime_error {
-  using std::runtime_error::runtime_error;
+ public:
+  explicit SaveError(
+      const std::string& problem,
+      const char* fix = "free space or quota there, and run again; what was saved before is whole")
+      : std::runtime_error(problem), fix_(fix) {}
+  const char* fix() const { return fix_; }
+
+ private:
+  const char* fix_;
 };
 
 /// A broken invariant is our own bug. Throws std::logic_error, in release builds too.

@@ -20,6 +20,9 @@ struct ProcessId {
 };
 
 ProcessId own_process_id();
+/// What is known of a run or a batch job that has fallen silent.
+enum class Liveness : std::uint8_t { unknown, gone, alive, suspended };
+
 /// Whether the process still runs. Returns nothing if it is on another machine.
 std::optional<bool> is_alive(const ProcessId& process);
 

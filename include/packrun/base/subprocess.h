@@ -42,4 +42,7 @@ std::optional<std::string> find_program_in_absolute_path(const std::string& name
 CommandResult run_command(const std::vector<std::string>& command, const Environment& environment,
                           Duration timeout, const std::string& folder = {});
 
+/// `SIGTERM`, for the signals that commonly end a process.
+std::optional<std::string_view> signal_name(int number);
+
 }  // namespace packrun

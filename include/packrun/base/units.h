@@ -53,6 +53,14 @@ using WallTime = std::chrono::time_point<std::chrono::system_clock, Duration>;
 
 Instant monotonic_now();
 WallTime wall_now();
+/// The wall time at the first call plus what has passed since, so that no jump of the clock moves it.
+WallTime steady_wall_now();
+
+/// How long a loop has stood still, as in a suspended process, if it meant to turn at `due`. A delay within
+/// `tolerance` is put down to a busy machine.
+constexpr Duration standstill(Instant due, Instant now, Duration tolerance) {
+  return now - due > tolerance ? now - due : Duration{};
+}
 constexpr double to_seconds(Duration d) { return static_cast<double>(d.count()) / 1e6; }
 constexpr Duration from_seconds(double s) { return Duration{static_cast<std::int64_t>(s * 1e6)}; }
 

@@ -7,6 +7,7 @@
 
 #include "packrun/base/environment.h"
 #include "packrun/base/grant.h"
+#include "packrun/base/process_id.h"
 #include "packrun/base/units.h"
 
 namespace packrun::batch {
@@ -23,6 +24,7 @@ struct Allocation {
   std::optional<Duration> kill_wait;
   /// Slurm knows `OOMKillStep`, so srun takes `--oom-kill-step`.
   bool has_oom_kill_step = false;
+  std::string cluster;  ///< Its name, where job ids do not tell one cluster from another.
 };
 
 /// Nothing outside a job. Asks the scheduler, with a timeout, and makes do with the environment if it
@@ -35,7 +37,13 @@ const Grant* find_grant(const Allocation& allocation, const std::string& host);
 /// Asks again, since a limit can change. Nothing if there is no limit or no answer.
 std::optional<Duration> query_time_left(const Allocation& allocation);
 
-/// True only if the scheduler says that this start of the job is over. False if it does not answer.
-bool job_is_over(const std::string& scheduler, const std::string& job, std::uint32_t restarts);
+/// One start of a job, as another job or the login node may ask about it.
+struct JobIdentity {
+  std::string id;
+  std::uint32_t restarts = 0;
+  std::string cluster;  ///< Empty if unknown.
+  /// A site may hide one user's jobs from another, who then gets "no such job".
+  bool is_own_user = true;
+};
 
 }  // namespace packrun::batch

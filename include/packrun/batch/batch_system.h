@@ -64,7 +64,8 @@ class BatchSystem {
   /// The job that the environment belongs to.
   virtual Allocation allocation() const = 0;
   virtual std::optional<Duration> time_left(const std::string& job) const = 0;
-  virtual bool is_over(const std::string& job, std::uint32_t restarts) const = 0;
+  /// What has become of that start of the job.
+  virtual Liveness liveness_of(const JobIdentity& job) const = 0;
   /// JobEnd::other unless the scheduler says that a person cancelled it, or that it was preempted.
   virtual JobEnd end_of(const std::string& job) const = 0;
   virtual std::optional<ResubmitRequest> resubmission(const std::string& job) const = 0;

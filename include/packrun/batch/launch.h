@@ -44,8 +44,9 @@ struct LaunchLine {
 };
 
 struct LaunchOptions {
-  std::string interface;  ///< Empty for MPI's own choice.
-  bool overlap = false;   ///< Share the job with the steps that it already has.
+  std::string interface;     ///< Empty for MPI's own choice.
+  bool overlap = false;      ///< Share the job with the steps that it already has.
+  bool names_nodes = false;  ///< The allocation may list only some of the job's nodes.
 };
 
 /// The ways to start one rank on each node, best first. No program can ask an MPI library which of them

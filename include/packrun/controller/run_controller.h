@@ -23,8 +23,11 @@ class RunIo : public EventLoop {
   virtual void send(NodeId node, protocol::Order order) = 0;
   /// The node is given up for dead.
   virtual void abandon(NodeId node) = 0;
-  /// Whether this owner's run is provably over. Called off the loop.
-  virtual bool is_gone(const store::RunOwner& owner) = 0;
+  /// Called off the loop.
+  virtual Liveness liveness_of(const store::RunOwner& owner) = 0;
+  /// The run has stood still, and has taken its job's end to be that much later. The batch system is to be
+  /// asked, and its answer passed to RunController::set_time_left().
+  virtual void ask_time_left(Duration stood_still) = 0;
   /// The study's own files. Used off the loop.
   virtual const resume::StudyFiles& study_files() { return resume::real_files(); }
 };
@@ -38,12 +41,15 @@ struct RunSettings {
   Variables overrides;
   std::string shape;
   std::string submission;
+  std::string array;   ///< As in record::RunStarted.
+  std::string launch;  ///< Likewise.
   graph::JobScope scope;
   std::string scratch_dir;
   Duration lease = 60s;
   std::optional<Duration> time_limit;
   std::optional<Duration> time_left;
-  std::optional<Duration> kill_wait;  ///< Between the scheduler's SIGTERM and its SIGKILL.
+  std::optional<Duration> kill_wait;      ///< Between the scheduler's SIGTERM and its SIGKILL.
+  std::uint64_t snapshot_interval = 256;  ///< Of the claim log.
 };
 
 /// The tasks of all jobs. Only those of this job count as running.
@@ -76,6 +82,7 @@ class RunController {
 
   /// The job's limit was changed.
   void set_time_left(Duration left);
+  std::optional<Instant> job_end() const;
   /// Start nothing more, and leave when the running tasks have ended.
   void stop_starting();
 

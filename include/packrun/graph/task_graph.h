@@ -114,6 +114,8 @@ class TaskGraph {
   /// Adds the tasks that an expansion brings, unseen. Introduce them, then finish() the expansion.
   std::vector<TaskRange> expand(TaskId expansion, const std::vector<workflow::Item>& items);
 
+  /// The tasks that this one waits for and does not gather: at most one of each step.
+  std::vector<TaskId> single_parents(TaskId task) const;
   /// Whether the step's tasks wait for a step over a set that they lack.
   bool gathers(StepId step) const;
   /// A hash that changes whenever the result of gathered() does.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,14 +21,19 @@
 // 3. A claim that frees tasks (share, release, leave, evict) gives a length of the old holder's journal. A
 //    run reads that far before it takes tasks, so it knows what was done. It gives up waiting for those bytes
 //    only if they were written on its own host, or after a lease.
-// 4. A member is evicted only if it is proven dead, or has written nothing for two leases. Whatever a run
-//    that is not a member appends, other than `create` and `join`, changes no holder.
+// 4. A member is evicted only if it is proven dead, or was watched for two leases, wrote nothing, and has no
+//    job that its scheduler calls alive. Whatever a run that is not a member appends, other than `create` and
+//    `join`, changes no holder.
 // 5. Every claim raises the generation by at least two, and a new claim is above every generation in the
 //    history, even if the log was removed. A run lists tasks in the even generation of its latest claim, and
 //    records attempts in the odd one after it.
 // 6. Replay orders a task's records by generation, attempt number and run id, never by clock. So a new
 //    holder's attempts outrank whatever the old holder writes late, in any order of reading.
 // 7. An entry that stays unreadable counts as `stay`.
+// 8. Reading can begin at any `create` or `snapshot`. Older entries are removed, oldest first, and never one
+//    from just before a member's own latest on. Entry 1 stays, and becomes `pruned` before any goes.
+// 9. A run believes what it has appended or read only if the entry before that is afterwards still as it was.
+//    By 8, no number after that entry was then ever free twice, and a run for which it is gone is no member.
 namespace packrun::multijob {
 
 /// Tasks of one step, by name, since runs number them differently.
@@ -46,8 +52,11 @@ struct Member {
   Hash digest = 0;                            ///< Of its workflow and items.
   std::vector<std::string> only;              ///< Its `--only` patterns.
   std::vector<std::uint32_t> excluded_steps;  ///< Those that are for another shape, or fit none of its nodes.
+  std::string state_folder;                   ///< Absolute.
+  std::string array;                          ///< As in record::RunStarted.
+  std::uint32_t nodes = 0;
 
-  PACKRUN_RECORD(run, owner, lease, digest, kSinceFormat2, only, excluded_steps)
+  PACKRUN_RECORD(run, owner, lease, digest, kSinceFormat2, only, excluded_steps, state_folder, array, nodes)
 };
 
 /// One entry of the log. The order of its fields is the file format.
@@ -61,7 +70,9 @@ struct Claim {
     release = 5,  ///< It no longer holds `tasks`, and holds `counters` in all.
     own = 6,      ///< It is the only member, and holds everything.
     leave = 7,
-    evict = 8,  ///< `member.run` is dead.
+    evict = 8,     ///< `member.run` is dead.
+    snapshot = 9,  ///< Changes nothing. `summary` stands in for all entries before it.
+    pruned = 10,   ///< Only as entry 1: the log no longer begins there.
   };
 
   Kind kind = Kind::stay;
@@ -73,26 +84,41 @@ struct Claim {
   std::uint64_t journal_length = 0;
   std::vector<TaskNames> tasks;
   std::vector<std::int32_t> counters;  ///< In the order of `[limits]`.
+  std::uint64_t number = 0;            ///< In the log. Within a summary, that of its author's latest entry.
+  std::vector<Claim> summary;
 
-  PACKRUN_RECORD(kind, author, generation, member, journal_length, tasks, counters)
+  PACKRUN_RECORD(kind, author, generation, member, journal_length, tasks, counters, kSinceFormat2, number,
+                 summary)
 };
 
 /// Reads and appends the claims in the state folder.
 class ClaimLog {
  public:
+  /// How far a reader has come.
+  struct Position {
+    std::uint64_t number = 0;
+    Hash content = 0;  ///< Of that entry. Zero if it is damaged.
+  };
   struct Excerpt {
-    std::uint64_t after = 0;  ///< The number before its first entry.
     std::vector<Claim> entries;
+    Position end;
     bool damaged = false;  ///< The next file is there, but is not whole, or not yet.
   };
 
   explicit ClaimLog(store::Disk& disk) : log_(disk, "claims", 8) {}
 
-  /// From the latest `create` on.
-  Excerpt read_current() const;
-  Excerpt read_after(std::uint64_t number) const;
-  /// False if another run was first.
-  bool append(std::uint64_t number, const Claim& claim) const;
+  /// From the latest `create` or `snapshot` on. Nothing if this host's listing of the log is out of date.
+  std::optional<Excerpt> read_current() const;
+  Excerpt read_after(Position position) const;
+  /// Appends the claim under its `number`. Nothing if another run was first.
+  std::optional<Position> append(const Claim& claim) const;
+  /// The check of invariant 9.
+  bool still_has(Position position) const;
+  bool is_pruned() const;
+  /// Takes back an entry whose number had been used before.
+  void withdraw(std::uint64_t number) const { log_.remove(number); }
+  /// Removes the entries before this number, if there are at least `fewest`.
+  void prune(std::uint64_t before, std::size_t fewest) const;
   std::string full_path(std::uint64_t number) const { return log_.full_path(number); }
 
  private:
@@ -115,6 +141,12 @@ class ClaimTable {
   /// All tasks that are held by name.
   std::vector<TaskNames> held() const;
   int counter_held_by_others(std::size_t counter, RunId self) const;
+  /// Entries that bring an empty table to this state, and tell of the runs that left last.
+  std::vector<Claim> summary() const;
+  /// About how many tasks a summary would name.
+  std::size_t held_count() const;
+  /// The number of the member's latest entry.
+  std::uint64_t latest_entry(RunId run) const { return members_.at(run).latest_entry; }
 
  private:
   struct MemberState {
@@ -122,6 +154,8 @@ class ClaimTable {
     std::vector<std::int32_t> counters;
     // Item numbers by step, including some released since.
     std::map<std::string, std::vector<std::uint32_t>> taken;
+    std::uint64_t latest_entry = 0;
+    std::uint64_t journal_length = 0;  // The most that its entries have given.
   };
   struct StepHolders {
     StringPool items;
@@ -133,6 +167,7 @@ class ClaimTable {
 
   std::map<RunId, MemberState> members_;
   std::map<std::string, StepHolders, std::less<>> steps_;
+  std::deque<Claim> departures_;  // The latest `leave` and `evict` entries, each with its whole `member`.
   std::optional<RunId> sole_holder_;
   store::Generation generation_ = 0;
 };

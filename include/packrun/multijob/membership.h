@@ -20,16 +20,17 @@ std::string describe(const store::RunOwner& owner);
 /// and adds this run's entries.
 class Membership {
  public:
-  /// Whether a run is provably over. It may block.
-  using IsGone = std::function<bool(const store::RunOwner&)>;
+  /// Asks the local host and the batch system about a run. It may block.
+  using AskLiveness = std::function<Liveness(const store::RunOwner&)>;
   struct Listener {
     std::function<void(store::Record&&)> on_record;
     std::function<void(const std::vector<TaskNames>&)> on_claims_changed;
   };
 
-  /// `history` says how far each journal has been read.
+  /// `history` says how far each journal has been read. At least `snapshot_interval` entries lie between two
+  /// snapshots.
   Membership(store::Disk& disk, AsyncRunner& async, store::JournalWriter& journal, Member self,
-             const store::History& history, IsGone is_gone);
+             const store::History& history, AskLiveness ask_liveness, std::uint64_t snapshot_interval);
 
   /// Returns when it next wants to be called.
   Instant advance(Instant now);
@@ -39,7 +40,9 @@ class Membership {
   const Member& self() const { return self_; }
   const ClaimTable& claims() const { return claims_; }
   bool is_member() const { return claims_.has(self_.run); }
-  bool was_evicted() const { return state_ == State::entered && !is_member(); }
+  bool was_evicted() const {
+    return state_ == State::left_behind || (state_ == State::entered && !is_member());
+  }
   /// The generation of this run's latest entry.
   store::Generation generation() const { return own_generation_; }
   /// Whether no entry or read is under way.
@@ -48,6 +51,8 @@ class Membership {
   bool is_caught_up() const;
   /// A member that has written something since `since`, and has decided what runs again.
   std::optional<Member> seen_alive(Instant since) const;
+  /// If all other members have long been silent, but may not be evicted: the words for one of them.
+  std::optional<std::string> held_up_by() const;
   /// Runs that this one has seen evicted, since this was last called.
   std::vector<RunId> take_evicted() { return std::exchange(evicted_, {}); }
   bool left_properly(RunId run) const;
@@ -56,37 +61,45 @@ class Membership {
   void propose(Claim claim, std::function<void(bool)> then);
 
  private:
-  enum class State : std::uint8_t { outside, entered, left };
+  enum class State : std::uint8_t { outside, entered, left, left_behind };
   /// Another run that is, or lately was, a member.
   struct Peer {
     /// A journal is `growing` once a later read finds more.
     enum class Journal : std::uint8_t { unread, read, growing };
-    /// The question to the batch system, or to the local host, whether the run is over.
-    enum class Query : std::uint8_t { none, asking, gone };
 
     Member member;
     std::uint64_t offset = 0;    // How much of its journal the listener has had.
     std::uint64_t seen = 0;      // The most of its journal that was ever read.
     std::uint64_t required = 0;  // How much must be read before the tasks that it let go are claimed.
     Instant required_at;
-    Instant heard_at;  // When it was last seen to have written, or was first known.
+    Instant heard_at;  // When it was last seen to have written, or this run last began to watch.
     Instant read_at;   // When the latest read of its journal began.
     Instant alive_at;  // It wrote something later than this.
     std::optional<Instant> asked_at;
     Journal journal = Journal::unread;
-    Query query = Query::none;
-    bool planned = false;  // It has decided what runs again.
+    std::optional<Liveness> liveness;  // The best answer since it was last heard.
+    bool is_asked = false;             // A question about it is under way.
+    bool planned = false;              // It has decided what runs again.
     bool left = false;
+    bool is_copy = false;  // It works in the folder that this one is a copy of.
     bool logged_silence = false;
 
-    bool is_gone() const { return query == Query::gone; }
+    bool is_gone() const { return liveness == Liveness::gone; }
+    bool has_live_job() const { return liveness == Liveness::alive || liveness == Liveness::suspended; }
+    /// For how long this run has looked, and found nothing new.
+    Duration silence() const { return std::max(read_at - heard_at, Duration{}); }
   };
   struct Sync;
 
   void start_sync(std::optional<Claim> proposal, std::function<void(bool)> then);
   static void perform(Sync& sync, store::Disk& disk, store::JournalWriter& journal);
   void apply_sync(Sync& sync);
+  void apply_reads(Sync& sync, Instant now);
+  void lose_place(Instant now);
   void apply(const Claim& claim, Instant now);
+  void keep_log_short();
+  void prune_log(std::uint64_t earlier_beginning);
+  Duration poll_interval(bool waits) const;
   void evict_the_dead(Instant now);
   void query_liveness(Peer& peer, Instant now);
   void note_history(const store::History& history);
@@ -95,13 +108,15 @@ class Membership {
   AsyncRunner* async_;
   store::JournalWriter* journal_;
   Member self_;
-  IsGone is_gone_;
+  AskLiveness ask_liveness_;
+  std::uint64_t snapshot_interval_;
   std::optional<Listener> listener_;
   ClaimTable claims_;
   std::map<RunId, Peer> peers_;
   std::map<RunId, std::pair<std::uint64_t, bool>> in_history_;  // Each journal's length there, and `planned`.
   std::vector<RunId> evicted_;
-  std::uint64_t tail_ = 0;  // The number of the last entry that was applied.
+  ClaimLog::Position tail_;      // The last entry that was applied.
+  std::uint64_t beginning_ = 0;  // The number of the latest `create` or `snapshot`.
   store::Generation least_generation_ = 0;
   store::Generation own_generation_ = 0;
   Instant next_poll_;

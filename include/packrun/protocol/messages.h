@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,6 +13,7 @@
 #include "packrun/base/fields.h"
 #include "packrun/base/hash.h"
 #include "packrun/base/ids.h"
+#include "packrun/base/path_refresher.h"
 #include "packrun/base/units.h"
 #include "packrun/protocol/step_command.h"
 #include "packrun/protocol/watched_files.h"
@@ -30,7 +33,8 @@ enum class Ending : std::uint8_t {
   allocation_failed = 7,  ///< Failed, and its log ends in `MemoryError` or the like.
   gpu_memory_failed = 8,  ///< Failed, and its log ends in CUDA's out-of-memory error.
   interrupted = 9,        ///< The run was stopping.
-  lost = 10,              ///< Its node or its run fell silent, or its lease ran out.
+  lost = 10,              ///< Its node or its run fell silent.
+  node_limit = 11,        ///< Its node had no processes or descriptors left for it.
 };
 
 /// Where an attempt's output is.
@@ -97,6 +101,16 @@ struct Reservation {
   PACKRUN_FIELDS(cpus, memory, devices, gpu_memory)
 };
 
+/// An absolute path that a node must not take from its NFS cache. See PathRefresher.
+struct RemotePath {
+  std::string path;
+  bool whole_tree = false;
+
+  PACKRUN_FIELDS(path, whole_tree)
+};
+
+void refresh(PathRefresher& refresher, const std::vector<RemotePath>& paths);
+
 namespace order {
 
 /// The first order. The node clears leftovers, runs `setup`, and answers Ready.
@@ -109,14 +123,16 @@ struct Prepare {
   std::vector<StepCommand> steps;  ///< By StepId.
   bool packed_logs = false;
   std::string scratch_dir;  ///< Unexpanded; empty for the default.
-  /// Tasks are killed once this long has passed with no Renew.
+  /// Tasks are paused once this long has passed with no Renew.
   Duration lease{};
   std::vector<RunId> dead_runs;  ///< Whose processes and scratch folders to clear first.
   /// How long a process that outlives its command may hold an output open with no progress.
   Duration writer_patience = 60s;
+  /// The longest that any `setup` may take. Without it, one is stopped once it has been idle for ten leases.
+  std::optional<Duration> setup_timeout;
 
   PACKRUN_FIELDS(run, folder, state_folder, setup, env, steps, packed_logs, scratch_dir, lease, dead_runs,
-                 writer_patience)
+                 writer_patience, setup_timeout)
 };
 
 /// A slot runs its attempts one at a time, in order, with no round trip. They are all of one step.
@@ -135,9 +151,12 @@ struct Start {
   Hash resumed_inputs = 0;
   bool reruns_for_change = false;  ///< The node is to tell if the attempt touches none of its outputs.
   bool owns_outputs = false;       ///< They are as the task left them, so `fresh_outputs` may delete them.
+  /// What another host may have written for it, to be refreshed first. Only for a node that mounts NFS.
+  std::vector<RemotePath> remote_paths;
+  std::string remote_path_list;  ///< A file with more of those, encoded, that many tasks share.
 
   PACKRUN_FIELDS(slot, reservation, attempt, item, variables, timeout, max_memory, nested, resumed_inputs,
-                 reruns_for_change, owns_outputs)
+                 reruns_for_change, owns_outputs, remote_paths, remote_path_list)
 };
 
 /// Asks the node to return the slot's attempts that have not begun.
@@ -151,7 +170,8 @@ struct Revoke {
 struct Stop {
   SlotId slot{};
   Duration grace{};
-  PACKRUN_FIELDS(slot, grace)
+  std::int32_t cause = 0;  ///< The signal that stops the run, if one does. The task may have had it already.
+  PACKRUN_FIELDS(slot, grace, cause)
 };
 
 /// End the idle process of a persistent step's slot. Always answered by Retired, once it is reaped.
@@ -189,7 +209,9 @@ namespace report {
 struct Ready {
   std::string error;        ///< Why the node cannot work, with the end of what `setup` printed.
   Environment environment;  ///< What `setup` left, before `[env]` is expanded over it.
-  PACKRUN_FIELDS(error, environment)
+  std::optional<std::int32_t> most_slots;  ///< How many its limit on open files allows.
+  bool mounts_nfs = false;
+  PACKRUN_FIELDS(error, environment, most_slots, mounts_nfs)
 };
 
 struct Began {
@@ -218,10 +240,11 @@ struct Ended {
   LogLocation log;
   std::vector<SeenFile> outputs;  ///< Only when done.
   bool left_outputs_untouched = false;
-  std::string note;  ///< What the node did beside running it: processes killed, old outputs kept.
+  std::string note;          ///< What the node did beside running it: processes killed, old outputs kept.
+  bool blames_node = false;  ///< The cause looks like the node's, so the task is worth a try on another.
 
   PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, log,
-                 outputs, left_outputs_untouched, note)
+                 outputs, left_outputs_untouched, note, blames_node)
 };
 
 /// The node's first `count` Ended have their outputs synced, and no stop signal came within 250 ms of them.
@@ -252,8 +275,9 @@ struct Retired {
 
 struct SlotUsage {
   SlotId slot{};
-  Bytes peak;  ///< Of its running attempt, so far.
-  PACKRUN_FIELDS(slot, peak)
+  Bytes peak;                       ///< Of its running attempt, so far.
+  std::optional<Duration> elapsed;  ///< Without the time in which it was stopped.
+  PACKRUN_FIELDS(slot, peak, elapsed)
 };
 
 /// Sent about once a second as a heartbeat, and sooner when `excess` changes much.
@@ -264,11 +288,12 @@ struct Usage {
   Bytes excess;
   double busy_cpus = 0;
   std::vector<SlotUsage> slots;
-  Duration clock{};  ///< The node's monotonic clock, which the master echoes in Renew.
-  PACKRUN_FIELDS(used, excess, busy_cpus, slots, clock)
+  Duration clock{};     ///< The node's monotonic clock, which the master echoes in Renew.
+  bool paused = false;  ///< Its lease has lapsed.
+  PACKRUN_FIELDS(used, excess, busy_cpus, slots, clock, paused)
 };
 
-/// The rank or a keeper got SIGTERM, SIGINT or SIGUSR1. The node begins nothing more and returns what
+/// The rank or a keeper got a stop signal. The node begins nothing more and returns what
 /// is queued. Every Ended that it has not confirmed, or sends later, counts as interrupted.
 struct Signalled {
   std::int32_t signal = 0;
@@ -288,6 +313,9 @@ struct Finished {};
 using Report =
     std::variant<report::Ready, report::Began, report::Ended, report::Confirmed, report::Returned,
                  report::Retired, report::Usage, report::Signalled, report::Notice, report::Finished>;
+
+/// The signals that stop a run. SIGHUP does so only if it was not ignored, as it is under `nohup`.
+constexpr std::array<int, 5> kStopSignals{SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGHUP};
 
 /// The part of a node's memory limit that no budget may take: room for packrun itself, plus the reaction
 /// margin. NodeInfo::memory is the limit less this.

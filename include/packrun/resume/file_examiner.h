@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "packrun/base/path_refresher.h"
 #include "packrun/resume/inspection.h"
 
 namespace packrun::resume {
@@ -32,7 +33,8 @@ const StudyFiles& real_files();
 /// examines a path once, so it serves one moment of a run. Never call it on the master's loop.
 class FileExaminer {
  public:
-  FileExaminer(const StudyFiles& files, std::string folder) : files_(&files), folder_(std::move(folder)) {}
+  FileExaminer(const StudyFiles& files, std::string folder)
+      : files_(&files), folder_(std::move(folder)), refresher_(folder_) {}
 
   /// Reads a file only if its status does not show that it is as recorded.
   void examine(std::span<Inspection> inspections);
@@ -50,6 +52,7 @@ class FileExaminer {
 
   const StudyFiles* files_;
   std::string folder_;
+  PathRefresher refresher_;
   std::unordered_map<Hash, FileState> known_;
   std::unordered_map<Hash, std::shared_ptr<const InspectedCode>> known_code_;
 };

@@ -25,6 +25,10 @@ class FileFinder {
 
   TaskFiles files_of(const graph::TaskCatalog& catalog, TaskId task) const;
   std::vector<CodeEntry> code_of(const graph::TaskCatalog& catalog, TaskId task) const;
+  /// Expands other paths of the task's step. Each is cut before the first part that has a wildcard, or a name
+  /// that only its command knows.
+  std::vector<std::string> known_parts(const graph::TaskCatalog& catalog, TaskId task,
+                                       const std::vector<std::string>& written) const;
   /// Whether a step's paths may rest on a borrowed value, which need not hold in the next job.
   bool has_borrowed() const { return has_borrowed_; }
 

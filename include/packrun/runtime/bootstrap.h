@@ -22,7 +22,16 @@ struct BootstrapOptions {
   std::function<void()> after_killed;
   /// Start the ranks even if a run already uses the whole job, as `srun --overlap` does.
   bool overlap = false;
+  /// Launch again, on the nodes that live, if the launcher dies while the job has time left.
+  bool relaunches = false;
 };
+
+/// What a supervisor has told this rank of its earlier launches.
+struct LaunchHistory {
+  std::string id;      ///< The same for all launches of one supervisor. Empty without one.
+  Duration elapsed{};  ///< Since its first launch.
+};
+LaunchHistory launch_history();
 
 /// Connects the job's nodes and calls `master` on rank 0. Under a launcher this process is one of its ranks.
 /// In a job of several nodes with no launcher it becomes the supervisor, and starts one. Otherwise it runs

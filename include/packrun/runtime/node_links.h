@@ -25,7 +25,7 @@ class NodeLinks {
   virtual std::vector<std::pair<NodeId, protocol::Report>> receive(Duration longest) = 0;
   /// Makes receive() return. Any thread may call.
   virtual void wake() = 0;
-  /// Treats the node as dead: nothing more is sent to it, and shutdown does not wait for it.
+  /// Treats the node as dead: it is sent Finish and nothing more, and shutdown does not wait for it.
   virtual void abandon(NodeId node) = 0;
 };
 

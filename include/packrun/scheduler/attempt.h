@@ -10,6 +10,10 @@ namespace packrun::scheduler {
 /// The reason of an attempt that was interrupted since its run was stopping.
 constexpr const char* kRunStopped = "the run was stopped";
 
+/// A task fails once this many nodes were lost under it. It has the last to itself, so that the tasks that
+/// merely ran beside it do not.
+constexpr int kMostNodesLost = 3;
+
 /// What becomes of a task after an attempt.
 enum class Disposition : std::uint8_t { done, failed, requeue };
 
@@ -26,12 +30,15 @@ struct Attempt {
   graph::Stamp stamp;  ///< Set if it exited 0.
   Disposition disposition = Disposition::requeue;
   bool request_raised = false;  ///< The task is requeued with more memory, and `ended.reason` says so.
+  bool lost_its_node = false;   ///< It was running when its node fell silent for good.
 };
 
 /// What a task's unsuccessful attempts mean for its next one. Most tasks have none.
 struct RetryState {
   int failures = 0;
   int crowded_out = 0;
+  int node_limits = 0;                ///< How often its own processes ran into a limit of their node.
+  int nodes_lost = 0;                 ///< How many nodes were lost while it ran on them.
   bool had_allocation_retry = false;  ///< It has had its one extra attempt after a failed allocation.
   Bytes least_memory;
   Bytes least_gpu_memory;

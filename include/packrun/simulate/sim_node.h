@@ -38,6 +38,8 @@ class SimNode {
     virtual TaskProfile begin(NodeId node, const order::Start& start) = 0;
     /// They are gone, whether or not anyone is told. `whole` says that they did all of their work.
     virtual void end(NodeId /*node*/, const order::Start& /*start*/, bool /*whole*/) {}
+    /// They are stopped, by a lapse of the lease or a suspension, or go on.
+    virtual void pause(NodeId /*node*/, const order::Start& /*start*/, bool /*is_paused*/) {}
   };
 
   /// Without a heartbeat, it sends Usage only while memory changes, so that quiet days cost nothing.
@@ -53,6 +55,11 @@ class SimNode {
   void signal_rank(int signal);
   /// The node's tasks die, and it sends no more reports.
   void crash();
+  /// The node and its tasks stand still, and later go on. Orders must wait meanwhile.
+  void suspend();
+  void resume();
+  /// This much of its memory belongs to no task from now on.
+  void leak(Bytes amount);
 
  private:
   struct Slot {
@@ -68,6 +75,9 @@ class SimNode {
   void on_start(order::Start&& start);
   void on_stop(const order::Stop& stop);
   void renew();
+  /// The tasks' own time stands still while they are paused or suspended.
+  void set_stopped(bool lapsed, bool suspended);
+  Instant task_time() const { return stopped_at_.value_or(events_->now()); }
   void send_heartbeat();
 
   void begin_next(SlotId id);
@@ -100,7 +110,10 @@ class SimNode {
   std::uint64_t confirmed_ = 0;
   Duration lease_{};
   Instant renewed_;
+  Bytes leaked_;
+  std::optional<Instant> stopped_at_;
   bool lapsed_ = false;
+  bool suspended_ = false;
   bool signalled_ = false;
   bool dead_ = false;
 };

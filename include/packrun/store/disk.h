@@ -46,4 +46,7 @@ class Disk {
 /// The Disk of a real folder. The folder is made only by the first write.
 std::unique_ptr<Disk> real_disk(const std::string& folder);
 
+/// Throws the SaveError for a state folder that is no longer where the run began it.
+[[noreturn]] void throw_folder_is_gone(const std::string& problem);
+
 }  // namespace packrun::store

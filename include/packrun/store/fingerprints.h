@@ -75,10 +75,11 @@ struct AttemptDetails {
   bool left_outputs_untouched = false;  ///< Though it ran again for a change.
   bool outputs_waived = false;          ///< `--keep` accepted that an output is missing.
   std::string note;                     ///< For `why`.
+  std::optional<Duration> run_time;     ///< Only until it ends: its run's Heartbeat::run_time when it began.
 
   bool operator==(const AttemptDetails&) const = default;
   PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
-                 outputs_waived, note)
+                 outputs_waived, note, run_time)
 };
 
 /// What a deferred set was read from, beyond the text of its table.

@@ -53,4 +53,7 @@ std::vector<RunId> list_journals(Disk& disk);
 std::uint64_t read_journal(Disk& disk, RunId run, std::uint64_t offset,
                            const std::function<void(Record&&)>& visit, Diagnostics& damage);
 
+/// Whether the run has made its journal, but this host's cache says that it is missing.
+bool is_journal_hidden(Disk& disk, RunId run);
+
 }  // namespace packrun::store

@@ -14,8 +14,9 @@ namespace packrun::store {
 
 /// A log that any number of hosts append to, with no server and no lock. Each entry is a file, numbered
 /// from 1, and writers race to link() the next number. The loser reads the winner's entry and decides again,
-/// so every entry is written with knowledge of all those before it. Entries are never removed: a writer that
-/// was frozen could otherwise win a number for the second time. Calls throw SaveError.
+/// so every entry is written with knowledge of all those before it. Once entries are removed, a writer
+/// that was frozen can win a number for the second time, so only a log whose writers check for that may call
+/// remove() or replace(). Calls throw SaveError.
 class NumberedLog {
  public:
   /// Entry names are numbers, padded with zeros to `digits`, and then `suffix`.
@@ -25,6 +26,9 @@ class NumberedLog {
   /// False if another writer took the number first. That entry may take a while to show on this host.
   bool append(std::uint64_t number, std::string_view bytes) const;
   std::optional<std::string> read(std::uint64_t number) const;
+  void remove(std::uint64_t number) const { disk_->remove(path(number)); }
+  /// Gives an entry other content, durably and in one step.
+  void replace(std::uint64_t number, std::string_view bytes) const;
   /// Passes the entries after `number` to `accept`, until one is missing or `accept` returns false. Returns
   /// true in the second case: that entry is torn. It is damaged, or is still being copied into place on a
   /// file system without hard links.

@@ -37,8 +37,10 @@ struct RunOwner {
   std::string scheduler;  ///< `slurm`, `pbs` or `torque`; empty outside a job.
   std::string job;
   std::uint32_t restarts = 0;
+  std::string cluster;  ///< The scheduler's name for it, where job ids do not tell.
+  std::optional<std::uint32_t> user;
 
-  PACKRUN_RECORD(process, scheduler, job, restarts)
+  PACKRUN_RECORD(process, scheduler, job, restarts, kSinceFormat2, cluster, user)
 };
 
 /// A step as one run knew it.
@@ -92,10 +94,12 @@ struct RunStarted {
   std::string state_folder;  ///< Absolute.
   /// The names that paths use, with the values that they had on the nodes. They stand in for `check`.
   Variables path_values;
+  std::string array;   ///< The same for the elements of one job array that have the same flags.
+  std::string launch;  ///< The same for a run and those that its supervisor launched in its place.
 
   PACKRUN_RECORD(run, owner, generation, at, version, workflow_name, workflow_file, shape, submission, lease,
                  time_limit, setup, env, per, steps, overrides, kSinceFormat2, format, state_folder,
-                 path_values)
+                 path_values, array, launch)
 };
 
 struct NodeJoined {
@@ -212,8 +216,11 @@ struct Heartbeat {
   std::optional<Duration> eta;
   std::vector<NodeLoad> loads;
   std::vector<PendingStep> pending;
+  /// How long the run has worked, on its monotonic clock, less the time in which its tasks may have stood
+  /// still.
+  std::optional<Duration> run_time;
 
-  PACKRUN_RECORD(at, time_left, eta, loads, pending)
+  PACKRUN_RECORD(at, time_left, eta, loads, pending, kSinceFormat2, run_time)
 };
 
 /// The node was lost or drained.

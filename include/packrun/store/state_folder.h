@@ -27,4 +27,8 @@ void compact_checkpoint(Disk& disk);
 /// do. Such a run asks this, which reads only the runs, and skips its last compaction.
 bool checkpoint_has_every_task(Disk& disk);
 
+/// Whether the run's journal is here only because this folder is a copy of `origin`, where the run itself
+/// worked and perhaps still does.
+bool is_copied_from(const Disk& disk, const std::string& origin, RunId run);
+
 }  // namespace packrun::store

@@ -35,7 +35,7 @@ class Observer {
   std::vector<RunId> journals_;
   std::optional<Instant> next_query_;
   std::size_t runs_over_ = 0;
-  std::map<RunId, bool> job_over_;
+  std::map<RunId, Liveness> job_liveness_;
   submit::SubmittedJobs queue_;
 };
 

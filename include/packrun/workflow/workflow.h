@@ -102,6 +102,8 @@ struct Workflow {
   std::vector<Limit> limits;
   std::optional<int> max_failures;
   bool packed_logs = false;
+  std::optional<Duration> lease;
+  std::optional<Duration> setup_timeout;
   std::vector<ItemSet> sets;  ///< A `per` set comes after its parent.
   std::vector<Step> steps;    ///< In file order, except that a step follows those that it waits for.
   JobSettings job;

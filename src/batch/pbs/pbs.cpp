@@ -34,23 +34,30 @@ class Pbs final : public BatchSystem {
     if (struct stat status{}; stat(variable("PBS_NODEFILE").c_str(), &status) == 0) {
       sources.age = wall_now() - WallTime{std::chrono::seconds{status.st_mtime}};
     }
-    return allocation_from(flavor_, environment_, sources, wall_now());
+    return allocation_from(flavor_, environment_, sources, steady_wall_now());
   }
 
   std::optional<Duration> time_left(const std::string& id) const override {
     const auto job = first_job(qstat({"-f", id}));
-    return job ? pbs::time_left(*job, wall_now()) : std::nullopt;
+    return job ? pbs::time_left(*job, steady_wall_now()) : std::nullopt;
   }
 
-  bool is_over(const std::string& id, std::uint32_t restarts) const override {
-    const auto answer = qstat({"-f", id});
+  Liveness liveness_of(const JobIdentity& asked) const override {
+    // An id names its server, so qstat asks the right one.
+    const auto answer = qstat({"-f", asked.id});
     const auto job = first_job(answer);
-    if (!job) return !answer.succeeded() && real_complaint(answer).empty();
+    if (!job) {
+      const bool is_forgotten = asked.is_own_user && !answer.succeeded() && real_complaint(answer).empty();
+      return is_forgotten ? Liveness::gone : Liveness::unknown;
+    }
     const QueueState state = queue_entry(*job).state;
-    if (state == QueueState::gone || state == QueueState::queued) return true;
+    if (state == QueueState::gone || state == QueueState::queued) return Liveness::gone;
     // A run that could not reach qstat knows no restart count, so only a job's own later start relies on it.
-    return id == variable("PBS_JOBID") &&
-           allocation_from(flavor_, environment_, {.job = job}, wall_now()).restarts > restarts;
+    if (asked.id == variable("PBS_JOBID") &&
+        allocation_from(flavor_, environment_, {.job = job}, wall_now()).restarts > asked.restarts)
+      return Liveness::gone;
+    if (contains_any(job->attribute("job_state"), {"S", "U"})) return Liveness::suspended;
+    return state == QueueState::running ? Liveness::alive : Liveness::unknown;
   }
 
   JobEnd end_of(const std::string& id) const override {
@@ -129,7 +136,7 @@ class Pbs final : public BatchSystem {
                                        const LaunchOptions& options) const override {
     std::vector<LaunchLine> lines;
     const auto add = [&](MpiexecRoute route) {
-      lines.push_back(mpiexec_line(route, allocation, tools, options.interface, environment_));
+      lines.push_back(mpiexec_line(route, allocation, tools, options, environment_));
     };
     // pbs_tmrsh works whether or not MPI was built for PBS, so it comes first.
     if (!tools.remote_shell.empty() && flavor_ == Flavor::pro) add(MpiexecRoute::remote_shell);

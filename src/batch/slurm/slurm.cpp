@@ -43,23 +43,31 @@ class Slurm final : public BatchSystem {
       log::warning("going by the SLURM_ variables alone, since scontrol failed: " + complaint(job));
     }
     const auto config = job.succeeded() ? ask({"scontrol", "show", "config"}) : CommandResult{};
-    return allocation_from(environment_, job.output, config.output, wall_now());
+    return allocation_from(environment_, job.output, config.output, steady_wall_now());
   }
 
   std::optional<Duration> time_left(const std::string& id) const override {
     const auto job = parse_job(show(id).output, id);
-    return job ? slurm::time_left(*job, wall_now()) : std::nullopt;
+    return job ? slurm::time_left(*job, steady_wall_now()) : std::nullopt;
   }
 
-  bool is_over(const std::string& id, std::uint32_t restarts) const override {
-    const auto answer = show(id);
-    const auto job = parse_job(answer.output, id);
-    if (!job) return contains(answer.errors + answer.output, "Invalid job id");
+  Liveness liveness_of(const JobIdentity& asked) const override {
+    if (!asked.cluster.empty() && asked.cluster != cluster_name()) return Liveness::unknown;
+    const auto answer = show(asked.id);
+    const auto job = parse_job(answer.output, asked.id);
+    if (!job) {
+      const bool is_forgotten =
+          asked.is_own_user && contains(answer.errors + answer.output, "Invalid job id");
+      return is_forgotten ? Liveness::gone : Liveness::unknown;
+    }
     const std::string state = job->field("JobState");
-    if (state == "COMPLETING") return false;
-    return parse_integer(job->field("Restarts")).value_or(0) > restarts ||
-           starts_with_any(state, {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
-                                   "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"});
+    if (state == "COMPLETING") return Liveness::unknown;
+    if (parse_integer(job->field("Restarts")).value_or(0) > asked.restarts ||
+        starts_with_any(state, {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+                                "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"}))
+      return Liveness::gone;
+    if (state == "SUSPENDED" || state == "STOPPED") return Liveness::suspended;
+    return state == "RUNNING" ? Liveness::alive : Liveness::unknown;
   }
 
   JobEnd end_of(const std::string& id) const override {
@@ -140,6 +148,15 @@ class Slurm final : public BatchSystem {
   CommandResult ask(const std::vector<std::string>& command) const {
     return run_command(command, for_queries_, kQueryTimeout);
   }
+  std::string cluster_name() const {
+    if (const auto name = lookup(environment_, "SLURM_CLUSTER_NAME")) return *name;
+    const std::string config = ask({"scontrol", "show", "config"}).output;
+    for (const auto line : split(config, '\n')) {
+      if (line.starts_with("ClusterName ")) return std::string(words(line).back());
+    }
+    return {};
+  }
+
   CommandResult show(const std::string& id) const { return ask({"scontrol", "-d", "show", "job", id}); }
 
   Environment environment_;

@@ -43,6 +43,8 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
               "--whole", "--cpu-bind=none", "--export=ALL", "--input=0",
               // The loss of a node or a rank is not to end the others.
               "--no-kill", "--kill-on-bad-exit=0", "--wait=0"};
+  if (options.names_nodes)
+    flags.push_back("--nodelist=" + join(transformed(allocation.nodes, &Grant::node), ","));
   if (allocation.has_oom_kill_step) flags.emplace_back("--oom-kill-step=0");
   if (options.overlap || environment.contains("SLURM_STEP_ID")) flags = flags + Words{"--overlap", "--mem=0"};
 
@@ -69,7 +71,7 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
     }
     add({"--mpi=" + plugin});
   }
-  lines.push_back(mpiexec_line(MpiexecRoute::scheduler, allocation, tools, options.interface, environment));
+  lines.push_back(mpiexec_line(MpiexecRoute::scheduler, allocation, tools, options, environment));
   return lines;
 }
 

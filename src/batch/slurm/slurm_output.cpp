@@ -186,7 +186,8 @@ Allocation allocation_from(const Environment& environment, std::string_view job_
   Allocation allocation{.scheduler = "slurm",
                         .job = value_of(environment, "SLURM_JOB_ID"),
                         .restarts = static_cast<std::uint32_t>(number(environment, "SLURM_RESTART_COUNT")),
-                        .nodes = grants_from_variables(environment)};
+                        .nodes = grants_from_variables(environment),
+                        .cluster = value_of(environment, "SLURM_CLUSTER_NAME")};
   if (const auto job = parse_job(job_text, allocation.job)) {
     allocation.restarts =
         std::max(allocation.restarts, static_cast<std::uint32_t>(number(job->fields, "Restarts")));

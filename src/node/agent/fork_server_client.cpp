@@ -13,6 +13,7 @@
 #include "node/ipc/message_channel.h"
 #include "node/keeper/keeper.h"
 #include "packrun/base/error.h"
+#include "packrun/base/system_limits.h"
 
 namespace packrun::node {
 namespace {
@@ -29,6 +30,8 @@ Fd above_standard(int descriptor) {
 
 ForkServer::Impl::Impl()
     : environment(current_environment()), wakeup_fd(above_standard(eventfd(0, EFD_NONBLOCK))) {
+  // This limit counts all of the user's processes, so it must be raised for tasks too.
+  raise_soft_limit(SystemLimit::processes);
   std::array<int, 2> ends{-1, -1};
   (void)socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data());
   requests = above_standard(ends[0]);

@@ -2,15 +2,22 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <climits>
 #include <csignal>
 
 #include "packrun/base/error.h"
+#include "packrun/base/system_limits.h"
 
 namespace packrun::node {
+
+std::string describe_death(const KeeperHandle& keeper) {
+  if (!keeper.has_started()) return "cannot start it: " + describe_limit(EAGAIN).value_or("");
+  return keeper.why_killed.empty() ? "its keeper process was killed" : keeper.why_killed;
+}
 
 KeeperPool::KeeperPool(ForkServer::Impl& fork_server)
     : fork_server_(fork_server), events_(epoll_create1(EPOLL_CLOEXEC)) {
@@ -19,10 +26,15 @@ KeeperPool::KeeperPool(ForkServer::Impl& fork_server)
          "keepers can be listened to");
   // The sockets and the guard's /proc files need many descriptors. Tasks descend from the fork server, and so
   // keep the user's limit.
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 65536));
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
+  raise_soft_limit(SystemLimit::open_files);
+}
+
+std::optional<int> KeeperPool::most_slots(int wanted) {
+  // Half is for /proc files, and the master keeps some for the state folder.
+  const std::int64_t limit = soft_limit(SystemLimit::open_files).value_or(INT_MAX);
+  const auto most =
+      static_cast<int>(std::max<std::int64_t>(limit / 2 - std::min<std::int64_t>(limit / 4, 64), 1));
+  return most < wanted ? std::optional(most) : std::nullopt;
 }
 
 KeeperPool::~KeeperPool() {
@@ -107,14 +119,21 @@ void KeeperPool::collect(const Listener& listener) {
     arrived_.clear();
     const bool open = keeper.channel.receive(arrived_);
     for (const FromKeeper& message : arrived_) listener(keeper, &message);
-    if (open) continue;
-    keeper.closed = true;
-    std::erase(idle_, &keeper);
-    listener(keeper, nullptr);
-    std::erase(unflushed_, &keeper);
-    watch(keeper, EPOLL_CTL_DEL);
-    keepers_[keeper.index].reset();
+    if (!open) drop(keeper, listener);
   }
+}
+
+void KeeperPool::drop(KeeperHandle& keeper, const Listener& listener) {
+  keeper.closed = true;
+  std::erase(idle_, &keeper);
+  listener(keeper, nullptr);
+  std::erase(unflushed_, &keeper);
+  watch(keeper, EPOLL_CTL_DEL);
+  keepers_[keeper.index].reset();
+}
+
+void KeeperPool::dismiss_idle() {
+  for (KeeperHandle* keeper : std::exchange(idle_, {})) send(*keeper, order::Finish{});
 }
 
 }  // namespace packrun::node

@@ -22,13 +22,20 @@ struct KeeperHandle {
   std::optional<StepId> step;  ///< The step of its last AssignStep.
   std::vector<int> cpus;       ///< The CPUs of its last PinCpus.
   std::optional<SlotId> slot;
-  /// Called with the reply to a RunSetup or Cleanup, or with null if the keeper died.
+  /// Called with the reply to a RunSetup, Cleanup or Refresh, or with null if the keeper died.
   std::function<void(const FromKeeper*)> on_reply;
 
   std::optional<TreeMeter> meter;
   TreeUse use;
   LaunchNumber sampled = 0;  ///< The launch that `use` is of.
+  std::string why_killed;    ///< Set if the agent has killed it.
+
+  /// False if it could not be forked.
+  bool has_started() const { return state.pid != 0; }
 };
+
+/// Why a keeper ended before its work did.
+std::string describe_death(const KeeperHandle& keeper);
 
 /// A node's keepers. They are forked as needed, and reused for later slots.
 class KeeperPool {
@@ -40,9 +47,15 @@ class KeeperPool {
   /// Kills what still runs.
   ~KeeperPool();
 
+  /// How many slots the limit on open files leaves room for, if that is less than `wanted`.
+  static std::optional<int> most_slots(int wanted);
   /// Returns an idle or new keeper, if possible one that is already assigned `step`.
   KeeperHandle& acquire(std::optional<StepId> step = {});
   void release(KeeperHandle& keeper);
+  /// Ends the idle keepers, which count towards the limit on processes.
+  void dismiss_idle();
+  /// Treats the keeper as having exited.
+  void drop(KeeperHandle& keeper, const Listener& listener);
   /// Sets the CPU affinity of the keeper, and so of all that it starts.
   void pin(KeeperHandle& keeper, const std::vector<int>& cpus);
   /// Indexed like SharedState::keepers. The entry of a keeper that has exited is null.

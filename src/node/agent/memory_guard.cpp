@@ -23,6 +23,7 @@ Duration thread_cpu_time() {
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
 }
 
+/// `now` is by the RunningClock.
 std::optional<Duration> age_of(const AgentSlot& slot, Instant now) {
   const Instant began = slot.keeper != nullptr ? slot.keeper->state.began.load() : Instant{};
   return began == Instant{} ? std::nullopt : std::optional(std::max(now - began, Duration{}));
@@ -37,6 +38,7 @@ std::string over_max_memory_reason(Bytes used, Bytes max_memory) {
 MemoryGuard::MemoryGuard(const Capacity& capacity, ForkServer::Impl& fork_server, KeeperPool& pool,
                          AgentSlots& slots, std::vector<protocol::Report>& reports)
     : capacity_(capacity),
+      shared_(*fork_server.shared),
       pool_(pool),
       slots_(slots),
       reports_(reports),
@@ -47,7 +49,7 @@ void MemoryGuard::tick(Instant now) {
   const Duration before = thread_cpu_time();
   sample(now, heartbeat);
   const Duration cost = thread_cpu_time() - before;
-  enforce(now);
+  enforce();
   if (heartbeat) next_heartbeat_ = now + kHeartbeat;
   plan_next_sample(now, cost);
   if (!heartbeat) return report_change();
@@ -59,7 +61,7 @@ void MemoryGuard::tick(Instant now) {
   busy_cpus_ = to_seconds(busy) / to_seconds(std::max(now - last_heartbeat_, kHeartbeat / 2));
   last_heartbeat_ = now;
   (void)system_.last_oom_kill(now);
-  report(snapshot(now));
+  report(snapshot());
 }
 
 void MemoryGuard::sample(Instant now, bool heartbeat) {
@@ -134,7 +136,8 @@ void MemoryGuard::sample_devices() {
   }
 }
 
-guard::MemorySnapshot MemoryGuard::snapshot(Instant now) const {
+guard::MemorySnapshot MemoryGuard::snapshot() const {
+  const Instant now = shared_.clock.now();
   guard::MemorySnapshot node{.limit = capacity_.info.memory_limit, .unowned = system_use_.unowned};
   node.slots.reserve(slots_.size());
   for (const auto& [id, slot] : slots_) {
@@ -147,13 +150,14 @@ guard::MemorySnapshot MemoryGuard::snapshot(Instant now) const {
   return node;
 }
 
-void MemoryGuard::enforce(Instant now) {
+void MemoryGuard::enforce() {
+  const Instant now = shared_.clock.now();
   for (auto& [id, slot] : slots_) {
     const Bytes cap = age_of(slot, now) ? slot.keeper->state.max_memory.load() : Bytes{};
     if (cap > Bytes{} && slot.used > cap)
       kill_slot(slot, {Ending::over_max_memory, over_max_memory_reason(slot.used, cap)});
   }
-  const guard::MemorySnapshot node = snapshot(now);
+  const guard::MemorySnapshot node = snapshot();
   const auto victims = guard::choose_victims(node);
   for (const guard::Victim& victim : victims)
     kill_slot(slots_.at(victim.slot), explain(victim, slots_.at(victim.slot)));
@@ -205,9 +209,10 @@ void MemoryGuard::plan_next_sample(Instant now, Duration cost) {
 
   // With ample room, sampling serves only to find peaks, and is kept to a third of a percent of a core.
   const Duration relaxed = std::max<Duration>(250ms, 300 * cost);
+  const Instant running_now = shared_.clock.now();
   Duration interval = slots_.empty() ? kHeartbeat : std::min(safe_interval_, relaxed);
   for (const auto& [id, slot] : slots_) {
-    const auto age = age_of(slot, now);
+    const auto age = age_of(slot, running_now);
     if (!age && slot.sent.empty()) continue;
     interval = std::min(interval, std::max(new_task_interval_, age.value_or(Duration{}) / 2));
     if (const Bytes cap = slot.keeper->state.max_memory; cap > Bytes{}) {
@@ -226,7 +231,7 @@ void MemoryGuard::expect_growth(Instant now) {
 }
 
 bool MemoryGuard::has_room(SlotId id, const AgentSlot& slot) {
-  const guard::MemorySnapshot node = snapshot(monotonic_now());
+  const guard::MemorySnapshot node = snapshot();
   if (guard::has_room(node, id, slot.reservation.memory)) return true;
   if (reported_excess_ != guard::excess(node)) report(node);
   return false;
@@ -253,6 +258,7 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
     ended.ending = reason.ending;
     ended.reason = reason.reason;
     ended.alone = reason.alone;
+    ended.blames_node = reason.alone && ended.peak <= slot.reservation.memory / 2;
   };
   if (end.killed_by_guard && ended.ending == Ending::crowded_out) return end_as(slot.guard_kill);
   const bool own_end = ended.ending == Ending::done || ended.ending == Ending::failed ||
@@ -273,7 +279,7 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
 }
 
 void MemoryGuard::report_change() {
-  const guard::MemorySnapshot node = snapshot(monotonic_now());
+  const guard::MemorySnapshot node = snapshot();
   const Bytes excess = guard::excess(node);
   const Bytes change{std::abs((excess - reported_excess_).count())};
   if (change > node.limit / 256 || (change > Bytes{} && excess == Bytes{})) report(node);
@@ -284,9 +290,11 @@ void MemoryGuard::report(const guard::MemorySnapshot& node) {
   report::Usage usage{.used = guard::used(node), .excess = reported_excess_, .busy_cpus = busy_cpus_};
   for (const auto& [id, slot] : slots_) {
     const auto peaks = slot.peaks.find(slot.sampled);
-    if (slot.running_log && peaks != slot.peaks.end()) usage.slots.push_back({id, peaks->second.memory});
+    if (slot.running_log && peaks != slot.peaks.end())
+      usage.slots.push_back({id, peaks->second.memory, age_of(slot, shared_.clock.now())});
   }
   usage.clock = monotonic_now().time_since_epoch();
+  usage.paused = shared_.lease_lapsed(monotonic_now());
   reports_.emplace_back(std::move(usage));
 }
 

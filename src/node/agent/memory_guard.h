@@ -31,22 +31,22 @@ class MemoryGuard {
     if (reported_excess_ > Bytes{}) report_change();
   }
 
-  /// Kills the slot's processes, and records why for the attempt's report.
-  void kill_slot(AgentSlot& slot, GuardKill reason);
-
  private:
   void sample(Instant now, bool heartbeat);
   void sample_tree(KeeperHandle& keeper, Instant now, bool of_all_threads);
   static void update(AgentSlot& slot, Bytes used);
   void sample_devices();
-  void enforce(Instant now);
+  void enforce();
+  /// Kills the slot's processes, and records why for the attempt's report.
+  void kill_slot(AgentSlot& slot, GuardKill reason);
   void plan_next_sample(Instant now, Duration cost);
-  guard::MemorySnapshot snapshot(Instant now) const;
+  guard::MemorySnapshot snapshot() const;
   GuardKill explain(const guard::Victim& victim, const AgentSlot& slot) const;
   void report_change();
   void report(const guard::MemorySnapshot& node);
 
   const Capacity& capacity_;
+  const SharedState& shared_;
   KeeperPool& pool_;
   AgentSlots& slots_;
   std::vector<protocol::Report>& reports_;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 
+#include "node/agent/keeper_watchdog.h"
 #include "node/agent/memory_guard.h"
 #include "node/agent/node_preparation.h"
 #include "node/agent/output_syncer.h"
@@ -23,7 +24,8 @@ struct NodeAgent::Impl {
         capacity_(std::move(capacity)),
         pool_(fork_server),
         cpu_allocator_(capacity_.cpu_locations, capacity_.cpus_near_device),
-        guard_(capacity_, fork_server, pool_, slots_, reports_) {}
+        guard_(capacity_, fork_server, pool_, slots_, reports_),
+        watchdog_(pool_, shared_, reports_, std::bind_front(&Impl::on_message, this)) {}
 
   void handle(order::Prepare prepare) {
     phase_ = std::max(phase_, AgentPhase::running);
@@ -63,6 +65,7 @@ struct NodeAgent::Impl {
   void handle(const order::Renew& renewal) {
     const Instant now = monotonic_now();
     if (!shared_.lease_lapsed(now) || renewal.is_fresh(now, lease_)) renew();
+    watchdog_.follow_lease(now);
     if (!renewal.dead_runs.empty() && phase_ < AgentPhase::finishing)
       preparation().clear_runs(renewal.dead_runs);
   }
@@ -95,7 +98,10 @@ struct NodeAgent::Impl {
       pool_.flush();
       std::array<pollfd, 2> watched{{{pool_.descriptor(), POLLIN, 0}, {wake_fd, POLLIN, 0}}};
       const Instant until = reports_.empty() ? std::min(entered + longest, next_timer()) : now;
+      keep_time(now, std::min(until, now + 1s));
       const bool woken = !wait_until(watched, until) || watched[1].revents != 0;
+      const Instant awake = monotonic_now();
+      keep_time(awake, awake);
       if (!woken) quiet_until = watched[0].revents == 0 ? std::max(now, until) : now;
       if (watched[0].revents != 0) pool_.collect(std::bind_front(&Impl::on_message, this));
       now = monotonic_now();
@@ -116,6 +122,10 @@ struct NodeAgent::Impl {
 
   void renew() { shared_.lease_end = lease_ > Duration{} ? monotonic_now() + lease_ : Instant{}; }
 
+  void keep_time(Instant now, Instant next) {
+    shared_.clock.tick(now, next, shared_.lease_lapsed(now) || now < shared_.suspending_until.load());
+  }
+
   void dispatch_all() {
     // The iterator advances first, since dispatch() may erase the slot.
     for (auto next = slots_.begin(); next != slots_.end();) dispatch((next++)->first);
@@ -127,14 +137,18 @@ struct NodeAgent::Impl {
     if (slot.waiting.empty()) return;
     const Instant now = monotonic_now();
     const bool closed = signalled_ || phase_ >= AgentPhase::finishing || shared_.lease_lapsed(now);
-    if (!closed && !preparation().is_ready(slot.step)) return;
+    const auto is_ready = [&](const order::Start& start) { return preparation().is_ready(start); };
+    if (!closed && !std::ranges::all_of(slot.waiting, is_ready)) return;
     if (closed || (slot.sent.empty() && !guard_.has_room(id, slot))) {
       return_waiting(slot);
     } else if (const std::string& failure = preparation().failure(slot.step); !failure.empty()) {
       for (const order::Start& start : slot.waiting) {
         reports_.emplace_back(report::Began{id, start.attempt, wall_now()});
-        report_end(
-            {.slot = id, .attempt = start.attempt, .ending = protocol::Ending::failed, .reason = failure});
+        report_end({.slot = id,
+                    .attempt = start.attempt,
+                    .ending = protocol::Ending::failed,
+                    .reason = failure,
+                    .blames_node = true});
       }
     } else {
       if (slot.keeper == nullptr) assign_keeper(id, slot);
@@ -186,6 +200,7 @@ struct NodeAgent::Impl {
   }
 
   void report_end(report::Ended ended) {
+    lacks_processes_ = lacks_processes_ || ended.ending == protocol::Ending::node_limit;
     reports_.emplace_back(std::move(ended));
     // The time is rounded up, so that a stream of ends is confirmed in batches.
     const Instant due = std::chrono::ceil<std::chrono::duration<std::int64_t, std::centi>>(monotonic_now()) +
@@ -206,6 +221,7 @@ struct NodeAgent::Impl {
     }
     std::visit(
         Overloaded{[&](const SetupResult&) { deliver_reply(); }, [&](const CleanupDone&) { deliver_reply(); },
+                   [&](const RefreshDone&) { deliver_reply(); },
                    [&](const OverlapResult& measured) {
                      if (keeper.meter) keeper.meter->correct(measured, monotonic_now());
                      guard_.expect_growth(monotonic_now());
@@ -259,21 +275,25 @@ struct NodeAgent::Impl {
     AgentSlot& slot = slots_.at(id);
     std::vector<protocol::AttemptId> attempts;
     for (const SentAttempt& sent : std::exchange(slot.sent, {})) attempts.push_back(sent.attempt);
-    if (!attempts.empty()) {
+    const KeeperHandle& keeper = *slot.keeper;
+    const bool ends_first = !attempts.empty() && !keeper.state.is_leaving;
+    if (ends_first) {
       if (!slot.running_log) reports_.emplace_back(report::Began{id, attempts.front(), wall_now()});
       const Instant began = slot.keeper->state.began;
-      AttemptEnd end{.ended = {.slot = id,
-                               .attempt = attempts.front(),
-                               .ending = protocol::Ending::failed,
-                               .exit_code = 128 + SIGKILL,
-                               .reason = "its keeper process was killed, or could not be started",
-                               .elapsed = began == Instant{} ? Duration{} : monotonic_now() - began,
-                               .log = slot.running_log.value_or(protocol::LogLocation{})},
-                     .launch = slot.sampled};
+      AttemptEnd end{
+          .ended = {.slot = id,
+                    .attempt = attempts.front(),
+                    .ending = keeper.has_started() ? protocol::Ending::failed : protocol::Ending::node_limit,
+                    .exit_code = keeper.has_started() ? 128 + SIGKILL : -1,
+                    .reason = describe_death(keeper),
+                    .elapsed = began == Instant{} ? Duration{} : shared_.clock.now() - began,
+                    .log = slot.running_log.value_or(protocol::LogLocation{}),
+                    .blames_node = !keeper.why_killed.empty()},
+          .launch = slot.sampled};
       guard_.complete(slot, end, {});
       report_end(std::move(end.ended));
     }
-    for (std::size_t i = 1; i < attempts.size(); ++i)
+    for (std::size_t i = ends_first ? 1 : 0; i < attempts.size(); ++i)
       reports_.emplace_back(report::Returned{id, attempts[i]});
     return_waiting(slot);
     for (; slot.pending_retires > 0; --slot.pending_retires) reports_.emplace_back(report::Retired{id});
@@ -314,9 +334,10 @@ struct NodeAgent::Impl {
     }
     if (now >= guard_.due() && phase_ != AgentPhase::unprepared) {
       guard_.tick(now);
-      // Keepers enforce the lease themselves. The agent steps in for one that a file system has blocked.
-      if (!shared_.lease_lapsed(now - lease_ / 2)) return;
-      for (auto& entry : slots_) guard_.kill_slot(entry.second, {protocol::Ending::lost, kLeaseLapsed});
+      watchdog_.follow_lease(now);
+      watchdog_.check_keepers(lease_);
+      if (lacks_processes_) pool_.dismiss_idle();
+      dispatch_all();  // Some may wait for another try at a `setup`.
     } else if (std::exchange(excess_may_have_fallen_, false)) {
       guard_.report_fall();
     }
@@ -330,6 +351,7 @@ struct NodeAgent::Impl {
   AgentSlots slots_;
   CpuAllocator cpu_allocator_;
   MemoryGuard guard_;
+  KeeperWatchdog watchdog_;
   std::optional<NodePreparation> preparation_;
   OutputSyncer syncer_;
 
@@ -337,6 +359,7 @@ struct NodeAgent::Impl {
   Duration lease_{};
   bool signalled_ = false;
   bool excess_may_have_fallen_ = false;
+  bool lacks_processes_ = false;
   std::uint64_t ends_ = 0;
   std::uint64_t trusted_ = 0;                                  // Ends that no stop signal followed.
   std::uint64_t confirmed_ = 0;                                // Trusted ends whose outputs are synced too.

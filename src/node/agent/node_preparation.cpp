@@ -9,6 +9,7 @@
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
 #include "packrun/base/ranges.h"
+#include "packrun/base/system_limits.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -69,7 +70,13 @@ NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
                .packed_logs = order_.packed_logs},
       process_env_{inherited_environment(environment)},
       outer_run_(lookup(environment, kRunVariable)),
-      steps_(order_.steps.size()) {
+      steps_(order_.steps.size()),
+      most_slots_(KeeperPool::most_slots(capacity.info.cpus)) {
+  if (most_slots_) {
+    reports_.emplace_back(report::Notice{fmt::format("at most {} run at once, since `ulimit -n` is only {}",
+                                                     count_of(*most_slots_, "task"),
+                                                     soft_limit(SystemLimit::open_files).value_or(0))});
+  }
   for (const protocol::Device& device : capacity.info.devices) {
     context_.device_ids.push_back(device.id);
     // CUDA must number the devices as NVML does.
@@ -77,19 +84,26 @@ NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
       process_env_.environment.emplace("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
   }
   context_.writer_patience = order_.writer_patience;
+  context_.lease = order_.lease;
   for (const auto& value : order_.env) context_.workflow_env_names.push_back(value.first);
   process_env_.environment[kRunVariable] = context_.run;
   process_env_.environment[kJobVariable] =
       job_of([&](std::string_view name) { return lookup(environment, name); });
+  context_.in_batch_job = !process_env_.environment[kJobVariable].empty();
   process_env_.environment["PACKRUN_NODE"] = context_.node;
 
   // Dead runs' processes are killed first, since they may hold what `setup` needs. Their scratch folders are
   // known only after `setup`.
   clean_up({.runs = tags_to_clear(order_.dead_runs)}, [this] {
     if (order_.setup.empty()) return finish_node_setup({.process_env = process_env_});
-    start_setup({order_.setup, order_.folder, process_env_, order_.env},
+    start_setup(setup_of(order_.setup, order_.env),
                 [this](const SetupResult& result) { finish_node_setup(result); });
   });
+}
+
+RunSetup NodePreparation::setup_of(const std::string& script, const Variables& values) const {
+  constexpr int kIdleLeases = 10;
+  return {script, order_.folder, process_env_, values, order_.setup_timeout, kIdleLeases * order_.lease};
 }
 
 void NodePreparation::start_setup(const RunSetup& setup, std::function<void(const SetupResult&)> then) {
@@ -99,7 +113,7 @@ void NodePreparation::start_setup(const RunSetup& setup, std::function<void(cons
   pool_.send(keeper, setup);
   keeper.on_reply = [this, &keeper, then = std::move(then)](const FromKeeper* answer) {
     const SetupResult result =
-        answer != nullptr ? std::get<SetupResult>(*answer) : SetupResult{.error = "its keeper was killed"};
+        answer != nullptr ? std::get<SetupResult>(*answer) : SetupResult{.error = describe_death(keeper)};
     if (!result.left_processes) pool_.release(keeper);
     then(result);
     on_progress_();
@@ -129,7 +143,8 @@ void NodePreparation::finish_node_setup(const SetupResult& result) {
   } else {
     failure_ = fmt::format("`setup` failed: {}", result.error);
   }
-  reports_.emplace_back(report::Ready{with_output(failure_, result), result.process_env.environment});
+  reports_.emplace_back(report::Ready{with_output(failure_, result), result.process_env.environment,
+                                      most_slots_, mounts_nfs()});
 }
 
 std::string NodePreparation::expand_workflow_env() {
@@ -193,23 +208,64 @@ void NodePreparation::clear_scratch(const std::vector<protocol::AttemptId>& atte
   clean_up(cleanup, [] {});
 }
 
-bool NodePreparation::is_ready(StepId id) {
+bool NodePreparation::is_ready(const order::Start& start) {
   if (!node_setup_done_ || running_cleanups_ > 0) return false;
+  if (!failure_.empty()) return true;
+  return is_set_up(start.attempt.task.step, start.attempt.number) && is_refreshed(start.remote_path_list);
+}
+
+bool NodePreparation::is_set_up(StepId id, std::uint32_t attempt) {
   const protocol::StepCommand& command = step(id);
-  if (command.setup.empty() || !failure_.empty()) return true;
+  if (command.setup.empty()) return true;
   StepSetup& state = steps_.at(index_of(id));
-  if (state.progress != SetupProgress::not_started) return state.progress == SetupProgress::finished;
-  state.progress = SetupProgress::running;
-  start_setup({command.setup, context_.folder, process_env_, command.env},
-              [this, &state, &command](const SetupResult& result) {
-                state.progress = SetupProgress::finished;
-                state.process_env = result.process_env;
-                if (result.error.empty()) return;
-                state.failure = fmt::format("the `setup` of `{}` failed: {}", command.name, result.error);
-                reports_.emplace_back(report::Notice{with_output(state.failure, result)});
-                if (!result.output.empty())
-                  state.failure += ": " + result.output.substr(result.output.rfind('\n') + 1);
-              });
+  const bool is_due = monotonic_now() >= state.next_try;
+  if (state.progress == Progress::running) return false;
+  if (state.progress == Progress::finished) {
+    if (state.failure.empty()) return true;
+    // A failure stands for a while, but not for a task that has already met it.
+    if (state.highest_failed == 0) state.highest_failed = attempt;
+    if (!is_due && attempt <= state.highest_failed) return true;
+    state.highest_failed = std::max(state.highest_failed, attempt);
+  } else if (!is_due) {
+    return false;
+  }
+  state.progress = Progress::running;
+  start_setup(setup_of(command.setup, command.env),
+              [this, id](const SetupResult& result) { finish_step_setup(id, result); });
+  return false;
+}
+
+void NodePreparation::finish_step_setup(StepId id, const SetupResult& result) {
+  constexpr int kTries = 3;
+  StepSetup& state = steps_.at(index_of(id));
+  state.progress = Progress::finished;
+  state.process_env = result.process_env;
+  state.failure.clear();
+  if (result.error.empty()) return;
+  const std::string failure = fmt::format("the `setup` of `{}` failed: {}", step(id).name, result.error);
+  const bool tries_again = ++state.failures < kTries && !result.was_hung;
+  reports_.emplace_back(
+      report::Notice{with_output(failure + (tries_again ? ", and is tried again" : ""), result)});
+  state.next_try = monotonic_now() + (tries_again ? 1s * state.failures * state.failures : 1min);
+  if (tries_again) state.progress = Progress::not_started;
+  state.failure =
+      result.output.empty() ? failure : failure + ": " + result.output.substr(result.output.rfind('\n') + 1);
+}
+
+bool NodePreparation::is_refreshed(const std::string& list) {
+  if (list.empty()) return true;
+  Progress& progress = refreshes_[list];
+  if (progress != Progress::not_started || monotonic_now() < next_refresh_)
+    return progress == Progress::finished;
+  progress = Progress::running;
+  KeeperHandle& keeper = pool_.acquire();
+  pool_.send(keeper, Refresh{list, order_.folder});
+  keeper.on_reply = [this, &keeper, &progress](const FromKeeper* answer) {
+    progress = answer != nullptr ? Progress::finished : Progress::not_started;
+    if (answer == nullptr) next_refresh_ = monotonic_now() + 1s;
+    pool_.release(keeper);
+    on_progress_();
+  };
   return false;
 }
 

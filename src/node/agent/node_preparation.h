@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "node/agent/keeper_pool.h"
@@ -10,17 +11,19 @@
 
 namespace packrun::node {
 
-/// Does what must precede a node's tasks: it cleans up after dead runs, and has each `setup` run once.
+/// Does what must precede a node's tasks: it cleans up after dead runs, has each `setup` run, and
+/// refreshes what NFS has cached of the results that they gather.
 class NodePreparation {
  public:
-  /// `on_progress` is called when a `setup` or a cleanup has ended.
+  /// `on_progress` is called when any of that has ended.
   NodePreparation(order::Prepare order, const Capacity& capacity, const Environment& environment,
                   KeeperPool& pool, std::vector<protocol::Report>& reports,
                   std::function<void()> on_progress);
 
   const protocol::StepCommand& step(StepId id) const { return order_.steps.at(index_of(id)); }
-  /// Whether the step's tasks can be started or failed now. The first call starts its `setup`.
-  bool is_ready(StepId id);
+  /// Whether the attempt can be started or failed now. If not, this starts what it waits for, once that is
+  /// due.
+  bool is_ready(const order::Start& start);
   /// Why the tasks of a ready step cannot run, or an empty string.
   const std::string& failure(StepId id) const;
   AssignStep assignment(StepId id) const;
@@ -31,14 +34,21 @@ class NodePreparation {
   void clear_scratch(const std::vector<protocol::AttemptId>& attempts);
 
  private:
-  enum class SetupProgress : std::uint8_t { not_started, running, finished };
+  enum class Progress : std::uint8_t { not_started, running, finished };
   struct StepSetup {
-    SetupProgress progress = SetupProgress::not_started;
+    Progress progress = Progress::not_started;
+    int failures = 0;  ///< In a row.
+    Instant next_try;
+    std::uint32_t highest_failed = 0;       ///< The highest attempt number that `failure` was given to.
     std::optional<ProcessEnv> process_env;  ///< Set if the step has a `setup`.
     std::string failure;
   };
 
   void start_setup(const RunSetup& setup, std::function<void(const SetupResult&)> then);
+  bool is_set_up(StepId id, std::uint32_t attempt);
+  void finish_step_setup(StepId id, const SetupResult& result);
+  bool is_refreshed(const std::string& list);
+  RunSetup setup_of(const std::string& script, const Variables& values) const;
   void clean_up(const Cleanup& cleanup, std::function<void()> then);
   void finish_node_setup(const SetupResult& result);
   /// These two return an error message, or an empty string.
@@ -61,6 +71,9 @@ class NodePreparation {
   std::string failure_;
   int running_cleanups_ = 0;
   std::vector<StepSetup> steps_;
+  std::unordered_map<std::string, Progress> refreshes_;  // By list.
+  Instant next_refresh_;                                 // After a keeper could not be forked for one.
+  std::optional<std::int32_t> most_slots_;
 };
 
 }  // namespace packrun::node

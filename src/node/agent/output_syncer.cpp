@@ -63,7 +63,10 @@ struct OutputSyncer::SyncQueue {
   }
 };
 
-OutputSyncer::OutputSyncer() : queue_(std::make_shared<SyncQueue>()) {}
+OutputSyncer::OutputSyncer() : queue_(std::make_shared<SyncQueue>()) {
+  // Once tasks run, the user may be allowed no more threads.
+  std::thread([queue = queue_] { queue->serve(); }).detach();
+}
 
 OutputSyncer::~OutputSyncer() {
   const std::scoped_lock lock(queue_->mutex);
@@ -72,7 +75,6 @@ OutputSyncer::~OutputSyncer() {
 }
 
 void OutputSyncer::add(std::uint64_t end, std::vector<std::string> outputs) {
-  if (!std::exchange(started_, true)) std::thread([queue = queue_] { queue->serve(); }).detach();
   const std::scoped_lock lock(queue_->mutex);
   queue_->unsynced.emplace(end, std::move(outputs));
   queue_->changed.notify_one();

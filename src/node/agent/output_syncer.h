@@ -28,7 +28,6 @@ class OutputSyncer {
  private:
   struct SyncQueue;
   std::shared_ptr<SyncQueue> queue_;
-  bool started_ = false;
 };
 
 }  // namespace packrun::node

@@ -27,13 +27,15 @@ struct NodeContext {
   std::vector<std::string> device_ids;
   std::vector<std::string> workflow_env_names;  ///< The variables that `[env]` sets.
   Duration writer_patience{};                   ///< As in order::Prepare.
+  Duration lease{};
+  bool in_batch_job = false;
 
   std::string scratch_of(const protocol::AttemptId& attempt) const {
     return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
                        attempt.number);
   }
   PACKRUN_FIELDS(run, node, folder, state_folder, scratch_folder, scratch_error, packed_logs, device_ids,
-                 workflow_env_names, writer_patience)
+                 workflow_env_names, writer_patience, lease, in_batch_job)
 };
 
 /// The environment and resource limits that a task inherits.
@@ -64,7 +66,9 @@ struct RunSetup {
   std::string folder;
   ProcessEnv process_env;
   Variables values;  ///< Set for the script where they resolve, and undone afterwards.
-  PACKRUN_FIELDS(script, folder, process_env, values)
+  std::optional<Duration> timeout;
+  Duration longest_idle{};  ///< Counts only without a timeout.
+  PACKRUN_FIELDS(script, folder, process_env, values, timeout, longest_idle)
 };
 
 /// Has a keeper kill the processes of these runs and remove these folders. The reply is CleanupDone.
@@ -75,13 +79,21 @@ struct Cleanup {
   PACKRUN_FIELDS(runs, folders, own_scratch)
 };
 
+/// Has a keeper refresh the paths of an order::Start::remote_path_list. The reply is RefreshDone.
+struct Refresh {
+  std::string list;
+  std::string folder;  ///< The workflow's.
+
+  PACKRUN_FIELDS(list, folder)
+};
+
 /// Has a keeper call measure_overlap(). The reply is OverlapResult.
 struct MeasureOverlap {
   std::vector<pid_t> pids;
   PACKRUN_FIELDS(pids)
 };
 
-using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, MeasureOverlap, order::Start,
+using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, Refresh, MeasureOverlap, order::Start,
                               order::Revoke, order::Stop, order::Retire, order::Finish>;
 
 /// A keeper's report of an attempt, which MemoryGuard completes. Until then `ended.peak` is that of the
@@ -99,10 +111,12 @@ struct SetupResult {
   std::string output;  ///< The end of what it printed.
   ProcessEnv process_env;
   bool left_processes = false;  ///< It started daemons, which live as long as the keeper.
-  PACKRUN_FIELDS(error, output, process_env, left_processes)
+  bool was_hung = false;
+  PACKRUN_FIELDS(error, output, process_env, left_processes, was_hung)
 };
 
 struct CleanupDone {};
+struct RefreshDone {};
 
 struct OverlapResult {
   std::optional<Bytes> overlap;  ///< The result of measure_overlap().
@@ -111,6 +125,6 @@ struct OverlapResult {
 };
 
 using FromKeeper = std::variant<report::Began, AttemptEnd, report::Returned, report::Retired, report::Notice,
-                                SetupResult, CleanupDone, OverlapResult>;
+                                SetupResult, CleanupDone, RefreshDone, OverlapResult>;
 
 }  // namespace packrun::node

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "node/ipc/running_clock.h"
 #include "packrun/base/units.h"
 
 // The memory that the agent shares with its keepers, for facts that must show at once, with no wake-up.
@@ -20,14 +21,19 @@ struct alignas(64) KeeperState {
   std::atomic<LaunchNumber> launch;
   /// The guard writes a launch here before it kills any of its processes.
   std::atomic<LaunchNumber> killed_by_guard;
-  std::atomic<Instant> began;     ///< The running attempt's start. Zero between attempts.
+  std::atomic<Instant> began;  ///< The running attempt's start, by the RunningClock. Zero between attempts.
   std::atomic<Bytes> max_memory;  ///< The running attempt's limit. Zero for none.
+  std::atomic<bool> is_leaving;   ///< It exits by itself, and begins no further attempt.
 };
 
 /// The shared mapping itself. It starts as all zeros.
 struct SharedState {
   std::atomic<Instant> lease_end;  ///< When the lease lapses. Zero for never.
-  std::atomic<int> signal;         ///< The first stop signal that reached the rank or a keeper.
+  RunningClock clock;
+  /// Slurm stops tasks with SIGTSTP two seconds before it stops packrun. This is when that wait is surely
+  /// over.
+  std::atomic<Instant> suspending_until;
+  std::atomic<int> signal;  ///< The first stop signal that reached the rank or a keeper.
   std::atomic<Instant> signalled_at;
   std::atomic<std::uint64_t> packed_size;  ///< The bytes of the node's packed log that are allotted.
   std::atomic<std::size_t> unsynced;       ///< Attempts that wait for the OutputSyncer.
@@ -49,7 +55,6 @@ static_assert(std::atomic<Instant>::is_always_lock_free && std::atomic<Bytes>::i
 
 /// A scheduler signals tasks and ranks in any order, so an exit is trusted only after this long.
 constexpr Duration kConfirmationDelay = 250ms;
-constexpr const char* kLeaseLapsed = "its node heard nothing from the master for too long";
 /// How long `finally` may take once the run is stopping.
 constexpr Duration kFinallyTimeout = 10s;
 

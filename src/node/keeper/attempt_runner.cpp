@@ -3,13 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "node/keeper/cleanup.h"
 #include "node/keeper/process/diagnosis.h"
+#include "node/keeper/process/leftovers.h"
 #include "node/os/output_files.h"
+#include "node/os/procfs.h"
 #include "packrun/base/files.h"
 #include "packrun/base/ranges.h"
+#include "packrun/base/subprocess.h"
+#include "packrun/base/system_limits.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -17,10 +22,16 @@ namespace {
 
 using protocol::Ending;
 
-/// Turns a plain failure into an out-of-memory one if the log says so. A persistent command's answer counts
-/// as the log's last line.
-void detect_failed_allocation(std::string_view log, bool has_gpus, report::Ended& ended) {
-  const auto error = find_allocation_error(fmt::format("{}\n {}", log, ended.reason));
+/// Turns a plain failure into one for want of memory or processes if the log says so. A persistent command's
+/// answer counts as the log's last line.
+void detect_shortage(std::string_view log, bool has_gpus, report::Ended& ended) {
+  const std::string text = fmt::format("{}\n {}", log, ended.reason);
+  if (ends_in_failed_fork(text)) {
+    ended.ending = Ending::node_limit;
+    ended.reason += ": " + describe_limit(EAGAIN).value_or("");
+    return;
+  }
+  const auto error = find_allocation_error(text);
   if (!error || (error->ending == Ending::gpu_memory_failed && !has_gpus)) return;
   ended.ending = error->ending;
   if (!ended.reason.starts_with(error->line)) ended.reason += ": " + error->line;
@@ -51,7 +62,7 @@ void AttemptRunner::run(const order::Start& start) {
   KeeperState& state = loop_.state();
   // The wall time is read first, so that the start plus the duration never passes the real end.
   const WallTime began_at = wall_now();
-  const Instant began = monotonic_now();
+  const Instant began = loop_.now();
   state.max_memory = start.max_memory.value_or(Bytes{});
   state.began = began;
   check_persistent();
@@ -59,7 +70,8 @@ void AttemptRunner::run(const order::Start& start) {
   AttemptPaths paths;
   std::string error = resolve(start, paths);
   // Queued reports are sent before each step that the file system may block for long.
-  if (!paths.inputs.empty()) loop_.flush();
+  if (!paths.inputs.empty() || !start.remote_paths.empty()) loop_.flush();
+  refresh(start, paths);
   protocol::AttemptSources sources =
       error.empty() ? examine_sources(start, paths) : protocol::AttemptSources{};
   const bool resumed = sources.resumed;
@@ -88,6 +100,13 @@ void AttemptRunner::run(const order::Start& start) {
     add_note(ended, fmt::format("kept {}, since the task may not have made all of it",
                                 printable(portable_path(assignment_.context.folder, kept))));
   }
+  if (loop_.children().has_unkillable()) {
+    const std::string text =
+        describe_processes(descendants_of(getpid())) + " could not be killed, as on a hung mount or device";
+    add_note(ended, text);
+    ended.blames_node = true;
+    loop_.send(report::Notice{printable(task_name(assignment_.step.name, start.item)) + ": " + text});
+  }
   if (!ended.note.empty()) log_.write(fmt::format("packrun: {}\n", ended.note));
   if (ended.ending == Ending::done) save_outputs(paths, end);
   if (ended.ending == Ending::done && !outputs.empty()) {
@@ -101,10 +120,25 @@ void AttemptRunner::run(const order::Start& start) {
   if (error = log_.take_error(); !error.empty()) loop_.send(report::Notice{std::move(error)});
   if (!paths.scratch.empty()) remove_tree(paths.scratch);
 
-  ended.elapsed = monotonic_now() - began;
+  ended.elapsed = std::max(loop_.now() - began, Duration{1});
   end.launch = state.launch;
   state.began = Instant{};
   loop_.send(FromKeeper(std::move(end)));
+}
+
+void AttemptRunner::refresh(const order::Start& start, const AttemptPaths& paths) const {
+  if (start.remote_paths.empty()) return;
+  PathRefresher refresher(assignment_.context.folder);
+  protocol::refresh(refresher, start.remote_paths);
+  // Only the node may be able to work these out.
+  for (const std::string& input : paths.inputs) {
+    if (find_by(start.remote_paths, input, &protocol::RemotePath::path) == nullptr) refresher.refresh(input);
+  }
+  if (start.attempt.number == 1) return;
+  refresher.refresh(paths.marked.mark);
+  refresher.refresh(paths.log.empty() ? resolve_path(assignment_.context.state_folder,
+                                                     protocol::log_path(assignment_.step.name, start.item))
+                                      : paths.log);
 }
 
 std::string AttemptRunner::resolve(const order::Start& start, AttemptPaths& paths) {
@@ -174,9 +208,8 @@ UnfinishedMarks::Findings AttemptRunner::prepare(const AttemptPaths& paths, bool
   if (!paths.scratch.empty() && !make_scratch(paths.scratch))
     return {cannot("make the scratch folder", paths.scratch)};
   UnfinishedMarks::Findings found;
-  // After a lapse the outputs may be another node's.
-  if (!paths.marked.mark.empty() && !resumed && !loop_.shared().lease_lapsed(monotonic_now()))
-    found = marks_.begin(paths.marked);
+  // During a lapse the outputs may become another node's.
+  if (!paths.marked.mark.empty() && !resumed && loop_.await_lease()) found = marks_.begin(paths.marked);
   if (found.error.empty() && !assignment_.step.workdir.empty() && !make_folders(paths.folder))
     found.error = cannot("make the working folder", paths.folder);
   if (found.error.empty()) found.error = make_output_folders(paths.marked.outputs);
@@ -184,10 +217,10 @@ UnfinishedMarks::Findings AttemptRunner::prepare(const AttemptPaths& paths, bool
 }
 
 void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ended& ended) {
-  if (paths.marked.mark.empty()) return;
+  if (paths.marked.mark.empty() || !loop_.await_lease()) return;
   if (ended.ending == Ending::done) return marks_.succeed(paths.marked);
   // An attempt that was cut short may be continued, or its task may be with another node by now.
-  if (ended.ending == Ending::interrupted || ended.ending == Ending::lost ||
+  if (ended.ending == Ending::interrupted || ended.ending == Ending::node_limit ||
       ended.ending == Ending::crowded_out || (assignment_.step.resumable && ended.exit_code == 128 + SIGKILL))
     return;
   if (const std::string error = UnfinishedMarks::fail(paths.marked); !error.empty())
@@ -195,15 +228,19 @@ void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ende
 }
 
 report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPaths& paths) {
-  // Preparing may have taken so long that the lease lapsed and the task went to another node.
-  if (loop_.shared().lease_lapsed(monotonic_now())) return {.ending = Ending::lost};
+  if (!loop_.await_lease()) return {.ending = Ending::interrupted};
   report::Ended ended = commands_.run(paths.folder, paths.marked.outputs, start.timeout);
   if (touches_files_) loop_.flush();
   loop_.children().drain_output();
   // The log is examined before `finally` adds to it.
   if (ended.ending == Ending::none && !ended.reason.empty())
-    detect_failed_allocation(log_.tail().text(), !start.reservation.devices.empty(), ended);
-  if (assignment_.step.finally.empty()) return ended;
+    detect_shortage(log_.tail().text(), !start.reservation.devices.empty(), ended);
+  const bool has_run = ended.ending != Ending::node_limit || ended.exit_code >= 0;
+  if (assignment_.step.finally.empty() || !has_run) return ended;
+  if (!loop_.await_lease()) {
+    ended.ending = Ending::interrupted;
+    return ended;
+  }
 
   const auto timeout =
       start.timeout ? std::optional(std::max(*start.timeout, kFinallyTimeout)) : std::nullopt;
@@ -220,9 +257,11 @@ report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPat
 }
 
 void AttemptRunner::classify(const order::Start& start, report::Ended& ended) const {
-  if (ended.ending != Ending::lost && loop_.shared().signal != 0) ended.ending = Ending::interrupted;
+  if (const int number = loop_.signal_from_task(); number != 0 && ended.ending == Ending::failed)
+    ended.reason = fmt::format("it sent {} to its parent, a process of packrun's, and was stopped",
+                               signal_name(number).value_or(""));
+  if (loop_.shared().signal != 0) ended.ending = Ending::interrupted;
   if (ended.ending == Ending::none) ended.ending = ended.reason.empty() ? Ending::done : Ending::failed;
-  if (ended.ending == Ending::lost) ended.reason = kLeaseLapsed;
   if (ended.ending == Ending::interrupted) ended.reason = "the run was stopping";
   if (ended.ending == Ending::crowded_out) ended.reason = "its node ran short of memory";
   if (ended.ending == Ending::timed_out)

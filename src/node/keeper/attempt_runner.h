@@ -37,6 +37,8 @@ class AttemptRunner {
 
   /// Returns an error message, or an empty string.
   std::string resolve(const order::Start& start, AttemptPaths& paths);
+  /// Has NFS forget what it has cached of paths that other hosts may have written.
+  void refresh(const order::Start& start, const AttemptPaths& paths) const;
   /// Sets old outputs aside, and makes folders.
   UnfinishedMarks::Findings prepare(const AttemptPaths& paths, bool resumed);
   /// Fingerprints the inputs and code, and takes PACKRUN_RESUME away if the inputs have changed.

@@ -12,6 +12,7 @@
 #include "node/keeper/attempt_runner.h"
 #include "node/keeper/cleanup.h"
 #include "node/keeper/keeper_loop.h"
+#include "packrun/base/encoding.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 
@@ -26,7 +27,9 @@ class Keeper {
 
   void serve() {
     try {
-      while (loop_.has_work() || !loop_.finishing()) work();
+      while ((loop_.has_work() || !loop_.finishing()) && !loop_.children().has_unkillable()) work();
+      // Such a process would count as a leftover of every later task.
+      loop_.state().is_leaving = true;
       if (runner_) runner_->retire(2s);
     } catch (const std::exception& error) {
       loop_.send(report::Notice{fmt::format("a keeper failed: {}", error.what())});
@@ -55,6 +58,7 @@ class Keeper {
   void handle(const AssignStep& assignment) {
     if (assignment.step.scratch) scratch_folder_ = assignment.context.scratch_folder;
     assignment.process_env.limits.value_or(own_limits_).apply();
+    loop_.set_context(&assignment.context);
     runner_.emplace(loop_, marks_, assignment);
   }
 
@@ -85,6 +89,7 @@ class Keeper {
 
   void handle(const RunSetup& setup) {
     runner_.reset();
+    loop_.set_context(nullptr);
     setup.process_env.limits.value_or(own_limits_).apply();
     loop_.send(run_setup(loop_, setup));
     (void)loop_.children().take_usage();
@@ -98,6 +103,14 @@ class Keeper {
     for (const auto& folder : cleanup.folders) remove_tree(folder);
     if (!cleanup.own_scratch.empty()) scratch_folder_ = cleanup.own_scratch;
     loop_.send(CleanupDone{});
+  }
+
+  void handle(const Refresh& refresh) {
+    PathRefresher refresher(refresh.folder);
+    refresher.refresh(refresh.list);
+    if (const auto paths = decode<std::vector<protocol::RemotePath>>(read_file(refresh.list).value_or("")))
+      protocol::refresh(refresher, *paths);
+    loop_.send(RefreshDone{});
   }
 
   template <class Urgent>

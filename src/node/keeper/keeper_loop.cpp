@@ -1,16 +1,80 @@
 #include "node/keeper/keeper_loop.h"
 
 #include <algorithm>
+#include <cerrno>
 
+#include "node/keeper/keeper.h"
 #include "node/os/procfs.h"
 
 namespace packrun::node {
 
 using protocol::Ending;
 
+namespace {
+
+std::vector<int> signals_to_hear() {
+  std::vector<int> signals(protocol::kStopSignals.begin(), protocol::kStopSignals.end());
+  if (!hears_hangups()) std::erase(signals, SIGHUP);
+  signals.push_back(SIGTSTP);
+  return signals;
+}
+
+/// A sender that is gone counts too, since that is how a task's `/bin/kill` looks. A batch system's daemon is
+/// still there, and a user's `pkill` also reaches the rank.
+bool is_own_descendant(pid_t sender) {
+  if (sender > 0 && kill(sender, 0) != 0 && errno == ESRCH) return true;
+  while (sender > 1 && sender != getpid()) sender = read_stat(sender).value_or(ProcessStat{}).parent;
+  return sender == getpid();
+}
+
+}  // namespace
+
+KeeperLoop::KeeperLoop(Fd socket, SharedState& shared, KeeperState& state, TimerCallback run_timers)
+    : channel_(std::move(socket)),
+      shared_(shared),
+      state_(state),
+      run_timers_(std::move(run_timers)),
+      children_(signals_to_hear(), [this](const ChildExits::Signal& signal) { on_signal(signal); }) {}
+
+void KeeperLoop::set_context(const NodeContext* context) {
+  runs_tasks_ = context != nullptr;
+  if (context == nullptr) return;
+  in_batch_job_ = context->in_batch_job;
+  children_.set_patience(std::max<Duration>(context->lease, 10s));
+}
+
+void KeeperLoop::on_signal(const ChildExits::Signal& signal) {
+  if (is_own_descendant(signal.sender)) {
+    // Daemons send the others to tell their parent that they are up.
+    if (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGUSR1)
+      signal_from_task_ = signal.number;
+    return;
+  }
+  if (signal.number == SIGTSTP) {
+    shared_.suspending_until = monotonic_now() + 3s;
+  } else {
+    outside_signal_ = signal;
+    shared_.note_signal(signal.number);
+  }
+  wake_agent();
+}
+
+void KeeperLoop::follow_lease() {
+  const bool must_pause = runs_tasks_ && shared_.lease_lapsed(monotonic_now());
+  // They are stopped again each time, since a batch system that resumes the job continues them all.
+  if (must_pause || paused_) children_.signal_all(must_pause ? SIGSTOP : SIGCONT);
+  paused_ = must_pause;
+}
+
+bool KeeperLoop::await_lease() {
+  while (shared_.lease_lapsed(monotonic_now()) && !kill_at_ && !finishing()) wait(Instant::max());
+  return !shared_.lease_lapsed(monotonic_now());
+}
+
 std::optional<ToKeeper> KeeperLoop::take() {
   if (work_.empty()) return std::nullopt;
   kill_at_.reset();
+  signal_from_task_ = 0;
   std::optional<ToKeeper> next = std::move(work_.front());
   work_.pop_front();
   return next;
@@ -38,14 +102,21 @@ void KeeperLoop::flush_fully() {
   for (flush(); channel_.has_unsent() && monotonic_now() < deadline; flush()) wait(deadline);
 }
 
+void KeeperLoop::wait_running(Instant deadline) {
+  wait(deadline == Instant::max() || paused_ ? Instant::max()
+                                             : monotonic_now() + std::max<Duration>(deadline - now(), 1ms));
+}
+
 void KeeperLoop::wait(Instant deadline) {
+  follow_lease();
   deadline = std::min(deadline, run_timers_());
   const Instant now = monotonic_now();
   // Ends are reported before the queue runs dry, since the master needs time to prefetch more.
   const bool queue_is_short = unsent_ends_ > 0 && 2 * unsent_ends_ >= work_.size();
   if (send_by_ && (now >= *send_by_ || queue_is_short)) flush();
   if (send_by_) deadline = std::min(deadline, *send_by_);
-  if (const Instant lease_end = shared_.lease_end; lease_end > now) deadline = std::min(deadline, lease_end);
+  if (const Instant lease_end = shared_.lease_end; lease_end != Instant{})
+    deadline = std::min(deadline, lease_end > now ? lease_end : now + 200ms);
 
   const bool socket_full = !send_by_ && channel_.has_unsent();
   pollfd socket{connected() ? channel_.descriptor() : -1,
@@ -67,6 +138,7 @@ void KeeperLoop::on_message(ToKeeper message) {
     flush();
   } else if (const auto* stop = std::get_if<order::Stop>(&message)) {
     kill_at_ = std::min(monotonic_now() + stop->grace, kill_at_.value_or(Instant::max()));
+    stop_cause_ = stop->cause;
     return_queued();
   } else if (std::holds_alternative<order::Revoke>(message)) {
     return_queued();
@@ -87,43 +159,68 @@ void KeeperLoop::return_queued() {
   flush();
 }
 
-Ending KeeperLoop::reason_to_kill(Instant now) {
+Ending KeeperLoop::reason_to_kill() {
   if (take_guard_kill()) return Ending::crowded_out;
-  if (shared_.lease_lapsed(now)) return Ending::lost;
   return finishing() ? Ending::interrupted : Ending::none;
 }
 
+/// Many programs take a second signal to mean "give up saving", so a task must not get the one that stops the
+/// run from both its sender and packrun. Where that cannot be told, it gets half its grace to end by itself.
+Instant KeeperLoop::signal_time(const StopPolicy& policy, Instant began, Instant grace_end) const {
+  if (!kill_at_ || stop_cause_ != policy.stop_signal) return began;
+  const Duration grace = grace_end - began;
+  // Whoever signals a keeper goes through all of the job's processes.
+  if (outside_signal_ && outside_signal_->number == stop_cause_)
+    return in_batch_job_ && outside_signal_->is_from_root ? Instant::max() : began + grace / 2;
+  // A handler that has been called often gives way to the default.
+  const auto has_handler = [&](pid_t pid) { return catches(pid, stop_cause_); };
+  if (policy.expects_handler && std::ranges::none_of(descendants_of(getpid()), has_handler))
+    return began + std::min<Duration>(grace / 2, 10s);
+  // The batch system may reach this node a moment after another.
+  return in_batch_job_ ? began + std::min<Duration>(grace / 4, 500ms) : began;
+}
+
 Ending KeeperLoop::watch(const StopPolicy& policy, const Condition& finished, Instant deadline) {
-  Instant now = monotonic_now();
-  for (;; now = monotonic_now()) {
-    if (const Ending killed = reason_to_kill(now); killed != Ending::none) return killed;
-    if (finished() || now >= deadline) return Ending::none;
-    if (kill_at_ || now >= policy.timeout) break;
-    wait(std::min(deadline, policy.timeout));
+  for (;; wait_running(std::min(deadline, policy.timeout))) {
+    if (const Ending killed = reason_to_kill(); killed != Ending::none) return killed;
+    if (signal_from_task_ != 0) break;
+    follow_lease();
+    const Instant time = now();
+    if (!paused_ && (finished() || time >= deadline)) return Ending::none;
+    if (kill_at_ || (!paused_ && time >= policy.timeout)) break;
   }
 
-  const Ending killed = kill_at_ ? Ending::interrupted : Ending::timed_out;
-  const Instant grace_end = kill_at_ ? Instant::max() : now + policy.timeout_grace;
-  children_.signal_all(policy.stop_signal);
+  const Ending killed = kill_at_                 ? Ending::interrupted
+                        : signal_from_task_ != 0 ? Ending::failed
+                                                 : Ending::timed_out;
+  const Instant began = monotonic_now();
+  const Instant grace_end = kill_at_ ? Instant::max() : began + policy.timeout_grace;
   children_.request_pipe().close_input();
-  for (;; now = monotonic_now()) {
+  for (bool is_signalled = false;;) {
     const Instant end = std::min(grace_end, kill_at_.value_or(Instant::max()));
-    if (children_.empty() || now >= end || reason_to_kill(now) != Ending::none) return killed;
-    wait(end);
+    const Instant signal_at = is_signalled ? Instant::max() : signal_time(policy, began, end);
+    const Instant time = monotonic_now();
+    if (time >= signal_at) {
+      children_.signal_all(policy.stop_signal);
+      is_signalled = true;
+    }
+    if (children_.empty() || time >= end || reason_to_kill() != Ending::none) return killed;
+    wait(is_signalled ? end : std::min(end, signal_at));
   }
 }
 
 Ending KeeperLoop::watch_finally(Instant timeout, const Condition& finished) {
   Instant stop_deadline = Instant::max();
   for (;;) {
-    const Instant now = monotonic_now();
     if (take_guard_kill()) return Ending::crowded_out;
-    if (finished()) return Ending::none;
-    if (now >= timeout) return Ending::timed_out;
-    if (now >= stop_deadline) return Ending::interrupted;
-    if (kill_at_ || finishing() || shared_.lease_lapsed(now))
-      stop_deadline = std::min(stop_deadline, now + kFinallyTimeout);
-    wait(std::min(timeout, stop_deadline));
+    follow_lease();
+    if (paused_ && (kill_at_ || finishing())) return Ending::interrupted;
+    const Instant time = now();
+    if (!paused_ && finished()) return Ending::none;
+    if (!paused_ && time >= timeout) return Ending::timed_out;
+    if (time >= stop_deadline) return Ending::interrupted;
+    if (kill_at_ || finishing()) stop_deadline = std::min(stop_deadline, time + kFinallyTimeout);
+    wait_running(std::min(timeout, stop_deadline));
   }
 }
 

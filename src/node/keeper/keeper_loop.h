@@ -10,15 +10,17 @@
 
 namespace packrun::node {
 
-/// When a command times out, and how it is then stopped.
+/// When a command times out, by the RunningClock, and how it is then stopped.
 struct StopPolicy {
   Instant timeout = Instant::max();
   int stop_signal = SIGTERM;
   Duration timeout_grace{};
+  bool expects_handler = false;  ///< Its step says that it saves itself on its stop signal.
 };
 
 /// A keeper's event loop, which waits on the agent's socket and on the child processes at once. Stop, Revoke,
-/// Finish and MeasureOverlap are handled on arrival, and other messages are queued for take().
+/// Finish and MeasureOverlap are handled on arrival, and other messages are queued for take(). While the
+/// node's lease has lapsed, it keeps the tasks' processes stopped.
 class KeeperLoop {
  public:
   using Condition = std::function<bool()>;
@@ -26,12 +28,17 @@ class KeeperLoop {
   /// Runs the timers that are due, and returns when the next one is. It is called before each wait.
   using TimerCallback = std::function<Instant()>;
 
-  KeeperLoop(Fd socket, SharedState& shared, KeeperState& state, TimerCallback run_timers)
-      : channel_(std::move(socket)), shared_(shared), state_(state), run_timers_(std::move(run_timers)) {}
+  KeeperLoop(Fd socket, SharedState& shared, KeeperState& state, TimerCallback run_timers);
 
   ChildProcesses& children() { return children_; }
   SharedState& shared() { return shared_; }
   KeeperState& state() { return state_; }
+  /// By the RunningClock.
+  Instant now() const { return shared_.clock.now(); }
+  /// From now on its processes are tasks, or else with null a `setup` and its daemons, which no lease covers.
+  void set_context(const NodeContext* context);
+  /// The stop signal that the running attempt has sent to its keeper, or zero.
+  int signal_from_task() const { return signal_from_task_; }
 
   /// Removes and returns the oldest queued message.
   std::optional<ToKeeper> take();
@@ -50,9 +57,13 @@ class KeeperLoop {
 
   /// Handles one round of events, or returns at `deadline`.
   void wait(Instant deadline);
+  /// The same, with a deadline by the RunningClock.
+  void wait_running(Instant deadline);
+  /// Waits while the lease has lapsed. False if the attempt is told to stop first.
+  bool await_lease();
   /// Waits until `finished` or `deadline`, and returns Ending::none. If the command must be stopped first, it
   /// gets its stop signal and grace period here, and the reason is returned: timed_out, interrupted,
-  /// crowded_out or lost. The caller then kills what is left.
+  /// crowded_out, or failed if it signalled its keeper. The caller then kills what is left.
   protocol::Ending watch(const StopPolicy& policy, const Condition& finished,
                          Instant deadline = Instant::max());
   /// As watch(), for `finally`, which gets no stop signal but has only kFinallyTimeout once the run stops.
@@ -64,7 +75,12 @@ class KeeperLoop {
   void on_message(ToKeeper message);
   void return_queued();
   /// Why the command must be killed with no grace period, or Ending::none.
-  protocol::Ending reason_to_kill(Instant now);
+  protocol::Ending reason_to_kill();
+  void on_signal(const ChildExits::Signal& signal);
+  /// Stops or continues the tasks' processes, as the lease asks.
+  void follow_lease();
+  /// When a command that began to stop at `began` is to get its stop signal.
+  Instant signal_time(const StopPolicy& policy, Instant began, Instant grace_end) const;
 
   KeeperChannel channel_;
   SharedState& shared_;
@@ -74,6 +90,12 @@ class KeeperLoop {
   std::vector<ToKeeper> arrived_;
   std::deque<ToKeeper> work_;
   std::optional<Instant> kill_at_;  // The end of the grace period that a Stop gave.
+  int stop_cause_ = 0;              // Of that Stop.
+  int signal_from_task_ = 0;
+  std::optional<ChildExits::Signal> outside_signal_;  // The latest stop signal from anyone else.
+  bool runs_tasks_ = false;
+  bool in_batch_job_ = false;
+  bool paused_ = false;
   AgentLink link_ = AgentLink::open;
   std::optional<Instant> send_by_;
   std::size_t unsent_ends_ = 0;

@@ -1,12 +1,16 @@
 #include "node/keeper/keeper_loop.h"
 
 #include <fmt/core.h>
+#include <cerrno>
 
 #include "node/keeper/files/task_log.h"
 #include "node/keeper/process/diagnosis.h"
+#include "node/keeper/process/leftovers.h"
 #include "node/keeper/process/shell_command.h"
 #include "node/keeper/process/task_environment.h"
 #include "node/os/output_files.h"
+#include "node/os/procfs.h"
+#include "packrun/base/system_limits.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -46,6 +50,41 @@ void restore_exposed(Environment& result, const Environment& exposed, const RunS
   for (const char* name : {"_", "SHLVL", "PWD", "OLDPWD", "SHELLOPTS", "packrun_status"}) restore(name);
 }
 
+/// What a script's processes have done so far.
+struct Activity {
+  bool has_printed = false;
+  Duration cpu_time{};
+  Bytes transferred;
+
+  /// Whether they have done more since the last call than a loop that polls would in that `period`.
+  bool take_progress(Duration period) {
+    Activity now;
+    for (const pid_t pid : descendants_of(getpid())) {
+      now.cpu_time += read_stat(pid).value_or(ProcessStat{}).cpu_time;
+      now.transferred += Bytes{number_field(ProcFile(pid, "io").read().value_or(""), "wchar:").value_or(0)};
+    }
+    const Activity before = std::exchange(*this, now);
+    return before.has_printed || now.cpu_time - before.cpu_time > period / 20 ||
+           now.transferred - before.transferred > mib(1);
+  }
+};
+
+/// Returns why the script is given up, or an empty string once it has exited.
+std::string await_script(KeeperLoop& loop, pid_t pid, const RunSetup& setup, Activity& activity) {
+  const Duration period = setup.timeout.value_or(setup.longest_idle);
+  for (Instant deadline = loop.now() + period; !loop.children().has_exited(pid) && !loop.finishing();
+       loop.wait_running(deadline)) {
+    if (loop.now() < deadline) continue;
+    if (setup.timeout) return fmt::format("it took longer than its `setup_timeout` of {}", to_string(period));
+    if (!activity.take_progress(period)) {
+      return fmt::format("it hung for {} in {}; if it is right to wait so long, give it a `setup_timeout`",
+                         to_string(period), describe_processes(descendants_of(getpid())));
+    }
+    deadline += period;
+  }
+  return {};
+}
+
 }  // namespace
 
 SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup) {
@@ -55,13 +94,16 @@ SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup) {
   EnvironmentBlock block(exposed);
   const auto pid = children.spawn(bash("-eo", with_listing(setup.script)), block.with({}), setup.folder,
                                   ChildProcesses::Input::request_pipe);
-  if (!pid) return {.error = cannot("start bash in", setup.folder)};
+  if (!pid) return {.error = describe_limit(errno).value_or(cannot("start bash in", setup.folder))};
   children.request_pipe().close_input();
 
   OutputTail tail;
-  children.set_sink([&](std::string_view text) { tail.add(text); });
-  // The lease is ignored here: it covers tasks only, and `module load` may take longer than one.
-  while (!children.has_exited(*pid) && !loop.finishing()) loop.wait(Instant::max());
+  Activity activity;
+  children.set_sink([&](std::string_view text) {
+    tail.add(text);
+    activity.has_printed = true;
+  });
+  const std::string hung = await_script(loop, *pid, setup, activity);
   children.drain_output();
   children.set_sink({});
 
@@ -70,8 +112,9 @@ SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup) {
   children.request_pipe() = {};
   if (exit.code != 0 || !result) {
     children.kill_all();
-    return {.error = exit.code != 0 ? describe_exit(exit) : "it ended without leaving an environment",
-            .output = tail.last_lines(10)};
+    const std::string error =
+        exit.code != 0 ? describe_exit(exit) : "it ended without leaving an environment";
+    return {.error = hung.empty() ? error : hung, .output = tail.last_lines(10), .was_hung = !hung.empty()};
   }
   restore_exposed(result->environment, exposed, setup);
   return {.process_env = std::move(*result), .left_processes = !children.empty()};

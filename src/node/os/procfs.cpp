@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <map>
 
@@ -168,6 +169,14 @@ int signal_each(const std::vector<pid_t>& pids, int signal) {
   int taken = 0;
   for (const pid_t pid : pids) taken += kill(pid, signal) == 0 ? 1 : 0;
   return taken;
+}
+
+bool catches(pid_t pid, int signal) {
+  ProcFile status(pid, "status");
+  const std::string_view digits = field(status.read().value_or(""), "SigCgt:");
+  std::uint64_t mask = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), mask, 16);
+  return (mask >> static_cast<unsigned>(signal - 1) & 1U) != 0;
 }
 
 std::optional<std::string> variable_of(pid_t pid, std::string_view name) {

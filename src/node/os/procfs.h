@@ -63,6 +63,8 @@ std::vector<pid_t> children_of(pid_t pid);
 std::vector<pid_t> descendants_of(pid_t pid);
 /// Signals each process, and returns how many could be signalled.
 int signal_each(const std::vector<pid_t>& pids, int signal);
+/// Whether the process has a handler for the signal.
+bool catches(pid_t pid, int signal);
 /// The value that a variable had when the process started, or nothing for another user's process.
 std::optional<std::string> variable_of(pid_t pid, std::string_view name);
 

@@ -113,7 +113,8 @@ class RankProcess {
         rejection = fmt::format("its ranks are on {}", count_of(reached, "node"));
         return ExitStatus::bad_input;
       }
-      if (list->allocation && reached < std::ssize(list->allocation->nodes) && !in_task(environment_)) {
+      if (!own_token && list->allocation && reached < std::ssize(list->allocation->nodes) &&
+          !in_task(environment_)) {
         log::warning(fmt::format(
             "the launcher put ranks on {} of this job's {} nodes; without it, packrun uses them all", reached,
             list->allocation->nodes.size()));
@@ -178,6 +179,10 @@ ExitStatus with_node_links(const BootstrapOptions& options, const MasterFunction
     return supervise(*allocation, options, environment);
   }
   return RankProcess(options, master, std::move(environment)).run_alone(std::move(allocation));
+}
+
+LaunchHistory launch_history() {
+  return own_token ? LaunchHistory{own_token->marker, own_token->elapsed} : LaunchHistory{};
 }
 
 std::vector<std::string> user_arguments(std::vector<std::string> words) {

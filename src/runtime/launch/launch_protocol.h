@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@ struct LaunchToken {
   std::string marker;  ///< Random. It marks the lines of standard output that are for the supervisor.
   int nodes = 0;       ///< How many nodes the ranks must cover.
   std::string interface;
+  std::chrono::seconds elapsed{};  ///< Since the supervisor's first launch.
 };
 
 /// The token and `words`, escaped so that no launcher takes any of them for its own option.

@@ -10,6 +10,8 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <future>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -20,199 +22,158 @@
 #include "packrun/base/ranges.h"
 #include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
+#include "packrun/batch/batch_system.h"
 #include "packrun/batch/launch.h"
+#include "runtime/launch/launcher_process.h"
 #include "runtime/mpi/mpi_transport.h"
 #include "runtime/stop_signals.h"
 
 namespace packrun::runtime {
 namespace {
 
-[[noreturn]] void exec_launcher(std::vector<std::string> words, const Environment& environment, int input,
-                                int output) {
-  // A process group of its own keeps the terminal's Ctrl-C from the launcher, which might kill its ranks.
-  ::setpgid(0, 0);
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // Batch systems signal every process, and mpirun would answer by killing its ranks within two seconds.
-  block_stop_signals();
-  std::signal(SIGHUP, SIG_DFL);
-  std::signal(SIGTTOU, SIG_IGN);
-  ::dup2(input, STDIN_FILENO);
-  ::dup2(output, STDOUT_FILENO);
-  ::clearenv();
-  for (const auto& [name, value] : environment) ::setenv(name.c_str(), value.c_str(), 1);
-  replace_process(std::move(words));
-}
-
-/// How a launcher ended.
-struct LaunchResult {
-  bool started = false;    ///< The master started.
-  bool signalled = false;  ///< The supervisor got a stop signal.
-  std::optional<ExitStatus> status;
-  std::string refusal;  ///< Why no launcher can work.
-  std::string failure;  ///< Why there is no status.
-};
-
-/// Runs one launcher and relays its output. Each LaunchStatus moves the deadline at which it is killed.
-class LauncherProcess {
+/// Starts the ranks, and starts them again if their launcher dies.
+class Supervisor {
  public:
-  LauncherProcess(const batch::LaunchLine& line, const LaunchToken& token,
-                  const std::vector<std::string>& arguments)
-      : token_(token) {
-    std::vector<std::string> words = line.words;
-    words.push_back(own_executable());
-    for (auto& word : with_token(token, arguments)) words.push_back(std::move(word));
-    PipeEnds input = open_pipe();
-    PipeEnds output = open_pipe();
-    if (!input.read || !output.read) throw UserError("cannot make a pipe: " + describe_errno(errno));
-    std::fflush(nullptr);
-    pid_ = ::fork();
-    if (pid_ < 0) throw UserError("cannot start a process: " + describe_errno(errno));
-    if (pid_ == 0) exec_launcher(std::move(words), line.environment, input.read.get(), output.write.get());
-    to_master_ = std::move(input.write);
-    from_ranks_ = std::move(output.read);
-    (void)write_all(to_master_.get(), {&kSupervisorPresent, 1});
+  Supervisor(batch::Allocation allocation, const BootstrapOptions& options, const Environment& environment)
+      : allocation_(std::move(allocation)), options_(options), environment_(environment) {
+    JobSettings settings = options.before_launch();
+    launcher_ = join(settings["launcher"].values, " ");
+    token_ = {.marker = "packrun-" + to_string(random_run_id()),
+              .interface = join(settings["interface"].values, " ")};
+    if (contains(token_.interface, ',')) {
+      throw UserError(fmt::format("interface '{}' is not one name", printable(token_.interface)),
+                      "name one, such as ib0");
+    }
+    if (launcher_.empty())
+      tools_ = batch::find_launch_tools(mpi_family(), built_with_mpiexec(), allocation_, environment);
   }
 
-  LaunchResult wait() {
-    int status = 0;
-    while (::waitpid(pid_, &status, WNOHANG) == 0) {
-      // The launcher exits soon after it closes its output.
-      relay_output(from_ranks_ ? 250ms : 5ms);
-      for (const int signal : take_stop_signals()) forward_signal(signal);
-      if (kill_at_ && monotonic_now() > *kill_at_) kill_launcher();
+  ExitStatus run() {
+    // Launchers that keep dying soon have a cause that another launch will not cure.
+    constexpr int kMostShortLaunches = 4;
+    constexpr Duration kShortLaunch = 15min;
+    catch_stop_signals();
+    Instant launched = monotonic_now();
+    LaunchResult result = launch(10min);
+    if (!result.status && !result.started && !result.signalled) refuse(result);
+    for (int short_launches = 0; !result.status && result.started;) {
+      short_launches =
+          monotonic_now() - std::exchange(launched, monotonic_now()) < kShortLaunch ? short_launches + 1 : 0;
+      const bool goes_on = options_.relaunches && short_launches < kMostShortLaunches && job_goes_on();
+      log::warning(fmt::format(
+          "the launcher ended before the run did ({}); {}", result.failure,
+          goes_on ? "launching again on the nodes that live" : "run the same command again to resume"));
+      if (!goes_on) break;
+      result = relaunch();
     }
-    while (from_ranks_ && relay_output(0ms)) continue;
-    (void)write_all(STDOUT_FILENO, pending_);
-    if (result_.failure.empty()) {
-      result_.failure = WIFEXITED(status) ? fmt::format("it exited with status {}", WEXITSTATUS(status))
-                                          : fmt::format("signal {} killed it", WTERMSIG(status));
-    }
-    return result_;
+    if (result.status) return *result.status;
+    if (has_started_ && options_.after_killed) options_.after_killed();
+    return ExitStatus::stopped_early;
   }
 
  private:
-  void kill_after(Duration timeout) {
-    const Instant at = monotonic_now() + timeout;
-    kill_at_ = std::min(kill_at_.value_or(at), at);
+  std::vector<batch::LaunchLine> lines_for(const batch::Allocation& nodes) const {
+    if (!launcher_.empty()) return {batch::custom_launch_line(launcher_, environment_)};
+    // The step of a launcher that was killed may linger, and hold the job's CPUs.
+    return batch::launch_lines(
+        nodes, tools_, {token_.interface, options_.overlap || has_started_, has_started_}, environment_);
   }
 
-  /// First sends SIGHUP, which is not blocked and makes every launcher kill its ranks, and then SIGKILL.
-  void kill_launcher() {
-    ::kill(-pid_, std::exchange(killing_, true) ? SIGKILL : SIGHUP);
-    kill_at_ = monotonic_now() + 4s;
-    if (result_.failure.empty()) result_.failure = "its ranks did not answer";
-  }
-
-  void forward_signal(int signal) {
-    (void)write_all(to_master_.get(), std::string(1, to_byte(signal)));
-    // The master may not be up yet, or the launcher may not pass on standard input.
-    if (!std::exchange(result_.signalled, true)) kill_after(10s);
-  }
-
-  /// Handles the ranks' status lines and prints their other output. Returns whether there was any.
-  bool relay_output(std::chrono::milliseconds longest) {
-    std::array<pollfd, 2> watched{{{from_ranks_.get(), POLLIN, 0}, {wakeup::fd(), POLLIN, 0}}};
-    ::poll(watched.data(), watched.size(), static_cast<int>(longest.count()));
-    wakeup::consume();
-    if (watched[0].revents == 0) return false;
-    std::array<char, 1 << 14> buffer{};
-    const ssize_t length = ::read(from_ranks_.get(), buffer.data(), buffer.size());
-    if (length <= 0) {
-      (void)from_ranks_.close();
-      return false;
+  /// Tries each launch line until one starts the master. If none does, `failure` lists them all.
+  LaunchResult launch(Duration longest_start) {
+    token_.nodes = static_cast<int>(allocation_.nodes.size());
+    if (has_started_) token_.elapsed = std::chrono::ceil<std::chrono::seconds>(monotonic_now() - began_);
+    const std::vector<batch::LaunchLine> lines = lines_for(allocation_);
+    std::string failures;
+    for (const batch::LaunchLine& line : lines) {
+      // The line that worked before is the one to use again.
+      if (has_started_ && lines.size() == line_count_ && &line != &lines[working_line_]) continue;
+      log::info(
+          fmt::format("starting on {} with {}", count_of(token_.nodes, "node"), printable(line.summary)));
+      LaunchResult result = run_launcher(line, token_, options_.arguments, longest_start);
+      if (result.started && !std::exchange(has_started_, true)) {
+        working_line_ = static_cast<std::size_t>(&line - lines.data());
+        line_count_ = lines.size();
+      }
+      if (result.status || result.started || result.signalled || !result.refusal.empty()) return result;
+      failures += fmt::format("\n  {}: {}", printable(line.summary), result.failure);
     }
-    pending_.append(buffer.data(), static_cast<std::size_t>(length));
-    auto lines = split(pending_, '\n');
-    std::string unfinished(lines.back());
-    lines.pop_back();
-    std::string for_user;
-    for (const auto line : lines) {
-      if (const auto status = parse_status(token_, line)) {
-        handle(*status);
-      } else {
-        for_user.append(line).push_back('\n');
+    return {.failure = failures};
+  }
+
+  [[noreturn]] void refuse(const LaunchResult& result) const {
+    if (!result.refusal.empty())
+      throw UserError(result.refusal, "set `interface` in [job] to one that every node has");
+    throw UserError(
+        fmt::format("could not start on the job's {}{}", count_of(token_.nodes, "node"), result.failure),
+        fmt::format(
+            "set `launcher` in [job] to a line that starts one {} rank on each node and passes on standard "
+            "input and output",
+            mpi_family() == batch::MpiFamily::open_mpi ? "Open MPI" : "MPICH"));
+  }
+
+  /// A batch system that ends a job may kill the launcher before it signals anything else.
+  bool job_goes_on() const {
+    if (!has_had_stop_signal()) wakeup::wait(1s);
+    const auto system = batch::batch_system(allocation_.scheduler, environment_);
+    return !has_had_stop_signal() &&
+           system->liveness_of({allocation_.job, allocation_.restarts}) == Liveness::alive &&
+           system->time_left(allocation_.job).value_or(1h) > 10s;
+  }
+
+  LaunchResult relaunch() {
+    // The batch system may have taken a failed node out of the job.
+    if (auto now = batch::detect_allocation(environment_)) allocation_ = std::move(*now);
+    if (launcher_.empty()) drop_dead_nodes();
+    if (has_had_stop_signal()) return {};
+    LaunchResult result =
+        allocation_.nodes.empty() ? LaunchResult{.failure = ": no node answers"} : launch(2min);
+    if (!result.status && !result.started && !result.signalled)
+      log::warning("could not launch again; run the same command again to resume" + result.failure);
+    return result;
+  }
+
+  /// Launches `true` on each node by itself.
+  void drop_dead_nodes() {
+    constexpr std::size_t kAtOnce = 32;
+    const auto answers = [this](const Grant& node) {
+      batch::Allocation alone = allocation_;
+      alone.nodes = {node};
+      const std::vector<batch::LaunchLine> lines = lines_for(alone);
+      batch::LaunchLine line = lines[lines.size() == line_count_ ? working_line_ : 0];
+      line.words.emplace_back("true");
+      return run_command(line.words, line.environment, 30s).succeeded();
+    };
+    std::vector<Grant> living;
+    for (std::span<const Grant> rest = allocation_.nodes; !rest.empty() && !has_had_stop_signal();) {
+      const auto group = rest.first(std::min(rest.size(), kAtOnce));
+      rest = rest.subspan(group.size());
+      auto tries = transformed(group, [&](const Grant& node) { return std::async(answers, node); });
+      for (std::size_t i = 0; i < group.size(); ++i) {
+        tries[i].get()
+            ? living.push_back(group[i])
+            : log::warning(fmt::format("Node {} does not answer, and is left out", printable(group[i].node)));
       }
     }
-    (void)write_all(STDOUT_FILENO, for_user);
-    pending_ = std::move(unfinished);
-    return true;
+    allocation_.nodes = std::move(living);
   }
 
-  void handle(const LaunchStatus& status) {
-    switch (status.kind) {
-      case LaunchStatus::Kind::no_interface:
-        result_.refusal = status.text;
-        return kill_after(0s);
-      case LaunchStatus::Kind::wrong_launcher:
-        result_.failure = status.text;
-        return kill_after(5s);
-      case LaunchStatus::Kind::started:
-        result_.started = true;
-        if (!result_.signalled && !killing_) kill_at_.reset();
-        return;
-      case LaunchStatus::Kind::signal_received:
-        if (!result_.status && !killing_) kill_at_.reset();
-        return;
-      case LaunchStatus::Kind::exited:
-        result_.status = static_cast<ExitStatus>(
-            parse_integer(status.text).value_or(static_cast<int>(ExitStatus::internal_error)));
-        return kill_after(20s);
-      case LaunchStatus::Kind::ranks_missing:
-        return kill_after(1s);
-    }
-  }
-
+  batch::Allocation allocation_;
+  const BootstrapOptions& options_;
+  const Environment& environment_;
+  std::string launcher_;  // The user's own, if any.
+  batch::LaunchTools tools_;
   LaunchToken token_;
-  pid_t pid_ = -1;
-  Fd to_master_;
-  Fd from_ranks_;
-  std::string pending_;  // Output since the last newline.
-  std::optional<Instant> kill_at_ = monotonic_now() + 10min;
-  bool killing_ = false;
-  LaunchResult result_;
+  const Instant began_ = monotonic_now();
+  bool has_started_ = false;
+  std::size_t working_line_ = 0, line_count_ = 0;
 };
 
 }  // namespace
 
 ExitStatus supervise(const batch::Allocation& allocation, const BootstrapOptions& options,
                      const Environment& environment) {
-  JobSettings settings = options.before_launch();
-  const std::string launcher = join(settings["launcher"].values, " ");
-  const LaunchToken token{"packrun-" + to_string(random_run_id()), static_cast<int>(allocation.nodes.size()),
-                          join(settings["interface"].values, " ")};
-  if (contains(token.interface, ',')) {
-    throw UserError(fmt::format("interface '{}' is not one name", printable(token.interface)),
-                    "name one, such as ib0");
-  }
-  const std::vector<batch::LaunchLine> lines =
-      launcher.empty() ? batch::launch_lines(allocation,
-                                             batch::find_launch_tools(mpi_family(), built_with_mpiexec(),
-                                                                      allocation, environment),
-                                             {token.interface, options.overlap}, environment)
-                       : std::vector{batch::custom_launch_line(launcher, environment)};
-  catch_stop_signals();
-  std::string failures;
-  for (const batch::LaunchLine& line : lines) {
-    log::info(fmt::format("starting on {} with {}", count_of(token.nodes, "node"), printable(line.summary)));
-    const LaunchResult result = LauncherProcess(line, token, options.arguments).wait();
-    if (result.status) return *result.status;
-    if (!result.refusal.empty())
-      throw UserError(result.refusal, "set `interface` in [job] to one that every node has");
-    if (result.started) {
-      log::warning(
-          fmt::format("the launcher ended before the run did ({}); run the same command again to resume",
-                      result.failure));
-      if (options.after_killed) options.after_killed();
-    }
-    if (result.started || result.signalled) return ExitStatus::stopped_early;
-    failures += fmt::format("\n  {}: {}", printable(line.summary), result.failure);
-  }
-  throw UserError(
-      fmt::format("could not start on the job's {}{}", count_of(token.nodes, "node"), failures),
-      fmt::format(
-          "set `launcher` in [job] to a line that starts one {} rank on each node and passes on standard "
-          "input and output",
-          mpi_family() == batch::MpiFamily::open_mpi ? "Open MPI" : "MPICH"));
+  return Supervisor(allocation, options, environment).run();
 }
 
 void listen_to_supervisor(const LaunchToken& token) {

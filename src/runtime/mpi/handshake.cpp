@@ -19,7 +19,9 @@ std::optional<std::map<Rank, Kind>> receive_from(RankTree* tree, std::set<Rank> 
   constexpr Duration kTimeout = 2min;
   std::map<Rank, Kind> received;
   for (Instant deadline = monotonic_now() + kTimeout; !awaited.empty();) {
+    const Instant due = monotonic_now();
     wakeup::wait(tree->poll_interval());
+    deadline += standstill(due, monotonic_now(), 1s);
     if (!take_stop_signals().empty()) return std::nullopt;
     for (auto& [from, message] : tree->receive()) {
       if (auto* answer = std::get_if<Kind>(&message); answer != nullptr && awaited.erase(from) > 0) {

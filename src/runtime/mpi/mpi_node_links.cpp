@@ -69,7 +69,10 @@ class MpiNodeLinks final : public NodeLinks {
 
   void abandon(NodeId node) override {
     const Rank rank = list_.ranks.at(index_of(node));
-    if (remote_.erase(rank) > 0) tree_->abandon(rank);
+    if (remote_.erase(rank) == 0) return;
+    // Its tasks go to other nodes, so if it ever wakes, it is to kill the ones that it has paused.
+    tree_->send(rank, wire::Orders{{order::Finish{}}});
+    tree_->abandon(rank);
   }
 
  private:

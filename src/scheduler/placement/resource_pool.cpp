@@ -97,7 +97,7 @@ Resources ResourcePool::kept(NodeId node, const ResourceRequest& request, Instan
 
 bool ResourcePool::fits(NodeId node, const ResourceRequest& request, const Resources& others) const {
   const Entry& at = entry(node);
-  return at.open && request.cpus + others.cpus <= at.cpus &&
+  return at.takes_slots() && request.cpus + others.cpus <= at.cpus &&
          memory_for(node, request) + others.memory + at.excess <= at.memory &&
          (request.gpus == 0 || request.gpus + others.gpus <= devices_for(at, request));
 }
@@ -105,8 +105,8 @@ bool ResourcePool::fits(NodeId node, const ResourceRequest& request, const Resou
 bool ResourcePool::may_stay(NodeId node, const ResourceRequest& request) const {
   const Entry& at = entry(node);
   const Resources others = kept(node, request, Instant::max());
-  return at.open && others.cpus <= at.cpus && others.memory + at.excess <= at.memory &&
-         (request.gpus == 0 || others.gpus == 0);
+  return at.open && at.slots <= at.most_slots && others.cpus <= at.cpus &&
+         others.memory + at.excess <= at.memory && (request.gpus == 0 || others.gpus == 0);
 }
 
 bool ResourcePool::would_fit(NodeId node, const ResourceRequest& request, const Resources& freed) const {
@@ -151,7 +151,7 @@ void ResourcePool::update(NodeId node, bool grew) {
   const Entry& changed = entry(node);
   std::size_t at = leaves_ + index_of(node);
   Best leaf{.grew = grew ? ++epoch_ : tree_[at].grew};
-  if (changed.open && changed.cpus > 0 && changed.memory >= changed.excess) {
+  if (changed.takes_slots() && changed.cpus > 0 && changed.memory >= changed.excess) {
     leaf.cpus = changed.cpus;
     leaf.memory = changed.memory - changed.excess;
     const std::int64_t share = std::max<std::int64_t>(share_per_cpu(changed.info).count(), 1);
@@ -189,6 +189,7 @@ protocol::Reservation ResourcePool::reserve(NodeId node, const ResourceRequest& 
       at.devices[i].free = shares ? at.devices[i].free - request.gpu_memory : Bytes{};
     }
   }
+  ++at.slots;
   at.cpus -= taken.cpus;
   at.memory -= taken.memory;
   ensure(at.cpus >= 0 && at.memory >= Bytes{}, "no node is overbooked");
@@ -199,6 +200,7 @@ protocol::Reservation ResourcePool::reserve(NodeId node, const ResourceRequest& 
 
 void ResourcePool::release(NodeId node, const protocol::Reservation& reservation) {
   Entry& at = entry(node);
+  --at.slots;
   at.cpus += reservation.cpus;
   at.memory += reservation.memory;
   for (const std::uint32_t i : reservation.devices) {
@@ -211,6 +213,10 @@ void ResourcePool::release(NodeId node, const protocol::Reservation& reservation
 void ResourcePool::set_open(NodeId node, bool open) {
   open = open && !entry(node).excluded;
   if (std::exchange(entry(node).open, open) != open) update(node, open);
+}
+
+void ResourcePool::set_most_slots(NodeId node, int most) {
+  update(node, std::exchange(entry(node).most_slots, most) < most);
 }
 
 void ResourcePool::exclude(NodeId node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -58,6 +59,8 @@ class ResourcePool {
   bool could_fit(NodeId node, const ResourceRequest& request) const;
 
   void set_open(NodeId node, bool open);
+  /// The node takes no new reservation while it has this many.
+  void set_most_slots(NodeId node, int most);
   /// The node will never open again.
   void exclude(NodeId node);
   /// Sets how much memory the node uses beyond its reservations.
@@ -99,6 +102,10 @@ class ResourcePool {
     Instant backfill_due;
     bool open = false;
     bool excluded = false;
+    int slots = 0;
+    int most_slots = INT_MAX;
+
+    bool takes_slots() const { return open && slots < most_slots; }
   };
   /// The most that any node of a subtree has free, resource by resource.
   struct Best {

@@ -119,6 +119,11 @@ void Slots::on_retired(SlotId id) {
   if (const Slot* slot = table_.find(id); slot != nullptr && slot->state == Slot::State::retiring) close(id);
 }
 
+void Slots::limit_age(SlotId id, Duration elapsed, Instant now) {
+  Slot& slot = table_.at(id);
+  slot.since = std::max(slot.since, now - elapsed);
+}
+
 void Slots::abandon(SlotId id) {
   if (!at(id).attempts.empty()) --busy_;
   std::erase(idle_[index_of(at(id).queue->step)], id);

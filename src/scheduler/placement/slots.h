@@ -86,6 +86,8 @@ class Slots {
   /// Closes the slot, leaves it idle or asks for a prefetch.
   void after_removal(SlotId id, Instant now);
   void on_retired(SlotId id);
+  /// Takes the time in which the running attempt was stopped out of its age.
+  void limit_age(SlotId id, Duration elapsed, Instant now);
   /// Closes a slot of a lost node, whatever it holds.
   void abandon(SlotId id);
 

@@ -6,10 +6,14 @@
 
 namespace packrun::scheduler {
 
-std::optional<NodeHealth::Decision> NodeHealth::failed(NodeId node, TaskId task, bool last_try) {
+std::optional<NodeHealth::Decision> NodeHealth::failed(NodeId node, TaskId task, bool last_try,
+                                                       bool blames_node) {
+  // After a few probes that all cleared the node, the blame is no longer believed.
+  constexpr std::int64_t kHighestThreshold = 24;
   Entry& entry = nodes_[index_of(node)];
   ++entry.failures;
   ++entry.streak;
+  entry.is_blamed = entry.is_blamed || (blames_node && entry.threshold <= kHighestThreshold);
   if (entry.successes > 0) ++sound_failures_;
   if (last_try) entry.in_doubt.push_back(task);
   const auto probed = probed_by(task);
@@ -24,6 +28,7 @@ std::vector<NodeHealth::Decision> NodeHealth::succeeded(NodeId node, TaskId task
   std::vector<Decision> decisions;
   if (!entry.probe) {
     entry.streak = 0;
+    entry.is_blamed = false;
     if (!entry.in_doubt.empty()) decisions.push_back(decide(node, false));
   }
   if (const auto probed = probed_by(task)) {
@@ -37,12 +42,12 @@ bool NodeHealth::is_beyond_chance(NodeId node) const {
   const auto failures = static_cast<double>(sound_failures_ - (entry.successes > 0 ? entry.streak : 0));
   const double attempts = failures + static_cast<double>(successes_);
   const double rate = (failures + 1) / (attempts + 10);
-  return std::pow(rate, static_cast<double>(entry.streak)) * (attempts + 1) < 0.01;
+  return entry.is_blamed || std::pow(rate, static_cast<double>(entry.streak)) * (attempts + 1) < 0.01;
 }
 
 bool NodeHealth::needs_probe(NodeId node) const {
   const Entry& entry = nodes_[index_of(node)];
-  return !entry.probe && entry.streak >= entry.threshold && is_beyond_chance(node);
+  return !entry.probe && (entry.is_blamed || entry.streak >= entry.threshold) && is_beyond_chance(node);
 }
 
 bool NodeHealth::is_trusted(NodeId node) const {
@@ -81,6 +86,7 @@ NodeHealth::Decision NodeHealth::decide(NodeId node, bool faulty) {
   }
   if (faulty && entry.successes > 0) sound_failures_ -= entry.streak;
   entry.streak = 0;
+  entry.is_blamed = false;
   return {node, faulty, std::exchange(entry.in_doubt, {})};
 }
 

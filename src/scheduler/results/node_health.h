@@ -21,8 +21,9 @@ class NodeHealth {
 
   explicit NodeHealth(std::size_t nodes) : nodes_(nodes) {}
 
-  /// `last_try` says that the task has no retry left, so that it is now in doubt.
-  std::optional<Decision> failed(NodeId node, TaskId task, bool last_try);
+  /// `last_try` says that the task has no retry left, so that it is now in doubt. One failure that
+  /// `blames_node` weighs as much as a long streak.
+  std::optional<Decision> failed(NodeId node, TaskId task, bool last_try, bool blames_node = false);
   std::vector<Decision> succeeded(NodeId node, TaskId task);
 
   bool needs_probe(NodeId node) const;
@@ -40,6 +41,7 @@ class NodeHealth {
     std::int64_t failures = 0;
     std::int64_t streak = 0;     // Of failures.
     std::int64_t threshold = 3;  // The streak that calls for a probe. It doubles with each.
+    bool is_blamed = false;      // By a failure of the streak.
     std::vector<TaskId> in_doubt;
     std::optional<TaskId> probe;
   };

@@ -1,4 +1,5 @@
 #include "scheduler/results/retry_policy.h"
+#include "packrun/base/text.h"
 
 #include <fmt/core.h>
 
@@ -34,11 +35,18 @@ struct RetryRules {
         return after_failed_allocation();
       case Ending::gpu_memory_failed:
         return after_gpu_ran_out();
+      case Ending::node_limit:
+        return after_node_limit();
       default:  // It was cut short through no fault of its own.
         state.interrupted = true;
         state.inputs = protocol::inputs_digest(attempt.sources.inputs);
         state.spent += ended.elapsed;
         state.longest = std::max(state.longest, ended.elapsed);
+    }
+    if (attempt.lost_its_node && ++state.nodes_lost >= kMostNodesLost) {
+      ended.reason = fmt::format("{} nodes were lost while it ran on them, so it may be the cause; last, {}",
+                                 state.nodes_lost, ended.reason);
+      return Disposition::failed;
     }
     if (ended.ending == Ending::crowded_out && ++state.crowded_out == kMostCrowdings) {
       state.crowded_out = 0;
@@ -85,6 +93,13 @@ struct RetryRules {
     return Disposition::failed;
   }
 
+  Disposition after_node_limit() {
+    // By then its node runs a fraction of the tasks that it did, so the task itself starts too much.
+    constexpr int kMostNodeLimits = 5;
+    const bool has_run = ended.exit_code >= 0;
+    return has_run && ++state.node_limits > kMostNodeLimits ? use_retry() : Disposition::requeue;
+  }
+
   Disposition after_failed_allocation() {
     const Bytes next = std::min(std::max(raised_budget, had.memory * 2), ceiling());
     if (state.had_allocation_retry || next <= had.memory) return use_retry();
@@ -120,6 +135,7 @@ void RetryPolicy::decide(Attempt& attempt) {
     for (const NodeHealth::Decision& decision : health_.succeeded(attempt.node, task)) apply(decision);
     return;
   }
+  const int failures_before = sizer_.retry_state(task).failures;
   attempt.disposition = RetryRules{.attempt = attempt,
                                    .state = sizer_.edit_retry_state(task),
                                    .retries = graph_.catalog().workflow().step(task.step).retries,
@@ -129,8 +145,10 @@ void RetryPolicy::decide(Attempt& attempt) {
                                    .largest_device = pool_.largest_device(),
                                    .raised_budget = sizer_.raised_budget(attempt)}
                             .decide();
-  if (attempt.ended.ending == Ending::failed && pool_.size() > 1) {
-    blame_task_or_node(attempt);
+  const bool counts_against_it =
+      attempt.disposition == Disposition::failed || sizer_.retry_state(task).failures > failures_before;
+  if (counts_against_it && !attempt.lost_its_node && pool_.size() > 1) {
+    blame_task_or_node(attempt, failures_before);
   } else if (attempt.disposition == Disposition::failed) {
     graph_.fail(task);
   }
@@ -138,15 +156,16 @@ void RetryPolicy::decide(Attempt& attempt) {
   if (attempt.disposition == Disposition::requeue) graph_.requeue(task);
 }
 
-void RetryPolicy::blame_task_or_node(Attempt& attempt) {
+void RetryPolicy::blame_task_or_node(Attempt& attempt, int failures_before) {
   const TaskId task = attempt.id.task;
   const NodeId node = attempt.node;
   if (nodes_.is_drained(node)) {
-    --sizer_.edit_retry_state(task).failures;
+    sizer_.edit_retry_state(task).failures = failures_before;
     attempt.disposition = Disposition::requeue;
     return;
   }
-  if (const auto decision = health_.failed(node, task, attempt.disposition == Disposition::failed))
+  if (const auto decision =
+          health_.failed(node, task, attempt.disposition == Disposition::failed, attempt.ended.blames_node))
     return apply(*decision);
   if (!health_.needs_probe(node)) return;
   const ResourceRequest request = sizer_.request(task).resources;
@@ -158,6 +177,7 @@ void RetryPolicy::blame_task_or_node(Attempt& attempt) {
     }
     health_.begin_probe(node, task);
     nodes_.update(node);
+    probe_reasons_[node] = attempt.ended.reason;
     attempt.disposition = Disposition::requeue;
     return;
   }
@@ -169,7 +189,8 @@ void RetryPolicy::apply(const NodeHealth::Decision& decision) {
     for (const TaskId task : decision.in_doubt) graph_.fail(task);
     return;
   }
-  nodes_.drain(decision.node, "it fails task after task that succeeds on other nodes");
+  nodes_.drain(decision.node, "tasks fail there that succeed on other nodes; the last: " +
+                                  printable(probe_reasons_[decision.node]));
   for (const SlotId id : slots_.ids()) {
     if (slots_.at(id).node == decision.node) slots_.revoke(id);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include "scheduler/placement/slots.h"
 #include "scheduler/results/node_states.h"
@@ -36,7 +37,7 @@ class RetryPolicy {
   std::int64_t failures() const { return failures_; }
 
  private:
-  void blame_task_or_node(Attempt& attempt);
+  void blame_task_or_node(Attempt& attempt, int failures_before);
   void apply(const NodeHealth::Decision& decision);
 
   graph::TaskGraph& graph_;
@@ -47,6 +48,7 @@ class RetryPolicy {
   NodeStates& nodes_;
   Actions& actions_;
   std::int64_t failures_ = 0;
+  std::map<NodeId, std::string> probe_reasons_;  // How the task that probes each node had failed on it.
 };
 
 }  // namespace packrun::scheduler

@@ -53,6 +53,8 @@ TaskRequest TaskSizer::request(TaskId task) const {
   const Bytes raised =
       std::min(retry.least_memory, pool_.largest_memory(wanted, Among::all).value_or(Bytes{}));
   wanted.memory = std::max({wanted.memory, estimate, raised});
+  if (retry.nodes_lost >= kMostNodesLost - 1)
+    wanted.memory = std::max(wanted.memory, pool_.largest_memory(wanted, Among::usable).value_or(Bytes{}));
   wanted.cpu_share = budget.cpu_share;
   request.costly_guess =
       budget.untested_hint && !request.exact &&

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "packrun/base/encoding.h"
+#include "packrun/store/numbered_log.h"
 #include "store/format.h"
 #include "store/journal/journal_reader.h"
 
@@ -107,6 +108,14 @@ std::uint64_t read_journal(Disk& disk, RunId run, std::uint64_t offset,
   JournalReader reader(disk, run, offset, damage);
   for (Record record; reader.next(record);) visit(std::exchange(record, {}));
   return reader.offset();
+}
+
+bool is_journal_hidden(Disk& disk, RunId run) {
+  if (disk.read(journal_path(run), 0, 1)) return false;
+  // No cache can answer a link().
+  if (!publish_file(disk, journal_path(run), "")) return true;
+  disk.remove(journal_path(run));
+  return false;
 }
 
 }  // namespace packrun::store

@@ -6,17 +6,16 @@
 #include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/store/state_folder.h"
+#include "packrun/submit/run_liveness.h"
 #include "packrun/submit/submit.h"
 #include "submit/log/submitter.h"
 
 namespace packrun::submit {
 namespace {
 
-/// A scheduler reuses ids in time, so a run that has long been silent names no job of ours.
-bool seems_live(const store::RunHistory& run) {
+bool is_long_silent(const store::RunHistory& run) {
   const WallTime heard = run.heartbeat ? run.heartbeat->at : run.started.at;
-  return !run.ended && !run.found_dead && is_alive(run.started.owner.process) != false &&
-         wall_now() - heard < 2 * run.started.lease + 5min;
+  return wall_now() - heard >= 2 * run.started.lease + 5min;
 }
 
 bool is_submitted(const Submission& submission, const std::string& job) {
@@ -51,18 +50,22 @@ void cancel_submitted(Submitter& submitter, Cancelled& cancelled) {
 }
 
 /// Jobs from the user's own scripts, and those that are still leaving an earlier submission.
-void cancel_others(const store::History& history, const Submission& submission,
+void cancel_others(const store::Disk& disk, const store::History& history, const Submission& submission,
                    const Environment& environment, Cancelled& cancelled, std::ostream& err) {
   std::map<std::string, std::vector<std::string>> by_scheduler;
   for (const store::RunHistory& run : history.runs) {
     const store::RunOwner& owner = run.started.owner;
-    if (!seems_live(run) || is_submitted(submission, owner.job)) continue;
-    const auto system = batch::batch_system(owner.scheduler, environment);
-    if (!system) {
+    if (run.ended || run.found_dead || is_submitted(submission, owner.job) ||
+        store::is_copied_from(disk, run.started.state_folder, run.started.run))
+      continue;
+    const Liveness liveness = liveness_of(owner, environment);
+    // A scheduler reuses ids in time, so the id of a run that has long been silent may not be ours.
+    if (liveness == Liveness::gone || (is_long_silent(run) && liveness != Liveness::suspended)) continue;
+    if (owner.scheduler.empty()) {
       err << fmt::format(
           "warning: process {} on {} is running it outside any job; stop that with Ctrl-C or kill\n",
           owner.process.pid, owner.process.host);
-    } else if (!system->is_over(owner.job, owner.restarts)) {
+    } else {
       by_scheduler[owner.scheduler].push_back(owner.job);
     }
   }
@@ -77,8 +80,9 @@ ExitStatus cancel_workflow(const std::string& state_folder, const Environment& e
   Submitter submitter(state_folder, latest_submission_log(state_folder), environment);
   Cancelled cancelled;
   cancel_submitted(submitter, cancelled);
-  cancel_others(store::load_history(*store::real_disk(state_folder)), submitter.submission(), environment,
-                cancelled, streams.err);
+  const auto disk = store::real_disk(state_folder);
+  cancel_others(*disk, store::load_history(*disk), submitter.submission(), environment, cancelled,
+                streams.err);
   if (!cancelled.found_any) streams.out << "No job is running or queued\n";
   if (!cancelled.ids.empty()) {
     streams.out << fmt::format("Cancelled {}: {}\n", count_of(std::ssize(cancelled.ids), "job"),

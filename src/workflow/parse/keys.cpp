@@ -40,7 +40,8 @@ const std::vector<std::string>& keys_of(TableKind kind) {
         "scheduler account queue time nodes node_cpus node_memory node_gpus gpu_type directives "
         "omit_directives prologue launcher interface log_dir scratch_dir max_resubmits queue_ahead";
     return std::map<TableKind, std::vector<std::string>>{
-        {TableKind::top, list("name setup env limits max_failures logs items steps job jobs")},
+        {TableKind::top,
+         list("name setup setup_timeout env limits max_failures logs lease items steps job jobs")},
         {TableKind::items,
          list("glob table list range lines bids chunks id sessions participants include exclude "
               "include_file exclude_file where after per")},

@@ -92,11 +92,12 @@ TEST_CASE("a job that qstat does not know is gone, and a server that is down say
   CHECK(entries.front().id == "1.head");
 
   commands.define("qstat", "echo 'qstat: 117.head Job has finished, use -x or -H' >&2; exit 35");
-  CHECK(system->is_over("117.head", 0));
+  CHECK(system->liveness_of({"117.head"}) == Liveness::gone);
+  CHECK(system->liveness_of({.id = "117.head", .is_own_user = false}) == Liveness::unknown);
 
   commands.define("qstat", "echo 'qstat: cannot connect to server head (errno=15010)' >&2; exit 255");
   CHECK_FALSE(system->list({"1.head"}));
-  CHECK_FALSE(system->is_over("1.head", 0));
+  CHECK(system->liveness_of({"1.head"}) == Liveness::unknown);
 }
 
 TEST_CASE("the comment tells qdel from the walltime and from preemption") {

@@ -159,14 +159,28 @@ TEST_CASE("Slurm tells a cancelled job from a preempted one") {
   CHECK(end_with("JobState=CANCELLED PreemptTime=1798178092") == JobEnd::preempted);
   CHECK(end_with("JobState=CANCELLED PreemptTime=None") == JobEnd::cancelled);
   CHECK(end_with("JobState=TIMEOUT") == JobEnd::other);
-  CHECK(system->is_over("7", 0));
+  CHECK(system->liveness_of({"7"}) == Liveness::gone);
 
   commands.define("scontrol", "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1");
-  CHECK(system->is_over("7", 0));
+  CHECK(system->liveness_of({"7"}) == Liveness::gone);
   CHECK(system->end_of("7") == JobEnd::other);
   commands.define("sacct", "echo 'CANCELLED by 4100'");
   CHECK(system->end_of("7") == JobEnd::cancelled);
   CHECK(end_with("JobState=COMPLETING") == JobEnd::cancelled);
+}
+
+TEST_CASE("\"no such job\" proves nothing from another cluster or user, and a suspended job lives") {
+  const FakeCommands commands;
+  const auto system = batch_system("slurm", commands.environment());
+  commands.define("scontrol", R"([ "$2" != config ] || exec /bin/echo 'ClusterName    = here'
+                                 echo 'Invalid job id specified' >&2; exit 1)");
+  CHECK(system->liveness_of({.id = "7", .cluster = "here"}) == Liveness::gone);
+  CHECK(system->liveness_of({.id = "7", .cluster = "there"}) == Liveness::unknown);
+  CHECK(system->liveness_of({.id = "7", .is_own_user = false}) == Liveness::unknown);
+  commands.define("scontrol", "echo 'JobId=7 JobState=SUSPENDED'");
+  CHECK(system->liveness_of({"7"}) == Liveness::suspended);
+  commands.define("scontrol", "echo 'JobId=7 JobState=RUNNING'");
+  CHECK(system->liveness_of({"7"}) == Liveness::alive);
 }
 
 TEST_CASE("a Slurm that does not answer proves nothing") {
@@ -174,7 +188,7 @@ TEST_CASE("a Slurm that does not answer proves nothing") {
   for (const char* name : {"scontrol", "squeue", "scancel"})
     commands.define(name, "echo 'Unable to contact slurm controller' >&2; exit 1");
   const auto system = batch_system("slurm", commands.environment());
-  CHECK_FALSE(system->is_over("7", 0));
+  CHECK(system->liveness_of({"7"}) == Liveness::unknown);
   CHECK_FALSE(system->list({"7"}));
   CHECK(system->cancel({"7"}) == "Unable to contact slurm controller");
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <set>
+#include <map>
 #include <string>
 
 #include "oracle.h"
@@ -25,8 +25,10 @@ struct SimCluster {
   Coverage* coverage;
   PlantedFault planted_fault;
   store::MemoryFileSystem files;
-  Duration file_delay{};       ///< Until a host's writes show on the others.
-  std::set<std::string> gone;  ///< The jobs that the batch system says are over.
+  Duration file_delay{};     ///< Until a host's writes show on the others.
+  Duration absence_cache{};  ///< How long a host believes that a file is missing.
+  std::uint64_t snapshot_interval = 0;
+  std::map<std::string, Liveness> queue;  ///< What the batch system says of the jobs that it knows.
 };
 
 }  // namespace packrun::faults

@@ -1,8 +1,11 @@
 #include "job.h"
+#include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <utility>
 
@@ -38,6 +41,8 @@ SimJob::SimJob(SimCluster& cluster, const Options& request)
   clock_offset_ = cluster.rng.up_to(1000h);
   wall_offset_ = 480'000h + cluster.rng.up_to(48h);
   clock_rate_ = cluster.rng.between(98, 102) / 100.0;
+  // Nobody can tell what became of the other jobs, so their leases must run out.
+  if (!cluster.rng.one_in(3)) cluster.queue[host_] = Liveness::alive;
   if (request.time_limit) set_deadline(*request.time_limit);
   controller_ = std::make_unique<controller::RunController>(
       workflow_, disk_, static_cast<controller::RunIo&>(*this), settings(request));
@@ -54,7 +59,8 @@ controller::RunSettings SimJob::settings(const Options& request) {
                                    .lease = kLease,
                                    .time_limit = request.time_limit,
                                    .time_left = request.time_limit,
-                                   .kill_wait = kKillWait};
+                                   .kill_wait = kKillWait,
+                                   .snapshot_interval = cluster_->snapshot_interval};
   for (int left = rng.between(1, 3); left > 0; --left) {
     const Resources size = nodes_.empty() || rng.one_in(2) ? kLargestNode : Resources{2, gib(2), 0};
     settings.nodes.push_back(simulate::node_of(fmt::format("node{}", nodes_.size()), size, kDeviceMemory));
@@ -86,12 +92,58 @@ void SimJob::send(NodeId node, protocol::Order order) {
     if (cluster_->planted_fault == PlantedFault::node_ignores_lease) prepare->lease = {};
   }
   if (to.abandoned) return;
-  cluster_->events.after(transit(to.wire_free[0]),
-                         [&to, order = std::move(order)]() mutable { to.machine.handle(std::move(order)); });
+  cluster_->events.after(transit(to.wire_free[0]), [this, &to, order = std::move(order)]() mutable {
+    suspended_ ? to.held.push_back(std::move(order)) : to.machine.handle(std::move(order));
+  });
+}
+
+void SimJob::abandon(NodeId node) {
+  may_stop_tasks_ = true;
+  send(node, order::Finish{});
+  nodes_[index_of(node)].abandoned = true;
+}
+
+Liveness SimJob::liveness_of(const store::RunOwner& owner) {
+  const Liveness truth = value_at(cluster_->queue, owner.job).value_or(Liveness::unknown);
+  const bool hides =
+      cluster_->planted_fault == PlantedFault::scheduler_hides_live_jobs && truth != Liveness::gone;
+  return hides ? Liveness::unknown : truth;
+}
+
+void SimJob::ask_time_left(Duration /*stood_still*/) {
+  cluster_->events.after(cluster_->rng.up_to(200ms), [this] {
+    on_loop([this] { controller_->set_time_left(deadline_.value_or(Instant{}) - cluster_->events.now()); });
+  });
+}
+
+FileState SimJob::Files::examine(const FileSet& files, ReadDepth /*depth*/) const {
+  FileState state;
+  (fails ? state.fingerprint.unreadable : state.fingerprint.exists) = true;
+  if (fails) state.error = files.path + ": " + describe_errno(EIO);
+  return state;
+}
+
+void SimJob::note_ending(const report::Ended& ended, const Node& node) {
+  if (ended.ending == protocol::Ending::timed_out && !node.hangs)
+    cluster_->oracle.violate(Promise::no_waste,
+                             host_ + ": a task timed out by the time in which it was stopped");
+  const bool time_is_up = deadline_ && *deadline_ - cluster_->events.now() < 4s;
+  if (ended.ending == protocol::Ending::interrupted && !may_stop_tasks_ && !time_is_up)
+    waste_ = fmt::format("{} stopped a healthy task at {}", host_,
+                         to_string(cluster_->events.now().time_since_epoch()));
+}
+
+void SimJob::check_for_waste() {
+  const bool was_evicted = result_ && contains(result_->reason, "for dead");
+  if (was_evicted) cluster_->count("eviction");
+  if (was_evicted && (!was_silent_ || cluster_->queue.contains(host_)))
+    cluster_->oracle.violate(Promise::no_waste, host_ + " was evicted, though it was seen to be alive");
+  if (!was_evicted && !waste_.empty()) cluster_->oracle.violate(Promise::no_waste, waste_);
 }
 
 void SimJob::report(NodeId node, protocol::Report&& report) {
   const bool ending = std::holds_alternative<report::Ended>(report);
+  if (ending) note_ending(std::get<report::Ended>(report), nodes_[index_of(node)]);
   if (ending && cluster_->planted_fault == PlantedFault::node_hides_endings) return;
   const auto arrive = [this, node, report] {
     on_loop([this, node, report = report]() mutable { deliver(node, std::move(report)); });
@@ -128,6 +180,7 @@ simulate::TaskProfile SimJob::begin(NodeId node, const order::Start& start) {
                          to_string(start.reservation.memory)));
   const int earlier = cluster_->oracle.begin(run_, index, start.attempt.number);
   if (nodes_[index_of(node)].is_broken) return {.length = 1ms, .ending = protocol::Ending::failed};
+  if (nodes_[index_of(node)].hangs) return {.length = 1h};
   simulate::TaskProfile profile = task.profile;
   if (task.fails_once && earlier == 0) profile.ending = protocol::Ending::failed;
   return profile;
@@ -136,7 +189,16 @@ simulate::TaskProfile SimJob::begin(NodeId node, const order::Start& start) {
 void SimJob::end(NodeId node, const order::Start& start, bool whole) {
   const std::size_t task = task_of(start);
   tell_story(fmt::format("{} {}", cluster_->study.tasks[task].name, whole ? "finishes" : "ends unfinished"));
-  cluster_->oracle.end(task, run_, whole || nodes_[index_of(node)].trapped, whole);
+  cluster_->oracle.end(run_, task, start.attempt.number, whole || nodes_[index_of(node)].trapped, whole);
+}
+
+void SimJob::pause(NodeId node, const order::Start& start, bool is_paused) {
+  const std::size_t task = task_of(start);
+  tell_story(fmt::format("{} {}", cluster_->study.tasks[task].name, is_paused ? "is paused" : "goes on"));
+  if (!is_paused) cluster_->count("paused task goes on");
+  cluster_->oracle.pause(run_, task, start.attempt.number, is_paused);
+  if (is_paused && cluster_->planted_fault == PlantedFault::node_kills_at_lapse)
+    send(node, order::Stop{start.slot});
 }
 
 void SimJob::on_synced(store::Record&& record) {
@@ -163,7 +225,8 @@ void SimJob::defer(IoQueue kind, std::function<void()> work, std::function<void(
 void SimJob::run_io_job(std::size_t kind) {
   if (!is_live()) return;
   simulate::EventQueue& events = cluster_->events;
-  const Instant free = std::max(frozen_until_, stalled_until_);
+  const Instant free = std::max(
+      {frozen_until_, stalled_until_, kind == index_of(IoQueue::files) ? stat_stalled_until_ : Instant{}});
   if (free > events.now()) return events.after(free - events.now(), [this, kind] { run_io_job(kind); });
 
   auto& queue = io_queues_[kind];
@@ -218,6 +281,8 @@ void SimJob::conclude() {
   tell_story(
       fmt::format("{}{} {}", status, result_->left_to_others ? ", leaving the rest" : "", result_->reason));
   cluster_->count(status);
+  if (contains(result_->reason, "holds the remaining")) cluster_->count("held up");
+  check_for_waste();
   if (result_->left_to_others) cluster_->count("left to others");
   if (result_->status == ExitStatus::ok && !result_->left_to_others) cluster_->oracle.expect_all_done(run_);
   for (std::size_t node = 0; node < nodes_.size(); ++node) send(id_at<NodeId>(node), order::Finish{});
@@ -235,17 +300,18 @@ void SimJob::die() {
 
 void SimJob::tear_down() {
   for (Node& node : nodes_) node.machine.crash();
-  if (cluster_->rng.one_in(3)) return;  // Nobody can tell, so its lease must run out.
+  if (!cluster_->queue.contains(host_)) return;
   cluster_->events.after(cluster_->file_delay + cluster_->rng.up_to(3s),
-                         [this] { cluster_->gone.insert(host_); });
+                         [this] { cluster_->queue[host_] = Liveness::gone; });
 }
 
 void SimJob::tell_story(const std::string& text) const { cluster_->oracle.tell_story(host_ + ": " + text); }
 
-void SimJob::note_fault(const std::string& fault) {
+void SimJob::note_fault(const std::string& fault, Harm harm) {
   tell_story("FAULT: " + fault);
   cluster_->count(fault);
   sound_ = false;
+  may_stop_tasks_ = may_stop_tasks_ || harm == Harm::stops_tasks;
 }
 
 SimJob::Node* SimJob::some_worker() {
@@ -277,7 +343,7 @@ void SimJob::crash_node() {
 
 void SimJob::cut_off_node(Duration length) {
   if (Node* node = some_worker()) {
-    note_fault("silent node");
+    note_fault("silent node", Harm::delays);
     for (Instant& free : node->wire_free) free = std::max(free, cluster_->events.now() + length);
   }
 }
@@ -289,14 +355,64 @@ void SimJob::break_node() {
   }
 }
 
+void SimJob::hang_node() {
+  if (Node* node = cluster_->study.has_timeouts ? some_worker() : nullptr) {
+    note_fault("hanging node");
+    node->hangs = true;
+  }
+}
+
+void SimJob::leak_on_node() {
+  if (Node* node = some_worker()) {
+    note_fault("leaking node");
+    node->machine.leak(mib(100) * cluster_->rng.between(10, 19));
+  }
+}
+
+void SimJob::suspend(Duration length) {
+  note_fault("suspension", Harm::delays);
+  was_silent_ = suspended_ = true;
+  simulate::EventQueue& events = cluster_->events;
+  frozen_until_ = std::max(frozen_until_, events.now() + length);
+  cluster_->oracle.excuse(run_, events.now());
+  if (deadline_) set_deadline(*deadline_ + length - events.now());
+  const auto tell_scheduler = [this](Liveness state) {
+    if (cluster_->queue.contains(host_) && is_live()) cluster_->queue[host_] = state;
+  };
+  tell_scheduler(Liveness::suspended);
+  for (Node& node : nodes_) node.machine.suspend();
+  events.after(length, [this, tell_scheduler] {
+    tell_story("is resumed");
+    suspended_ = false;
+    tell_scheduler(Liveness::alive);
+    for (Node& node : nodes_) {
+      node.machine.resume();
+      for (protocol::Order& order : std::exchange(node.held, {})) node.machine.handle(std::move(order));
+    }
+  });
+}
+
+void SimJob::stall_stat(Duration length) {
+  note_fault("stalled stat", Harm::delays);
+  stat_stalled_until_ = std::max(stat_stalled_until_, cluster_->events.now() + length);
+}
+
+void SimJob::fail_stat(Duration length) {
+  cluster_->count("failing stat");
+  files_.fails = true;
+  cluster_->events.after(length, [this] { files_.fails = false; });
+}
+
 void SimJob::freeze(Duration length) {
-  note_fault("frozen master");
+  note_fault("frozen master", Harm::delays);
+  was_silent_ = true;
   frozen_until_ = std::max(frozen_until_, cluster_->events.now() + length);
   cluster_->oracle.excuse(run_, cluster_->events.now());
 }
 
 void SimJob::stall_disk(Duration length) {
-  note_fault("stalled disk");
+  note_fault("stalled disk", Harm::delays);
+  was_silent_ = true;
   stalled_until_ = std::max(stalled_until_, cluster_->events.now() + length);
   cluster_->oracle.excuse(run_, cluster_->events.now());
 }

@@ -28,6 +28,7 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   SimJob(SimCluster& cluster, const Options& request);
 
   bool is_live() const { return controller_ != nullptr; }
+  bool is_suspended() const { return suspended_; }
   /// Nothing if it lives or was killed.
   const std::optional<controller::RunResult>& result() const { return result_; }
 
@@ -41,6 +42,15 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   void cut_off_node(Duration length);
   /// A node fails every task.
   void break_node();
+  /// Every task on a node runs until its timeout.
+  void hang_node();
+  /// Most of a node's memory comes to belong to no task.
+  void leak_on_node();
+  /// All of the job's processes stand still, and its time limit moves by as much.
+  void suspend(Duration length);
+  /// Looks at the study's files do not return, or fail.
+  void stall_stat(Duration length);
+  void fail_stat(Duration length);
   /// The master's process stands still.
   void freeze(Duration length);
   void stall_disk(Duration length);
@@ -62,7 +72,15 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
     std::array<Instant, 2> wire_free;  // To it and from it, which keeps each direction in order.
     bool abandoned = false;
     bool is_broken = false;
-    bool trapped = false;  // Its tasks have had a stop signal.
+    bool hangs = false;
+    std::vector<protocol::Order> held;  // While it is suspended.
+    bool trapped = false;               // Its tasks have had a stop signal.
+  };
+  /// Every path is a file that never changes.
+  struct Files final : resume::StudyFiles {
+    FileState examine(const FileSet& files, ReadDepth depth) const override;
+
+    bool fails = false;
   };
   struct Deferred {
     std::function<void()> work, then;
@@ -71,13 +89,16 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   Instant now() override;
   WallTime wall() override { return WallTime{now().time_since_epoch() + wall_offset_}; }
   void send(NodeId node, protocol::Order order) override;
-  void abandon(NodeId node) override { nodes_[index_of(node)].abandoned = true; }
+  void abandon(NodeId node) override;
   void defer(IoQueue kind, std::function<void()> work, std::function<void()> then) override;
-  bool is_gone(const store::RunOwner& owner) override { return cluster_->gone.contains(owner.job); }
+  Liveness liveness_of(const store::RunOwner& owner) override;
+  void ask_time_left(Duration stood_still) override;
+  const resume::StudyFiles& study_files() override { return files_; }
 
   void report(NodeId node, protocol::Report&& report) override;
   simulate::TaskProfile begin(NodeId node, const order::Start& start) override;
   void end(NodeId node, const order::Start& start, bool whole) override;
+  void pause(NodeId node, const order::Start& start, bool is_paused) override;
 
   controller::RunSettings settings(const Options& request);
   std::size_t task_of(const order::Start& start) const;
@@ -93,7 +114,10 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   void conclude();
   void die();
   void tear_down();
-  void note_fault(const std::string& fault);
+  enum class Harm : std::uint8_t { delays, stops_tasks };
+  void note_fault(const std::string& fault, Harm harm = Harm::stops_tasks);
+  void note_ending(const report::Ended& ended, const Node& node);
+  void check_for_waste();
   void tell_story(const std::string& text) const;
 
   SimCluster* cluster_;
@@ -103,17 +127,22 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   Duration clock_offset_{}, wall_offset_{};
   double clock_rate_ = 1;
   std::optional<Instant> deadline_;
-  Instant frozen_until_, stalled_until_;
+  Instant frozen_until_, stalled_until_, stat_stalled_until_;
   std::optional<Instant> wake_;
   bool sound_ = true;  // Nothing has befallen it that excuses a loss or a delay.
   bool dies_in_write_ = false;
+  bool suspended_ = false;
+  bool was_silent_ = false;      // Other runs had reason to think it dead.
+  bool may_stop_tasks_ = false;  // Something has befallen it that costs running tasks.
+  std::string waste_;            // How a healthy task was stopped before that.
+  Files files_;
 
   workflow::Workflow workflow_;
   std::unique_ptr<store::FailingDisk> mount_;
   WatchedDisk disk_;
   std::deque<Node> nodes_;
   std::unique_ptr<controller::RunController> controller_;
-  std::array<std::deque<Deferred>, 3> io_queues_;
+  std::array<std::deque<Deferred>, index_of(IoQueue::checkpoint) + 1> io_queues_;
   std::vector<std::function<void()>> inbox_;
   std::optional<controller::RunResult> result_;
 };

@@ -30,8 +30,10 @@ void Oracle::tell_story(std::string_view text) const {
 int Oracle::begin(RunId run, std::size_t task, std::uint32_t number) {
   const StudyTask& described = study_->tasks[task];
   int full_length = 0;
-  for (const TrueAttempt& earlier : tasks_[task]) {
-    if (!earlier.ended) violate(Promise::once_at_a_time, name(task) + " began while it was running");
+  for (TrueAttempt& earlier : tasks_[task]) {
+    earlier.replaced = true;
+    if (!earlier.ended && !earlier.paused)
+      violate(Promise::once_at_a_time, name(task) + " began while it was running");
     if (binds(earlier) && !parent_was_redone(task, earlier.began)) {
       violate(Promise::done_stays_done, name(task) + " began after it was saved as done");
     }
@@ -41,20 +43,30 @@ int Oracle::begin(RunId run, std::size_t task, std::uint32_t number) {
     if (has_exited_zero(parent) || (described.when_ended && may_have_failed(parent))) continue;
     violate(Promise::order, fmt::format("{} began before {} had ended", name(task), name(parent)));
   }
-  licences_ += described.licences;
-  if (licences_ > kLicences) violate(Promise::counters, fmt::format("{} licences are in use", licences_));
+  count_licences(task, 1);
   tasks_[task].push_back({run, number, events_->now()});
   return full_length;
 }
 
-void Oracle::end(std::size_t task, RunId run, bool exited_zero, bool whole) {
-  licences_ -= study_->tasks[task].licences;
-  for (TrueAttempt& attempt : tasks_[task]) {
-    if (attempt.run != run || attempt.ended) continue;
-    attempt.ended = events_->now();
-    attempt.exited_zero = exited_zero;
-    attempt.whole = whole;
-  }
+void Oracle::count_licences(std::size_t task, int change) {
+  licences_ += change * study_->tasks[task].licences;
+  if (licences_ > kLicences) violate(Promise::counters, fmt::format("{} licences are in use", licences_));
+}
+
+void Oracle::pause(RunId run, std::size_t task, std::uint32_t number, bool is_paused) {
+  TrueAttempt& attempt = *find(run, task, number);
+  if (!is_paused && attempt.replaced)
+    violate(Promise::once_at_a_time, name(task) + " went on after it was taken over");
+  attempt.paused = is_paused;
+  count_licences(task, is_paused ? -1 : 1);
+}
+
+void Oracle::end(RunId run, std::size_t task, std::uint32_t number, bool exited_zero, bool whole) {
+  TrueAttempt& attempt = *find(run, task, number);
+  if (!attempt.paused) count_licences(task, -1);
+  attempt.ended = events_->now();
+  attempt.exited_zero = exited_zero;
+  attempt.whole = whole;
 }
 
 void Oracle::saved(RunId run, std::size_t task, std::uint32_t number) {

@@ -26,7 +26,8 @@ class Oracle {
 
   /// Returns how many of the task's attempts have run their full length so far.
   int begin(RunId run, std::size_t task, std::uint32_t number);
-  void end(std::size_t task, RunId run, bool exited_zero, bool whole);
+  void pause(RunId run, std::size_t task, std::uint32_t number, bool is_paused);
+  void end(RunId run, std::size_t task, std::uint32_t number, bool exited_zero, bool whole);
   /// The record that the attempt is done was synced.
   void saved(RunId run, std::size_t task, std::uint32_t number);
   /// What the run has saved since this instant may be lost to others, through no fault of packrun's.
@@ -50,10 +51,13 @@ class Oracle {
     std::optional<Instant> saved;
     bool exited_zero = false;
     bool whole = false;
+    bool paused = false;
+    bool replaced = false;  // Another attempt began while it was paused.
   };
 
   const std::string& name(std::size_t task) const { return study_->tasks[task].name; }
   bool may_be_on_record(const TrueAttempt& attempt) const;
+  void count_licences(std::size_t task, int change);
   bool binds(const TrueAttempt& attempt) const;
   bool has_exited_zero(std::size_t task) const;
   bool may_have_failed(std::size_t task) const;

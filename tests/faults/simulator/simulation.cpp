@@ -8,6 +8,7 @@
 
 #include "job.h"
 #include "packrun/base/log.h"
+#include "packrun/multijob/claims.h"
 #include "packrun/store/state_folder.h"
 
 namespace packrun::faults {
@@ -45,7 +46,15 @@ class Simulation {
     Rng& rng = cluster_.rng;
     if (rng.one_in(2)) cluster_.file_delay = rng.up_to(kLease / 2);
     cluster_.files.set_delay(cluster_.file_delay);
-    cluster_.oracle.tell_story("writes show on other hosts after " + to_string(cluster_.file_delay));
+    if (rng.one_in(5)) {
+      cluster_.absence_cache = rng.up_to(kLease * 4);
+      cluster_.count("cached absence");
+    }
+    cluster_.files.set_absence_cache(cluster_.absence_cache);
+    cluster_.snapshot_interval = rng.one_in(2) ? 4 : 256;
+    cluster_.oracle.tell_story(
+        fmt::format("writes show on other hosts after {}, and absences are cached for {}",
+                    to_string(cluster_.file_delay), to_string(cluster_.absence_cache)));
     const bool together = rng.one_in(2);
     for (int left = rng.between(together ? 2 : 1, 3); left > 0 && !cluster_.oracle.violation(); --left) {
       SimJob& job = submit(true);
@@ -53,6 +62,8 @@ class Simulation {
         const Duration delay = rng.up_to(rng.one_in(2) ? 3s : 10s);
         cluster_.events.after(delay, [this, &job] { strike(job); });
       }
+      // Only a long silence beside another job leads to a takeover, so chance alone makes too few.
+      if (together && rng.one_in(5)) cluster_.events.after(rng.up_to(4s), [this, &job] { silence(job); });
       if (!together) {
         wait_for_jobs();
       } else if (!rng.one_in(3)) {
@@ -64,6 +75,8 @@ class Simulation {
 
   void finish() {
     if (cluster_.oracle.violation()) return;
+    while (std::ranges::any_of(cluster_.queue, [](const auto& job) { return job.second != Liveness::gone; }))
+      cluster_.events.advance_to(cluster_.events.now() + 1s);
     // Until their last writes show, dead jobs look alive. It would join them, and leave their failures alone.
     cluster_.events.advance_to(cluster_.events.now() + cluster_.file_delay);
     const SimJob& last = submit(false);
@@ -79,6 +92,7 @@ class Simulation {
     store::History history;
     store::replay_journals(*cluster_.files.mount("auditor"), history);
     cluster_.oracle.audit(history);
+    if (multijob::ClaimLog(*cluster_.files.mount("auditor")).is_pruned()) cluster_.count("pruned claims");
   }
 
   SimJob& submit(bool rough) {
@@ -94,9 +108,9 @@ class Simulation {
   }
 
   void strike(SimJob& job) {
-    if (!job.is_live()) return;
+    if (!job.is_live() || job.is_suspended()) return;
     const Duration length = cluster_.rng.up_to(kLease * 3);
-    switch (cluster_.rng.between(0, 12)) {
+    switch (cluster_.rng.between(0, 18)) {
       case 0:
         return job.kill();
       case 1:
@@ -121,9 +135,28 @@ class Simulation {
         return job.signal_everything();
       case 11:
         return job.stop_starting();
+      case 12:
+        return job.hang_node();
+      case 13:
+        return job.leak_on_node();
+      case 14:
+        return job.suspend(length);
+      case 15:
+        return job.suspend(length * 4);
+      case 16:
+        return job.stall_stat(length);
+      case 17:
+        return job.fail_stat(length);
       default:
         return job.shorten_limit();
     }
+  }
+
+  void silence(SimJob& job) {
+    if (!job.is_live() || job.is_suspended()) return;
+    const Duration length = kLease * 3 / 2 + cluster_.rng.up_to(kLease * 4);
+    const int kind = cluster_.rng.between(0, 2);
+    kind == 0 ? job.freeze(length) : kind == 1 ? job.stall_disk(length) : job.suspend(length);
   }
 
   bool any_live() const { return std::ranges::any_of(jobs_, &SimJob::is_live); }

@@ -19,6 +19,7 @@ enum class Promise : std::uint8_t {
   nodes,     ///< No node is given more than it has.
   counters,  ///< None of `[limits]` is overbooked, across all jobs.
   ends,      ///< Each job by its time limit, and the whole once the faults stop.
+  no_waste,  ///< No healthy task is killed, and no run evicted, unless someone must take it over.
   right_result,
   no_error,  ///< No invariant of packrun's own is broken, and no run is refused.
 };
@@ -35,6 +36,8 @@ enum class PlantedFault : std::uint8_t {
   sync_takes_ages,
   link_never_refuses,
   node_ignores_lease,
+  node_kills_at_lapse,
+  scheduler_hides_live_jobs,
   node_hides_signals,
   node_hides_endings,
   node_overstates_itself,

@@ -22,6 +22,7 @@ struct StepDraft {
   std::vector<std::size_t> after;
   bool when_ended = false;
   bool retries = false;
+  bool has_timeout = false;
   bool brief = false;  // Its tasks are so short that slots queue them.
   int licences = 0;
   Bytes usual_peak;
@@ -35,9 +36,11 @@ std::string resources_text(const StepDraft& step, Rng& rng) {
   if (rng.one_in(2)) text += fmt::format("memory = \"{}\"\n", to_string(step.usual_peak));
   if (rng.one_in(5)) text += "time = \"2s\"\n";
   if (rng.one_in(10)) text += "stagger = \"200ms\"\n";
+  if (rng.one_in(3)) text += "inputs = \"input\"\n";
+  if (step.has_timeout) text += "timeout = \"4s\"\n";
   if (rng.one_in(8)) {
     text += "persistent = true\n";
-  } else if (rng.one_in(8)) {
+  } else if (!step.has_timeout && rng.one_in(6)) {
     text += "resumable = true\nstop_grace = \"1s\"\n";
   }
   return text;
@@ -114,7 +117,7 @@ bool agree(const StudyTask& one, const StudyTask& other) {
 
 }  // namespace
 
-Study::Study(Rng& rng) {
+Study::Study(Rng& rng) : has_timeouts(rng.one_in(2)) {
   const int a_count = rng.between(2, rng.one_in(4) ? 14 : 6);
   const bool may_fail = rng.one_in(3);
   std::string text =
@@ -125,6 +128,7 @@ Study::Study(Rng& rng) {
   for (int left = rng.between(1, 4); left > 0; --left) {
     steps.push_back(draft_step(steps.size(), rng));
     StepDraft& step = steps.back();
+    step.has_timeout = has_timeouts;
     text += step_text(steps, rng);
     for (const auto& [items, id] : items_of(step.each, a_count)) {
       StudyTask task = draft_task(step, may_fail, rng);

@@ -35,6 +35,7 @@ struct Study {
   std::size_t find(std::string_view step, std::string_view item) const;
 
   workflow::Workflow workflow;
+  bool has_timeouts = false;  ///< Every step has one, which its tasks stay well within.
   std::vector<StudyTask> tasks;
   std::map<std::string, std::size_t> by_name;
 };

@@ -43,12 +43,17 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATI
     return value
 
 
+def state_of(pid: int) -> str:
+    """The kernel's letter, such as T for stopped. Empty once it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return ""
+
+
 def is_running(pid: int) -> bool:
     """A zombie does not count."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
+    return state_of(pid) not in ("", "Z")
 
 
 def name_of(pid: int) -> str:

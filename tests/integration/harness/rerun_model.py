@@ -171,6 +171,8 @@ class RerunModel:
             self.record(task, tasks, True)
             for names in (self.forced, self.kept, self.edited):
                 names.discard(task.name)
+            if keep and task.step.keys.get("resumable") and task.name in self.unsure:
+                self.kept.add(task.name)  # It may have continued from what it had saved.
         elif keep and task.name in self.results:
             self.record(task, tasks, False)
             self.kept.add(task.name)

@@ -62,26 +62,59 @@ TEST_CASE("a task that passes its timeout is stopped, and the slot goes on") {
   CHECK(fixture.end_of(slow).reason == "timed out after 200ms");
 }
 
-TEST_CASE("keepers kill their tasks when the lease runs out, even if the rank is frozen") {
+TEST_CASE(
+    "keepers pause their tasks when the lease lapses, even if the rank is frozen, and that time is not "
+    "theirs") {
   NodeFixture fixture;
   fixture.plan.lease = 1500ms;
-  fixture.step("echo $$ > pid; sleep 600");
+  fixture.step("echo $$ > pid; until [ -e go ]; do sleep 0.01; done");
   fixture.step("true");
-  const auto start = fixture.task();
+  auto start = fixture.task();
+  start.timeout = 3s;
   fixture.start(start);
   const std::string pid = fixture.await_line("pid");
-  for (const Instant deadline = monotonic_now() + 60s; process_runs(pid) && monotonic_now() < deadline;) {
-    std::this_thread::sleep_for(20ms);
-  }
-  CHECK_FALSE(process_runs(pid));
+  const auto is_stopped = [&] { return contains(fixture.read("/proc/" + pid + "/stat"), ") T "); };
+  const Instant began = monotonic_now();
+  while (!is_stopped() && monotonic_now() < began + 60s) std::this_thread::sleep_for(20ms);
+  CHECK(is_stopped());
+
   fixture.renews = false;
-  CHECK(fixture.end_of(start).ending == protocol::Ending::lost);
+  fixture.folder.write("go", "");
   fixture.node.handle(order::Renew{.heard = Duration{}});  // It was held up on its way.
   const auto refused = fixture.task(1);
   fixture.start(refused);
   fixture.await_return(refused);
+  fixture.until([&] { return monotonic_now() > began + *start.timeout; });
+  CHECK(is_stopped());
 
   fixture.renews = true;
-  fixture.node.handle(order::Renew{});
+  CHECK(fixture.end_of(start).ending == protocol::Ending::done);
   CHECK(fixture.run(fixture.task(1)).ending == protocol::Ending::done);
+}
+
+TEST_CASE("a paused task that is told to stop is killed, and its `finally` does not run") {
+  NodeFixture fixture;
+  fixture.plan.lease = 1s;
+  fixture.step("echo > began; sleep 600").finally = "echo > finished";
+  const auto start = fixture.task();
+  fixture.start(start);
+  fixture.await_line("began");
+  fixture.renews = false;
+  fixture.until([&] { return std::ranges::any_of(fixture.all<report::Usage>(), &report::Usage::paused); });
+  fixture.node.handle(order::Stop{start.slot, 0s});
+  CHECK(fixture.end_of(start).ending == protocol::Ending::interrupted);
+  CHECK_FALSE(fixture.exists("finished"));
+}
+
+TEST_CASE("a task that signals its parent stops only itself") {
+  NodeFixture fixture;
+  const std::string kill = GENERATE("kill $PPID", "/bin/kill -USR1 $PPID", "setsid -w kill -INT $PPID");
+  CAPTURE(kill);
+  fixture.step("[ $item = y ] || { " + kill + "; sleep 600; }");
+  const auto first = fixture.task();
+  fixture.start(first);
+  CHECK(fixture.run(fixture.behind(first, "y")).ending == protocol::Ending::done);
+  CHECK(fixture.end_of(first).ending == protocol::Ending::failed);
+  CHECK(contains(fixture.end_of(first).reason, "to its parent"));
+  CHECK(fixture.all<report::Signalled>().empty());
 }

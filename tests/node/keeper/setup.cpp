@@ -33,3 +33,25 @@ TEST_CASE("each setup runs once, and tasks inherit what it leaves") {
   fixture.finish();
   CHECK_FALSE(process_runs(fixture.await_line("server")));
 }
+
+TEST_CASE("a step's setup that fails is tried again, and its last failure blames the node") {
+  NodeFixture fixture;
+  fixture.step("true").setup = "[ -e tried ] || { touch tried; false; }";
+  fixture.step("true").setup = "echo >> tries; [ -e mended ]";
+  CHECK(fixture.run(fixture.task(0)).ending == protocol::Ending::done);
+
+  const auto start = fixture.task(1);
+  CHECK(fixture.run(start).blames_node);
+  CHECK(fixture.run(fixture.task(1)).ending == protocol::Ending::failed);
+  CHECK(fixture.read("tries") == "\n\n\n");
+  fixture.folder.write("mended", "");
+  CHECK(fixture.run(fixture.again(start)).ending == protocol::Ending::done);
+}
+
+TEST_CASE("a setup is given up once it passes its timeout") {
+  NodeFixture fixture;
+  fixture.plan.setup = "while :; do echo busy; sleep 0.01; done";
+  fixture.plan.setup_timeout = std::chrono::milliseconds{300};
+  CHECK(fixture.prepare().error.starts_with(
+      "`setup` failed: it took longer than its `setup_timeout` of 300ms"));
+}

@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <sys/statvfs.h>
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <limits>
 
@@ -19,6 +21,7 @@ using LogKind = protocol::LogLocation::Kind;
 
 constexpr std::size_t kTailSize = 8192;
 constexpr std::size_t kMaxBuffered = 65536;
+constexpr std::uint64_t kBetweenChecks = 256 << 10;
 
 bool is_regular_file(const std::string& path) {
   struct stat status {};
@@ -45,7 +48,7 @@ protocol::LogLocation TaskLog::begin(const order::Start& start, const std::strin
                                      const std::string& path) {
   write_state_ = WriteState::writing;
   continues_ = false;
-  length_ = 0;
+  length_ = checked_length_ = left_out_ = 0;
   tail_.clear();
   step_ = step;
   item_ = start.item;
@@ -98,10 +101,48 @@ void TaskLog::flush() {
   if (write_state_ == WriteState::writing) {
     if (!file_)
       file_ = open_beneath_new_folders(path(), O_RDWR | O_CREAT | O_APPEND | (continues_ ? 0 : O_TRUNC));
-    if (!file_ || !write_all(file_.get(), buffer_)) fail(path());
+    const bool is_written = file_ && write_all(file_.get(), buffer_);
+    const bool may_cut = file_ && location_.kind != LogKind::file && length_ >= kBetweenChecks;
+    if (is_written) length_ += buffer_.size();
+    // A quota does not show as a lack of free space.
+    if (may_cut && (is_written ? fills_the_disk() : errno == ENOSPC || errno == EDQUOT)) {
+      cut();
+    } else if (!is_written) {
+      fail(path());
+    }
+  } else {
+    left_out_ += buffer_.size();
   }
-  if (write_state_ == WriteState::writing) length_ += buffer_.size();
   buffer_.clear();
+}
+
+bool TaskLog::fills_the_disk() {
+  if (length_ < checked_length_ + kBetweenChecks) return false;
+  checked_length_ = length_;
+  struct statvfs disk {};
+  if (fstatvfs(file_.get(), &disk) != 0 || disk.f_blocks == 0) return false;
+  const std::uint64_t free = disk.f_bavail * disk.f_frsize;
+  const std::uint64_t reserve =
+      std::clamp<std::uint64_t>(disk.f_blocks * disk.f_frsize / 10, 4 * kBetweenChecks, 16ULL << 30);
+  return free < reserve && free < length_;
+}
+
+void TaskLog::cut() {
+  constexpr std::uint64_t kMostKept = 16 << 20;
+  const std::uint64_t kept = std::min(length_ / 8, kMostKept);
+  // The file may begin with the attempts that this one continues.
+  const auto earlier = static_cast<std::uint64_t>(
+      std::max<off_t>(lseek(file_.get(), 0, SEEK_END) - static_cast<off_t>(length_), 0));
+  const std::string marker =
+      "\npackrun: this log is cut here, since it was filling the disk of the state folder\n";
+  if (ftruncate(file_.get(), static_cast<off_t>(earlier + kept)) != 0 || !write_all(file_.get(), marker))
+    return fail(path());
+  error_ =
+      fmt::format("the log of {} is cut, since its {} were filling the disk of the state folder",
+                  printable(task_name(step_, item_)), to_string(Bytes{static_cast<std::int64_t>(length_)}));
+  left_out_ = length_ - kept;
+  length_ = kept + marker.size();
+  write_state_ = WriteState::cut;
 }
 
 void TaskLog::pack() {
@@ -128,8 +169,17 @@ void TaskLog::pack() {
 }
 
 protocol::LogLocation TaskLog::end(bool may_pack) {
+  if (write_state_ == WriteState::cut) {
+    buffer_ =
+        fmt::format("packrun: {} are left out, and the last lines follow\n{}",
+                    to_string(Bytes{static_cast<std::int64_t>(left_out_ + buffer_.size())}), tail_.text());
+    write_state_ = WriteState::writing;
+    checked_length_ = length_ + buffer_.size();
+  }
   const bool silent = length_ == 0 && buffer_.empty();
-  if (!silent && location_.kind == LogKind::packed && may_pack) {
+  // Packing copies the log, and the disk may not have room for a large one twice.
+  constexpr std::uint64_t kLargestPacked = 64 << 20;
+  if (!silent && location_.kind == LogKind::packed && may_pack && length_ < kLargestPacked) {
     pack();
   } else {
     flush();

@@ -44,11 +44,15 @@ class TaskLog {
   std::string take_error() { return std::exchange(error_, {}); }
 
  private:
-  enum class WriteState : std::uint8_t { between_attempts, writing, failed };
+  enum class WriteState : std::uint8_t { between_attempts, writing, cut, failed };
 
   std::string path() const;
   void fail(const std::string& path);
   void pack();
+  /// Whether this log is what fills a disk that is nearly full.
+  bool fills_the_disk();
+  /// Keeps the log's beginning. Of all that follows, only the last lines are written, at the end.
+  void cut();
 
   const NodeContext& context_;
   SharedState& shared_;
@@ -60,6 +64,8 @@ class TaskLog {
   Fd packed_;
   std::string buffer_;
   std::uint64_t length_ = 0;
+  std::uint64_t checked_length_ = 0;  // When the disk's free space was last looked at.
+  std::uint64_t left_out_ = 0;
   Instant due_ = Instant::max();
   OutputTail tail_;
   std::string error_;

@@ -64,17 +64,23 @@ struct ExecRequest {
 
 }  // namespace
 
-ChildExits::ChildExits() {
+ChildExits::ChildExits(const std::vector<int>& others, Listener listener) : listener_(std::move(listener)) {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGCHLD);
+  for (const int number : others) sigaddset(&set, number);
   sigprocmask(SIG_SETMASK, &set, nullptr);
   signals_ = Fd(signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC));
 }
 
 void ChildExits::clear() const {
-  signalfd_siginfo ignored;
-  [[maybe_unused]] const ssize_t count = read(signals_.get(), &ignored, sizeof ignored);
+  std::array<signalfd_siginfo, 8> signals;
+  const ssize_t size = read(signals_.get(), signals.data(), sizeof signals);
+  for (const signalfd_siginfo& each :
+       std::span(signals).first(static_cast<std::size_t>(std::max<ssize_t>(size, 0)) / sizeof signals[0])) {
+    if (each.ssi_signo != SIGCHLD)
+      listener_({static_cast<int>(each.ssi_signo), static_cast<pid_t>(each.ssi_pid), each.ssi_uid == 0});
+  }
 }
 
 void ChildExits::wait(Duration longest) const {
@@ -154,10 +160,17 @@ ProcessExit ChildProcesses::take_exit(pid_t pid) {
 void ChildProcesses::signal_all(int signal) const { signal_each(descendants_of(getpid()), signal); }
 
 void ChildProcesses::kill_all() {
+  constexpr Duration kRound = 10ms;
   // A listing can miss a process that is changing parents, so one empty round proves nothing.
-  for (int idle_rounds = 0; !empty_ && idle_rounds < 10; reap()) {
+  int idle_rounds = 0;
+  for (Duration waited{}; !empty_ && idle_rounds < 10; reap()) {
+    const Instant began = monotonic_now();
     idle_rounds = signal_each(descendants_of(getpid()), SIGKILL) > 0 ? 0 : idle_rounds + 1;
-    exits_.wait(10ms);
+    exits_.wait(kRound);
+    // A suspension is not part of the wait.
+    waited += std::min<Duration>(monotonic_now() - began, 1s);
+    has_unkillable_ = has_unkillable_ || waited > patience_;
+    if (has_unkillable_) return reap();
   }
 }
 

@@ -16,16 +16,26 @@
 
 namespace packrun::node {
 
-/// A signalfd that is readable when a child has exited. Creating it makes SIGCHLD the only blocked signal.
+/// A signalfd that is readable when a child has exited, or one of the `others` has come. Creating it makes
+/// those and SIGCHLD the only blocked signals.
 class ChildExits {
  public:
-  ChildExits();
+  struct Signal {
+    int number = 0;
+    pid_t sender = 0;
+    bool is_from_root = false;
+  };
+  using Listener = std::function<void(const Signal&)>;
+
+  explicit ChildExits(const std::vector<int>& others = {}, Listener listener = {});
   int descriptor() const { return signals_.get(); }
+  /// Passes the other signals to the listener.
   void clear() const;
   void wait(Duration longest) const;
 
  private:
   Fd signals_;
+  Listener listener_;
 };
 
 /// A program's path and its argv.
@@ -68,6 +78,10 @@ class ChildProcesses {
   using OutputSink = std::function<void(std::string_view)>;
   enum class Input : std::uint8_t { none, request_pipe };
 
+  /// The listener hears of a signal before the process that sent it is reaped.
+  ChildProcesses(const std::vector<int>& signals, ChildExits::Listener listener)
+      : exits_(signals, std::move(listener)) {}
+
   /// Starts a program in its own process group, and in `folder` unless that is empty. A failure sets errno.
   std::optional<pid_t> spawn(const Invocation& program, char* const* environment, const std::string& folder,
                              Input input);
@@ -81,8 +95,12 @@ class ChildProcesses {
   RequestPipe& request_pipe() { return request_pipe_; }
 
   void signal_all(int signal) const;
-  /// Kills and reaps all descendants, except any that now run as another user.
+  /// Kills and reaps all descendants. It gives up on those that run as another user, and after the patience
+  /// on those that the kernel does not let die, as on a hung mount or device.
   void kill_all();
+  void set_patience(Duration patience) { patience_ = patience; }
+  /// Whether kill_all() has run out of patience.
+  bool has_unkillable() const { return has_unkillable_; }
 
   /// Sets the receiver of the descendants' standard output and error.
   void set_sink(OutputSink sink) { sink_ = std::move(sink); }
@@ -106,6 +124,8 @@ class ChildProcesses {
   std::map<pid_t, std::optional<ProcessExit>> spawned_;
   ChildUsage usage_;
   bool empty_ = true;
+  Duration patience_ = 1min;
+  bool has_unkillable_ = false;
 };
 
 }  // namespace packrun::node

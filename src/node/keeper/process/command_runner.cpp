@@ -13,6 +13,7 @@
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
 #include "packrun/base/ranges.h"
+#include "packrun/base/system_limits.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -20,10 +21,15 @@ namespace {
 
 using protocol::Ending;
 
-report::Ended failed_start() { return {.reason = "cannot start it: " + describe_errno(errno)}; }
+report::Ended failed_start() {
+  const int error = errno;
+  const std::optional<std::string> limit = describe_limit(error);
+  return {.ending = limit ? Ending::node_limit : Ending::none,
+          .reason = "cannot start it: " + limit.value_or(describe_errno(error))};
+}
 
-Instant deadline_after(std::optional<Duration> timeout) {
-  return timeout ? monotonic_now() + *timeout : Instant::max();
+Instant deadline_after(Instant now, std::optional<Duration> timeout) {
+  return timeout ? now + *timeout : Instant::max();
 }
 
 std::string first_part(std::string_view text) { return printable(trim(text).substr(0, 300)); }
@@ -81,7 +87,8 @@ std::optional<pid_t> CommandRunner::spawn(Variables values, const std::string& f
 report::Ended CommandRunner::run(const std::string& folder, const std::vector<std::string>& outputs,
                                  std::optional<Duration> timeout) {
   const protocol::StepCommand& step = assignment_.step;
-  const StopPolicy policy{deadline_after(timeout), step.stop_signal, step.stop_grace.value_or(2s)};
+  const StopPolicy policy{deadline_after(loop_.now(), timeout), step.stop_signal,
+                          step.stop_grace.value_or(2s), step.resumable || step.stop_grace};
   if (step.persistent) return run_persistent(folder, outputs, policy);
   const auto pid = spawn(variables_.for_process(), folder, ChildProcesses::Input::none);
   if (!pid) return failed_start();
@@ -95,7 +102,7 @@ report::Ended CommandRunner::finish_command(pid_t pid, Ending killed, const Stop
   if (killed == Ending::none && !all_gone()) {
     // `tee` may still be writing; or the scheduler's signal ended a script whose program is saving itself.
     const StopPolicy untimed{.stop_signal = policy.stop_signal};
-    killed = loop_.watch(untimed, all_gone, monotonic_now() + kConfirmationDelay);
+    killed = loop_.watch(untimed, all_gone, loop_.now() + kConfirmationDelay);
     if (killed == Ending::none && loop_.shared().signal != 0) killed = loop_.watch(untimed, all_gone);
   }
   if (killed != Ending::none || !children_.has_exited(pid)) children_.kill_all();
@@ -118,7 +125,7 @@ void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std
                                      bool has_timeout, const WaitForExits& wait) {
   if (children_.empty() || outputs.empty() || ended.exit_code != 0) return;
   const Duration patience = assignment_.context.writer_patience;
-  WriterProgress progress(monotonic_now());
+  WriterProgress progress(loop_.now());
   std::set<pid_t> followed;
   std::string output;
   for (bool was_writing = false; ended.ending == Ending::none && !children_.empty();) {
@@ -134,7 +141,7 @@ void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std
     for (const pid_t writer : writers.all) {
       if (followed.insert(writer).second) children_.follow(writer);
     }
-    if (was_writing && !has_timeout && progress.stalled_for(writers, outputs, monotonic_now()) >= patience) {
+    if (was_writing && !has_timeout && progress.stalled_for(writers, outputs, loop_.now()) >= patience) {
       ended.reason = fmt::format(
           "its output {} was cut off: {} still had it open, with no progress for {}. Have the command wait "
           "for them, "
@@ -142,7 +149,7 @@ void CommandRunner::wait_for_writers(report::Ended& ended, const std::vector<std
           output, describe_processes(writers.holders), to_string(patience));
       break;
     }
-    ended.ending = wait(monotonic_now() + kConfirmationDelay);
+    ended.ending = wait(loop_.now() + kConfirmationDelay);
   }
 
   for (const pid_t writer : followed) {
@@ -180,10 +187,21 @@ report::Ended CommandRunner::run_finally(const std::string& folder, const std::v
                                          std::optional<Duration> timeout, std::int32_t exit_code) {
   Variables values = variables_.for_process();
   values.emplace_back("PACKRUN_EXIT_CODE", std::to_string(exit_code));
-  const auto pid = children_.spawn(bash("-euo", assignment_.step.finally), block_.with(values), folder,
-                                   ChildProcesses::Input::none);
+  const auto start = [&] {
+    return children_.spawn(bash("-euo", assignment_.step.finally), block_.with(values), folder,
+                           ChildProcesses::Input::none);
+  };
+  std::optional<pid_t> pid = start();
+  // The task's work would be lost, so this waits for a process to be free.
+  for (const Instant until = loop_.now() + assignment_.context.lease;
+       !pid && errno == EAGAIN && loop_.now() < until; pid = start()) {
+    if (const Ending killed = loop_.watch(
+            {}, [] { return false; }, loop_.now() + 200ms);
+        killed != Ending::none)
+      return {.ending = killed};
+  }
   if (!pid) return failed_start();
-  const Instant time_up = deadline_after(timeout);
+  const Instant time_up = deadline_after(loop_.now(), timeout);
   const Ending killed = loop_.watch_finally(time_up, [&] { return children_.has_exited(*pid); });
   if (killed != Ending::none) children_.kill_all();
   report::Ended ended = take_exit(*pid, killed);
@@ -197,7 +215,7 @@ report::Ended CommandRunner::run_finally(const std::string& folder, const std::v
     return loop_.watch(
         policy, [&] { return children_.empty(); }, deadline);
   };
-  if (!children_.empty()) (void)wait(monotonic_now() + kConfirmationDelay);
+  if (!children_.empty()) (void)wait(loop_.now() + kConfirmationDelay);
   wait_for_writers(ended, outputs, timeout.has_value(), wait);
   kill_leftovers(ended);
   return ended;
@@ -239,7 +257,7 @@ report::Ended CommandRunner::run_persistent(const std::string& folder,
   }
   if (received.empty()) {
     const Ending late = loop_.watch(
-        policy, [&] { return children_.has_exited(process.pid); }, monotonic_now() + 2s);
+        policy, [&] { return children_.has_exited(process.pid); }, loop_.now() + 2s);
     const bool exited = children_.has_exited(process.pid);
     const bool exited_between_tasks = process.has_answered && pipe.has_unread_input();
     report::Ended result = end_persistent(late, policy);
@@ -302,8 +320,7 @@ std::string CommandRunner::retire(Duration timeout) {
 std::string CommandRunner::check_persistent() {
   if (!persistent_) return {};
   const std::string received = children_.request_pipe().received;
-  const bool must_die = loop_.take_guard_kill() || loop_.shared().lease_lapsed(monotonic_now());
-  if (must_die || !received.empty() || children_.has_exited(persistent_->pid))
+  if (loop_.take_guard_kill() || !received.empty() || children_.has_exited(persistent_->pid))
     (void)end_persistent(Ending::interrupted, {});
   return received.empty()
              ? ""

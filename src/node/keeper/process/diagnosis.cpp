@@ -4,21 +4,14 @@
 
 #include <initializer_list>
 #include <map>
+#include <span>
 
 #include "packrun/base/ranges.h"
+#include "packrun/base/subprocess.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
 namespace {
-
-std::optional<std::string_view> signal_name(int number) {
-  static const std::map<int, std::string_view> names{
-      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
-      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
-      {SIGUSR1, "SIGUSR1"}, {SIGSEGV, "SIGSEGV"}, {SIGUSR2, "SIGUSR2"}, {SIGPIPE, "SIGPIPE"},
-      {SIGALRM, "SIGALRM"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"}, {SIGXFSZ, "SIGXFSZ"}};
-  return value_at(names, number);
-}
 
 bool is_host_allocation_error(std::string_view line) {
   return contains_any(
@@ -62,6 +55,17 @@ std::optional<AllocationError> find_allocation_error(std::string_view log) {
     if (!trim(text).empty() && text.front() != ' ' && text.front() != '\t') ++distance;
   }
   return host;
+}
+
+bool ends_in_failed_fork(std::string_view log) {
+  constexpr std::size_t kReach = 12;  // Python's traceback has the call some lines above the error.
+  const auto lines = split(log, '\n');
+  std::string tail;
+  for (const auto line : std::span(lines).last(std::min(lines.size(), kReach))) tail += lower(line) + '\n';
+  return contains_any(tail, {"can't start new thread", "cannot fork", "unable to create native thread",
+                             "unable to create new native thread", "failed to create new os thread"}) ||
+         (contains(tail, "resource temporarily unavailable") &&
+          contains_any(tail, {"fork", "pthread_create", "thread creation", "spawn", "std::system_error"}));
 }
 
 }  // namespace packrun::node

@@ -22,4 +22,7 @@ struct AllocationError {
 /// Finds a failed allocation, of host or GPU memory, in the last lines of a log.
 std::optional<AllocationError> find_allocation_error(std::string_view log);
 
+/// Whether the last lines of a log say that a process or thread could not be started.
+bool ends_in_failed_fork(std::string_view log);
+
 }  // namespace packrun::node

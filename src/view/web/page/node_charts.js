@@ -4,7 +4,7 @@ const FEW_ROWS = 12;
 const ENDING_COLOURS = {
   failed: "failed", timed_out: "failed", over_max_memory: "failed",
   memory_stop: "stopped", crowded_out: "stopped", allocation_failed: "stopped", gpu_memory_failed: "stopped",
-  interrupted: "cut", lost: "cut",
+  interrupted: "cut", lost: "cut", node_limit: "cut",
 };
 const ENDING_LEGEND = [["failed", "failed"], ["stopped", "out of memory"], ["cut", "interrupted"]];
 

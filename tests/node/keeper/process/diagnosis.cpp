@@ -58,3 +58,13 @@ TEST_CASE("a failure says how the command ended") {
   CHECK(fixture.run(fixture.task(3)).ending == protocol::Ending::failed);
   CHECK(fixture.run(fixture.task(4)).ending == protocol::Ending::failed);
 }
+
+TEST_CASE("a failed fork is told from other uses of the same error") {
+  CHECK(ends_in_failed_fork("bash: fork: retry: Resource temporarily unavailable\n"));
+  CHECK(ends_in_failed_fork(
+      "    self.pid = os.fork()\nBlockingIOError: [Errno 11] Resource temporarily unavailable\n"));
+  CHECK(ends_in_failed_fork("libgomp: Thread creation failed: Resource temporarily unavailable\n"));
+  CHECK(ends_in_failed_fork("RuntimeError: can't start new thread\n"));
+  CHECK_FALSE(ends_in_failed_fork(
+      "unable to lock file, errno = 11, error message = 'Resource temporarily unavailable'\n"));
+}

@@ -1,0 +1,20 @@
+// The system's limits on processes and open files.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace packrun {
+
+enum class SystemLimit : std::uint8_t { processes, open_files };
+
+/// This process's soft limit. Nothing if there is none.
+std::optional<std::int64_t> soft_limit(SystemLimit limit);
+/// Raises the soft limit as far as the hard one allows.
+void raise_soft_limit(SystemLimit limit);
+
+/// Says which limit was reached and what it is, if that is what this errno value means.
+std::optional<std::string> describe_limit(int error);
+
+}  // namespace packrun

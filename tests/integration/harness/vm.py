@@ -1,0 +1,39 @@
+"""A real kernel of this test's own, from tests/minivm, for NFS and cgroups."""
+
+import shutil
+import textwrap
+
+import pytest
+
+from .programs import PACKRUN, ROOT
+from .study import Study
+
+# For the scripts. Each host has its own name, processes, boot id and NFS client, and sees the study at /study.
+HOSTS = """
+    host_up() {
+        nfs-mount "/mnt/$1" "$2"
+        cat /proc/sys/kernel/random/uuid > "/run/boot.$1"
+    }
+    on() {
+        HOST=$1 unshare --uts --pid --mount --fork --kill-child --mount-proc bash -c '
+            hostname $HOST; mount --bind /run/boot.$HOST /proc/sys/kernel/random/boot_id
+            mount --bind /mnt/$HOST /study; cd /study; "$@"; exit' - "${@:2}"
+    }
+"""
+
+
+def run_in_vm(study: Study, script: str, nfs: str | None = None, cgroup_v1: bool = False) -> str:
+    """Runs a bash script with `set -e`, and returns its output. It starts in the study's folder, $HERE.
+
+    With `nfs`, which gives mount options, that folder is first copied to an export, which hosts a and b mount.
+    """
+    if not shutil.which("qemu-system-x86_64"):
+        pytest.skip("the test machine needs the packages qemu-system-x86, cpio, kmod and e2fsprogs")
+    # Shared folders are slow, so the program is copied in.
+    start = f"export HERE=$PWD PATH=/scratch:$PATH; cp {PACKRUN} /scratch\n"
+    if nfs:
+        start += (f"{HOSTS}\nnfs-up; cp -r . /scratch/export; mkdir /study\n"
+                  f"host_up a {nfs}; host_up b {nfs}\n")
+    path = study.write("guest.sh", start + textwrap.dedent(script))
+    command = [ROOT / "tests" / "minivm", *["-1"] * cgroup_v1, "-m", 1024, "-s", PACKRUN.parent]
+    return study.spawn(*command, "bash", "-e", path).wait(timeout=390).stdout

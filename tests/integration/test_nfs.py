@@ -1,0 +1,96 @@
+"""Two hosts with caches of their own, on a real kernel's NFS."""
+
+import pytest
+from harness.vm import run_in_vm
+
+# With this, nothing that a host has cached expires by itself during a test.
+VERSIONS = pytest.mark.parametrize("nfs", ["vers=3,actimeo=600", "vers=4.2,actimeo=600"])
+
+
+@VERSIONS
+def test_a_child_sees_all_that_its_parents_wrote_on_another_host(study, nfs):
+    for name in ("replaced/f", "tree/deep/f", "unnamed/f", "each/1/f", "each/2/f"):
+        study.write(name, "half\n")
+    study.write("lists/keep", "")
+    study.write("replace.sh", 'for file; do mv "$file" "$file.old"; echo whole > "$file"; done')
+    study.write("read.sh", "cat replaced/f replaced/new tree/deep/f")
+    study.write("gather.sh", "cat each/[12]/f")
+    # Only a has the memory for a writer, and only b, the master's host, the CPUs for a reader.
+    study.workflow("""
+        [items.i]
+        range = "1-2"
+        [items.piece]
+        after = "write"
+        lines = "lists/pieces"
+        [steps.look]
+        cpus = 2
+        run = 'cat replaced/f tree/deep/f unnamed/f each/*/f; ! ls replaced/new lists/pieces'
+        [steps.write]
+        after = "look"
+        memory = "600M"
+        run = 'sh replace.sh replaced/f tree/deep/f; echo whole > replaced/new; echo whole > lists/pieces'
+        outputs = ["replaced/f", "replaced/new", "tree"]
+        [steps.undeclared]
+        after = "look"
+        memory = "600M"
+        run = 'sh replace.sh unnamed/f'
+        [steps.each]
+        each = "i"
+        after = "look"
+        memory = "600M"
+        run = 'cd each; cd $i; sh ../../replace.sh f'
+        outputs = "each/$i/f"
+        [steps.read]
+        after = ["write", "undeclared"]
+        cpus = 2
+        run = '{ sh read.sh; cd unnamed; cat f; } > "$HERE/read"'
+        [steps.gather]
+        after = "each"
+        cpus = 2
+        run = 'sh gather.sh > "$HERE/gathered"'
+        [steps.use]
+        each = "piece"
+        run = 'echo $piece > "$HERE/piece"'
+    """)
+    run_in_vm(study, """
+        rank='mount --bind /mnt/$0 /study; cd /study; exec packrun run study.toml "$@"'
+        PACKRUN_RANKS_AS_NODES=1 mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,tcp \\
+            --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca plm isolated \\
+            -n 1 unshare --mount bash -c "$rank" b --node-cpus 2 --node-memory 400M : \\
+            -n 1 unshare --mount bash -c "$rank" a --node-cpus 1 --node-memory 800M
+    """, nfs)
+    assert study.lines("read") + study.lines("gathered") + study.lines("piece") == ["whole"] * 7
+
+
+@VERSIONS
+def test_a_run_joins_at_once_and_both_outlast_the_servers_absence(study, nfs):
+    study.workflow("""
+        lease = "8s"
+        [items.i]
+        range = "1-4"
+        [steps.work]
+        each = "i"
+        run = 'echo $i $HOST >> /run/began; flock -s /run/gate true'
+    """)
+    output = run_in_vm(study, """
+        # A join that waited for a cache to expire would take ten minutes.
+        exec 9> /run/gate; flock 9
+        on a packrun run study.toml --node-cpus 1 2> a.log & a=$!
+        until grep -qs a /run/began; do sleep 0.2; done
+        on b packrun run study.toml --node-cpus 1 2> b.log & b=$!
+        until grep -qs b /run/began; do sleep 0.2; done
+
+        ip link set nfs-a down; ip link set nfs-b down
+        until [ "$(ps -C flock -o stat= | grep -c T)" = 2 ]; do sleep 0.5; done
+        sleep 10  # With the lease that has passed, more than two.
+        ip link set nfs-b up
+        until grep -q "answers again" b.log; do sleep 0.5; done
+        ip link set nfs-a up
+        until grep -qE "answers again|for dead" a.log; do sleep 0.5; done
+
+        flock -u 9; wait $a; wait $b
+        cat a.log b.log; cut -d" " -f1 /run/began | sort > ran
+    """, nfs)
+    assert study.lines("ran") == ["1", "2", "3", "4"], output
+    assert "since the file system of /study/study.packrun has stalled" in output
+    assert "taking over" not in output
