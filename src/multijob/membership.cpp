@@ -16,6 +16,8 @@ constexpr Duration kPoll = 400ms;
 constexpr Duration kQuickPoll = 50ms;
 /// An entry that stays unreadable this long is damaged, not merely being written.
 constexpr Duration kWritingAnEntry = 5s;
+/// The longest that Linux waits between two retransmissions on a TCP connection.
+constexpr Duration kLongestBackoff = 120s;
 
 }  // namespace
 
@@ -295,9 +297,6 @@ Duration Membership::poll_interval(bool waits) const {
 void Membership::apply_reads(Sync& sync, Instant now) {
   for (Sync::Read& read : sync.reads) {
     Peer& peer = peers_.at(read.run);
-    // What kept this run from looking may have kept the other from writing.
-    if (read.is_hidden || now - peer.read_at > std::max(peer.member.lease / 2, 2 * poll_interval(false)))
-      peer.heard_at = now;
     if (read.offset > peer.seen) {
       if (peer.journal == Peer::Journal::read) peer.journal = Peer::Journal::growing;
       peer.heard_at = now;
@@ -306,6 +305,12 @@ void Membership::apply_reads(Sync& sync, Instant now) {
       peer.logged_silence = false;
       if (!peer.is_gone()) peer.liveness.reset();
     }
+    if (read.is_hidden) peer.heard_at = std::max(peer.heard_at, now);
+    // What kept this run from looking may have kept the other from writing. A client doubles its wait
+    // between tries to reach a server, so the other may need as long again to get through.
+    if (const Duration gap = now - peer.read_at;
+        gap > std::max(peer.member.lease / 2, 2 * poll_interval(false)))
+      peer.heard_at = now + std::min(gap, kLongestBackoff);
     peer.read_at = sync.began;
     if (peer.journal == Peer::Journal::unread) peer.journal = Peer::Journal::read;
     peer.planned = peer.planned || read.planned;

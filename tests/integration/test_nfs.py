@@ -74,7 +74,7 @@ def test_a_run_joins_at_once_and_both_outlast_the_servers_absence(study, nfs):
     """)
     output = run_in_vm(study, """
         # A join that waited for a cache to expire would take ten minutes.
-        exec 9> /run/gate; flock 9
+        exec 9> /run/gate; flock 9; trap 'cat a.log b.log' EXIT
         on a packrun run study.toml --node-cpus 1 2> a.log & a=$!
         until grep -qs a /run/began; do sleep 0.2; done
         on b packrun run study.toml --node-cpus 1 2> b.log & b=$!
@@ -89,7 +89,7 @@ def test_a_run_joins_at_once_and_both_outlast_the_servers_absence(study, nfs):
         until grep -qE "answers again|for dead" a.log; do sleep 0.5; done
 
         flock -u 9; wait $a; wait $b
-        cat a.log b.log; cut -d" " -f1 /run/began | sort > ran
+        cut -d" " -f1 /run/began | sort > ran
     """, nfs)
     assert study.lines("ran") == ["1", "2", "3", "4"], output
     assert "since the file system of /study/study.packrun has stalled" in output
