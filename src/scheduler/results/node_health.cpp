@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include "packrun/base/ranges.h"
 
 namespace packrun::scheduler {
 
@@ -16,6 +17,9 @@ std::optional<NodeHealth::Decision> NodeHealth::failed(NodeId node, TaskId task,
   entry.is_blamed = entry.is_blamed || (blames_node && entry.threshold <= kHighestThreshold);
   if (entry.successes > 0) ++sound_failures_;
   if (last_try) entry.in_doubt.push_back(task);
+  constexpr std::size_t kMostRemembered = 64;
+  entry.latest_failed.push_back(task);
+  if (entry.latest_failed.size() > kMostRemembered) entry.latest_failed.pop_front();
   const auto probed = probed_by(task);
   if (!probed) return std::nullopt;
   return decide(*probed, false);
@@ -26,10 +30,11 @@ std::vector<NodeHealth::Decision> NodeHealth::succeeded(NodeId node, TaskId task
   if (entry.successes++ == 0) sound_failures_ += entry.failures;
   ++successes_;
   std::vector<Decision> decisions;
-  if (!entry.probe) {
+  if (!entry.probe || contains(entry.latest_failed, task)) {
     entry.streak = 0;
     entry.is_blamed = false;
-    if (!entry.in_doubt.empty()) decisions.push_back(decide(node, false));
+    entry.latest_failed.clear();
+    if (entry.probe || !entry.in_doubt.empty()) decisions.push_back(decide(node, false));
   }
   if (const auto probed = probed_by(task)) {
     decisions.push_back(decide(*probed, *probed != node && is_beyond_chance(*probed)));
@@ -87,6 +92,7 @@ NodeHealth::Decision NodeHealth::decide(NodeId node, bool faulty) {
   if (faulty && entry.successes > 0) sound_failures_ -= entry.streak;
   entry.streak = 0;
   entry.is_blamed = false;
+  entry.latest_failed.clear();
   return {node, faulty, std::exchange(entry.in_doubt, {})};
 }
 

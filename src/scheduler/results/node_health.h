@@ -4,13 +4,15 @@
 #include <optional>
 #include <vector>
 
+#include <deque>
 #include "packrun/base/ids.h"
 
 namespace packrun::scheduler {
 
 /// Tells a broken node from broken tasks. After improbably many failures in a row a node is closed and
 /// probed: the task that failed last is tried on another node. If it succeeds there, the first node is
-/// faulty. Until a node is cleared, the tasks that failed on it are in doubt.
+/// faulty, unless one of its failures has meanwhile succeeded on it. Until a node is cleared, the tasks that
+/// failed on it are in doubt.
 class NodeHealth {
  public:
   struct Decision {
@@ -44,6 +46,7 @@ class NodeHealth {
     bool is_blamed = false;      // By a failure of the streak.
     std::vector<TaskId> in_doubt;
     std::optional<TaskId> probe;
+    std::deque<TaskId> latest_failed;  // Of the streak.
   };
 
   std::optional<NodeId> probed_by(TaskId task) const;

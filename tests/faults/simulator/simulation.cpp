@@ -63,7 +63,7 @@ class Simulation {
         cluster_.events.after(delay, [this, &job] { strike(job); });
       }
       // Only a long silence beside another job leads to a takeover, so chance alone makes too few.
-      if (together && rng.one_in(5)) cluster_.events.after(rng.up_to(4s), [this, &job] { silence(job); });
+      if (together && rng.one_in(2)) cluster_.events.after(rng.up_to(4s), [this, &job] { silence(job); });
       if (!together) {
         wait_for_jobs();
       } else if (!rng.one_in(3)) {

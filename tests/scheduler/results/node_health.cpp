@@ -23,5 +23,14 @@ TEST_CASE("a node is faulty if the task that probes it succeeds elsewhere, and s
   CHECK_FALSE(health.is_probed(NodeId{0}));
 }
 
+TEST_CASE("a probed node is sound once a task that failed on it succeeds on it") {
+  NodeHealth health(2);
+  for (std::uint32_t i = 0; i < 3; ++i) health.failed(NodeId{0}, task(0, i), false);
+  health.begin_probe(NodeId{0}, task(0, 2));
+  CHECK(health.succeeded(NodeId{0}, task(1, 0)).empty());
+  CHECK_FALSE(health.succeeded(NodeId{0}, task(0, 0)).at(0).faulty);
+  CHECK(health.succeeded(NodeId{1}, task(0, 2)).empty());
+}
+
 }  // namespace
 }  // namespace packrun::scheduler
