@@ -65,8 +65,8 @@ void ActionExecutor::complete(order::Start& start, NodeId node) {
 void ActionExecutor::run_scheduler(Instant now) {
   generation_ = run_.membership->generation();
   scheduler_.set_generation(generation_ + 1);
-  auto [orders, drained_nodes, messages, begun, finished, unfit, requeued, blocked, restored, to_expand,
-        to_check, to_prepare, wake_at] = scheduler_.advance(now);
+  auto [orders, drained_nodes, messages, begun, finished, unfit, requeued, failed, blocked, restored,
+        to_expand, to_check, to_prepare, wake_at] = scheduler_.advance(now);
   run_.wake_at(wake_at.value_or(Instant::max()));
   for (auto& [node, order] : orders) {
     if (auto* start = std::get_if<order::Start>(&order)) complete(*start, node);
@@ -90,6 +90,7 @@ void ActionExecutor::run_scheduler(Instant now) {
   for (const auto& [task, reason] : unfit)
     recorder_.mark({task}, store::TaskState::failed, reason, generation_ + 1);
   recorder_.mark(requeued, store::TaskState::pending, {}, generation_ + 1);
+  recorder_.mark(failed, store::TaskState::failed, {}, generation_ + 1);
   // These use the newest generation, so that replay prefers them to any run's opening marks.
   const store::Generation latest = run_.membership->claims().generation();
   recorder_.mark(blocked, store::TaskState::blocked, {}, latest + 1);

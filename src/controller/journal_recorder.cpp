@@ -163,7 +163,8 @@ store::AttemptDetails JournalRecorder::details_of(const scheduler::Attempt& atte
                                 .item_place = resume::item_place(catalog, task),
                                 .resumed = attempt.sources.resumed,
                                 .left_outputs_untouched = is_done && attempt.ended.left_outputs_untouched,
-                                .note = attempt.ended.note};
+                                .note = attempt.ended.note,
+                                .is_provisional = attempt.is_provisional};
   if (!attempt.sources.code.empty()) details.code = {write_code(attempt.sources.code)};
   if (is_done && step.command.compare_outputs &&
       attempt.stamp !=

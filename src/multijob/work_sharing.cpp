@@ -54,7 +54,7 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
     seen.elapsed = ended->elapsed;
     scheduler_.observe(step, seen);
   }
-  if (ended != nullptr && ended->state != store::TaskState::pending) {
+  if (ended != nullptr && ended->state != store::TaskState::pending && !details.is_provisional) {
     ended->state == store::TaskState::done
         ? scheduler_.finish(*task, details.stamp.value_or(graph::Stamp{graph::result_stamp(
                                        name, start.item, start.generation, start.number)}))
@@ -72,12 +72,18 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
 void WorkSharing::on_marked(const record::Marked& marked) {
   const std::optional<StepId> step = catalog().find_step(marked.step);
   if (!step) return;
-  const bool failed_expansion = catalog().step(*step).expands && marked.state == store::TaskState::failed;
+  // A task that has a reason fits no node of that run, and may fit one of this.
+  const bool has_failed =
+      marked.state == store::TaskState::failed && (catalog().step(*step).expands || marked.reason.empty());
   const bool is_done = marked.state == store::TaskState::done;
-  if (!failed_expansion && !is_done && !catalog().step(*step).grows) return;
+  if (!has_failed && !is_done && !catalog().step(*step).grows) return;
   for (const std::string& item : marked.items) {
     if (const std::optional<TaskId> task = catalog().find(*step, item)) {
-      if (failed_expansion && is_unstarted(*task)) scheduler_.fail(*task);
+      if (has_failed && is_unstarted(*task)) {
+        scheduler_.fail(*task);
+        retry_states_.erase(*task);
+        scheduler_.set_claimant(*task, Claimant::nobody);
+      }
       if (is_done && is_unstarted(*task)) scheduler_.checked(*task, true);
     } else if (marked.state != store::TaskState::blocked) {
       EarlyNews& news = early_news_[{marked.step, item}];

@@ -273,7 +273,7 @@ void ResumePlanner::introduce_unfinished(TaskGraph& graph, TaskId task) {
   const store::TaskRow& row = row_of(task);
   if (options_.joins && !note.is_late && row.state != TaskState::dropped) {
     note.forced = row.forced;
-    return introduce_as(graph, task, row.state, row.may_stay_done);
+    return introduce_as(graph, task, row.is_provisional ? TaskState::pending : row.state, row.may_stay_done);
   }
   if (!workflow_.step(task.step).command.outputs.empty()) {
     if (const auto before = last_success(history_, *history_of(task.step), note.row)) {

@@ -233,6 +233,18 @@ TEST_CASE("one failure that blames its node is tried on another, even with no re
   CHECK(run.end("a") == "done a, drained 1");
 }
 
+TEST_CASE("a failure on a node that is being probed stands only when the probe fails elsewhere too") {
+  SchedulerFixture run(range_of(3) + "[steps.a]\neach = 'i'\ntime = '1m'", {{1, gib(8)}, {2, gib(8)}});
+  run.wait();
+  std::vector<std::string> tasks{"a/1", "a/2", "a/3"};
+  std::ranges::sort(tasks, {}, [&](const std::string& task) { return run.node_of(task); });
+  const auto [elsewhere, probe, other] = std::tie(tasks[0], tasks[1], tasks[2]);
+  run.end(probe, {.ending = protocol::Ending::failed, .blames_node = true});
+  CHECK(run.end(other, {.ending = protocol::Ending::failed}) == "provisionally failed " + other);
+  CHECK(contains(run.end(elsewhere), "start " + probe));
+  CHECK(contains(run.end(probe, {.ending = protocol::Ending::failed}), "finally failed " + other));
+}
+
 TEST_CASE("a node that runs out of processes runs fewer tasks, and later more again") {
   SchedulerFixture run(range_of(9) + "[steps.a]\neach = 'i'\ntime = '1h'", {{3, gib(8)}});
   CHECK(run.wait() == "start a/1, start a/2, start a/3");

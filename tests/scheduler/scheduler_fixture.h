@@ -58,10 +58,12 @@ class SchedulerFixture {
     for (const Attempt& attempt : actions.finished) {
       const char* verb = attempt.disposition == Disposition::done      ? "done "
                          : attempt.disposition == Disposition::requeue ? "again "
+                         : attempt.is_provisional                      ? "provisionally failed "
                                                                        : "failed ";
       deeds.push_back(verb + name(attempt.id.task));
       reasons_[name(attempt.id.task)] = attempt.ended.reason;
     }
+    for (const TaskId task : actions.failed) deeds.push_back("finally failed " + name(task));
     for (const TaskId task : actions.blocked) deeds.push_back("blocked " + name(task));
     for (const auto& [node, why] : actions.drained_nodes)
       deeds.push_back("drained " + std::to_string(index_of(node)));

@@ -29,6 +29,7 @@ struct Attempt {
   report::Ended ended;
   graph::Stamp stamp;  ///< Set if it exited 0.
   Disposition disposition = Disposition::requeue;
+  bool is_provisional = false;  ///< It has failed, but runs again if its node proves faulty.
   bool request_raised = false;  ///< The task is requeued with more memory, and `ended.reason` says so.
   bool lost_its_node = false;   ///< It was running when its node fell silent for good.
 };

@@ -38,6 +38,7 @@ struct Actions {
   std::vector<Attempt> finished;  ///< Final attempts. None comes before those of its parents.
   std::vector<UnfitTask> unfit;   ///< Tasks that fit no node.
   std::vector<TaskId> requeued;   ///< Tasks that had failed, on a node that has since been drained.
+  std::vector<TaskId> failed;     ///< Tasks whose provisional failure stands, since their node is sound.
   std::vector<TaskId> blocked;    ///< Tasks that wait for one that failed.
   std::vector<TaskId> restored;   ///< Tasks whose earlier result stands after all.
   std::vector<TaskId> to_expand;  ///< Expansions that are due. Answer with expand() or fail().

@@ -76,10 +76,11 @@ struct AttemptDetails {
   bool outputs_waived = false;          ///< `--keep` accepted that an output is missing.
   std::string note;                     ///< For `why`.
   std::optional<Duration> run_time;     ///< Only until it ends: its run's Heartbeat::run_time when it began.
+  bool is_provisional = false;  ///< Its failure may yet be put down to its node. A Marked settles that.
 
   bool operator==(const AttemptDetails&) const = default;
   PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
-                 outputs_waived, note, run_time)
+                 outputs_waived, note, run_time, is_provisional)
 };
 
 /// What a deferred set was read from, beyond the text of its table.

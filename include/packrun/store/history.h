@@ -64,6 +64,7 @@ struct TaskRow {
   TaskState state = TaskState::pending;
   bool forced = false;
   bool may_stay_done = false;
+  bool is_provisional = false;  ///< As in AttemptDetails. The checkpoint does not keep it.
   std::uint32_t run = 0;        ///< The run whose record set `state`.
   std::uint32_t number = 0;     ///< The highest attempt number that this run gave it in `generation`.
   std::uint32_t cause = kNone;  ///< Its latest cause, in History::causes.

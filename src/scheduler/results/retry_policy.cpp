@@ -149,6 +149,8 @@ void RetryPolicy::decide(Attempt& attempt) {
       attempt.disposition == Disposition::failed || sizer_.retry_state(task).failures > failures_before;
   if (counts_against_it && !attempt.lost_its_node && pool_.size() > 1) {
     blame_task_or_node(attempt, failures_before);
+    attempt.is_provisional =
+        attempt.disposition == Disposition::failed && graph_.phase(task) != graph::TaskPhase::failed;
   } else if (attempt.disposition == Disposition::failed) {
     graph_.fail(task);
   }
@@ -186,7 +188,10 @@ void RetryPolicy::blame_task_or_node(Attempt& attempt, int failures_before) {
 void RetryPolicy::apply(const NodeHealth::Decision& decision) {
   if (!decision.faulty) {
     nodes_.update(decision.node);
-    for (const TaskId task : decision.in_doubt) graph_.fail(task);
+    for (const TaskId task : decision.in_doubt) {
+      graph_.fail(task);
+      actions_.failed.push_back(task);
+    }
     return;
   }
   nodes_.drain(decision.node, "tasks fail there that succeed on other nodes; the last: " +

@@ -71,7 +71,7 @@ void TaskReplay::apply(std::uint32_t run, std::uint32_t step, const record::Ende
   row.cpu_time = ended.cpu_time;
   row.peak = ended.peak;
   row.gpu_peak = ended.gpu_peak;
-  put_attempt(row, ended.state);
+  put_attempt(row, ended.state, ended.start.details && ended.start.details->is_provisional);
 }
 
 void TaskReplay::lose_open_attempts(std::uint32_t run) {
@@ -134,13 +134,16 @@ void TaskReplay::set_state(TaskRow& task, const TaskRow& proposed) const {
     task.generation = proposed.generation;
     task.number = proposed.number;
   }
+  const bool settles_failure =
+      task.state == TaskState::failed && proposed.state == TaskState::failed && proposed.reason == TextId{};
+  if (!settles_failure) task.reason = proposed.reason;
   task.state = proposed.state;
-  task.reason = proposed.reason;
+  task.is_provisional = proposed.is_provisional;
   task.forced = proposed.forced;
   task.may_stay_done = proposed.may_stay_done;
 }
 
-void TaskReplay::put_attempt(AttemptRow row, TaskState state) {
+void TaskReplay::put_attempt(AttemptRow row, TaskState state, bool is_provisional) {
   TaskRow& task = history_.steps[row.step].tasks[row.task];
   std::set<std::uint32_t>& open_attempts = history_.runs[row.run].open_attempts;
   const Rank rank = rank_of(row);
@@ -168,6 +171,7 @@ void TaskReplay::put_attempt(AttemptRow row, TaskState state) {
   set_state(task, {.generation = row.generation,
                    .reason = state == TaskState::done ? TextId{} : row.reason,
                    .state = state,
+                   .is_provisional = is_provisional,
                    .run = row.run,
                    .number = row.number});
 }

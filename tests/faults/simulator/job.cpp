@@ -127,7 +127,9 @@ void SimJob::note_ending(const report::Ended& ended, const Node& node) {
   if (ended.ending == protocol::Ending::timed_out && !node.hangs)
     cluster_->oracle.violate(Promise::no_waste,
                              host_ + ": a task timed out by the time in which it was stopped");
-  const bool time_is_up = deadline_ && *deadline_ - cluster_->events.now() < 4s;
+  // Batch systems count in seconds, so a run does not follow a move of its job's end by under three.
+  const Duration tolerance = was_suspended_ ? 3s : 0s;
+  const bool time_is_up = deadline_ && *deadline_ - cluster_->events.now() < 4s + tolerance;
   if (ended.ending == protocol::Ending::interrupted && !may_stop_tasks_ && !time_is_up)
     waste_ = fmt::format("{} stopped a healthy task at {}", host_,
                          to_string(cluster_->events.now().time_since_epoch()));
@@ -371,7 +373,7 @@ void SimJob::leak_on_node() {
 
 void SimJob::suspend(Duration length) {
   note_fault("suspension", Harm::delays);
-  was_silent_ = suspended_ = true;
+  was_silent_ = was_suspended_ = suspended_ = true;
   simulate::EventQueue& events = cluster_->events;
   frozen_until_ = std::max(frozen_until_, events.now() + length);
   cluster_->oracle.excuse(run_, events.now());

@@ -132,6 +132,7 @@ class SimJob final : controller::RunIo, simulate::SimNode::Host {
   bool sound_ = true;  // Nothing has befallen it that excuses a loss or a delay.
   bool dies_in_write_ = false;
   bool suspended_ = false;
+  bool was_suspended_ = false;
   bool was_silent_ = false;      // Other runs had reason to think it dead.
   bool may_stop_tasks_ = false;  // Something has befallen it that costs running tasks.
   std::string waste_;            // How a healthy task was stopped before that.

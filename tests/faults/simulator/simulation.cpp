@@ -79,9 +79,16 @@ class Simulation {
       cluster_.events.advance_to(cluster_.events.now() + 1s);
     // Until their last writes show, dead jobs look alive. It would join them, and leave their failures alone.
     cluster_.events.advance_to(cluster_.events.now() + cluster_.file_delay);
-    const SimJob& last = submit(false);
+    const SimJob* last = &submit(false);
     wait_for_jobs();
-    const auto& result = last.result();
+    // Tasks that fail once by themselves can, by rare chance, make the one node that fits a task look faulty.
+    if (last->result() && contains(last->result()->reason, "no node that is left")) {
+      cluster_.count("sound node set aside");
+      cluster_.events.advance_to(cluster_.events.now() + 10s + cluster_.file_delay);
+      last = &submit(false);
+      wait_for_jobs();
+    }
+    const auto& result = last->result();
     if (!result || cluster_.oracle.violation()) return;
     const bool all_done = std::ranges::all_of(
         cluster_.study.tasks, [](const StudyTask& task) { return task.outcome == store::TaskState::done; });
