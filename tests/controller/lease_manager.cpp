@@ -82,7 +82,8 @@ TEST_CASE("time in which a run could not look does not count as another's silenc
     other.pass(10 * kLease);
     other.blocked.clear();
   }
-  other.pass(2 * kLease - 1s);
+  // After an outage that both shared, the first run may need as long again to reach the server.
+  other.pass(std::min<Duration>(10 * kLease, 2min) + 2 * kLease - 1s);
   CHECK(other.take<order::Start>().empty());
   other.pass(2s);
   CHECK(other.take<order::Start>().size() == 1);

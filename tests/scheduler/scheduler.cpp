@@ -102,7 +102,7 @@ TEST_CASE("each stop for memory raises the budget, up to a failure that names th
     REQUIRE(stops < 20);
     const Bytes had = run.budget("a");
     const std::string next = run.end("a", {.ending = protocol::Ending::memory_stop, .peak = had});
-    if (next == "failed a") break;
+    if (next == "provisionally failed a, finally failed a") break;
     REQUIRE(next == "again a, start a");
     REQUIRE(run.budget("a") > had);
   }

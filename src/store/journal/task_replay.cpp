@@ -134,10 +134,8 @@ void TaskReplay::set_state(TaskRow& task, const TaskRow& proposed) const {
     task.generation = proposed.generation;
     task.number = proposed.number;
   }
-  const bool settles_failure =
-      task.state == TaskState::failed && proposed.state == TaskState::failed && proposed.reason == TextId{};
-  if (!settles_failure) task.reason = proposed.reason;
   task.state = proposed.state;
+  task.reason = proposed.reason;
   task.is_provisional = proposed.is_provisional;
   task.forced = proposed.forced;
   task.may_stay_done = proposed.may_stay_done;
