@@ -32,7 +32,8 @@ void remove_repeats(std::vector<protocol::RemotePath>& paths) {
     return std::pair<const std::string&, bool>(each.path, !each.whole_tree);
   };
   std::ranges::sort(paths, {}, key);
-  paths.erase(std::ranges::unique(paths, {}, &protocol::RemotePath::path).begin(), paths.end());
+  const auto same_path = [](const auto& a, const auto& b) { return a.path == b.path; };
+  paths.erase(std::unique(paths.begin(), paths.end(), same_path), paths.end());
 }
 
 }  // namespace

@@ -22,8 +22,9 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Tests on NFS and on the cluster take longest, so they start first."""
-    items.sort(key=lambda item: [name not in getattr(item, "fixturenames", ()) for name in ("nfs", "cluster")])
+    """Tests in the virtual machine and on the cluster take longest, so they start first."""
+    slow = ("nfs", "cgroup", "cluster")
+    items.sort(key=lambda item: [name not in getattr(item, "fixturenames", ()) for name in slow])
 
 
 @pytest.fixture

@@ -118,6 +118,10 @@ def test_a_signal_to_the_launcher_loses_nothing(mpi: Mpi, cluster: Cluster, gate
     for prefix, launcher in (("", "srun"), (mpi.mpirun, "mpirun")):
         job = start(cluster, f"{prefix} packrun run study.toml")
         os.kill(cluster.processes("n1", f"{launcher}.*")[0], SIGTERM)
+        if launcher == "srun":  # This one is packrun's own, so it launches again.
+            job.wait_for_output("launching again")
+            cluster.study.wait_for_lines("held", 12)
+            job.cancel("--signal=TERM", "--batch")
         job.wait(75 if launcher == "srun" else None)
         assert cluster.study.counts() == {"done": 6, "pending": 6}
         assert_no_process_left(cluster)

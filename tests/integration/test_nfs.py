@@ -54,7 +54,8 @@ def test_a_child_sees_all_that_its_parents_wrote_on_another_host(study, nfs):
     """)
     run_in_vm(study, """
         rank='mount --bind /mnt/$0 /study; cd /study; exec packrun run study.toml "$@"'
-        PACKRUN_RANKS_AS_NODES=1 mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,tcp \\
+        PACKRUN_RANKS_AS_NODES=1 mpirun --allow-run-as-root --oversubscribe \\
+            --mca pml ob1 --mca btl self,tcp \\
             --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo --mca plm isolated \\
             -n 1 unshare --mount bash -c "$rank" b --node-cpus 2 --node-memory 400M : \\
             -n 1 unshare --mount bash -c "$rank" a --node-cpus 1 --node-memory 800M

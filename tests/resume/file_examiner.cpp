@@ -41,6 +41,7 @@ InspectedFile recorded(std::string path, Hash status, Hash contents, bool racy =
 
 TEST_CASE("slow files are examined side by side, each once, and unchanged ones are not read", "[threads]") {
   std::vector<Inspection> inspections;
+  inspections.reserve(100);
   for (int task = 0; task < 100; ++task)
     inspections.push_back({{recorded("/shared", 1, 2), recorded("/own" + std::to_string(task), 1, 2)}});
   const SlowFiles files;

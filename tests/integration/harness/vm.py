@@ -8,7 +8,7 @@ import pytest
 from .programs import PACKRUN, ROOT
 from .study import Study
 
-# For the scripts. Each host has its own name, processes, boot id and NFS client, and sees the study at /study.
+# For the scripts. Each host has its own name, processes, boot id and NFS client, and the study at /study.
 HOSTS = """
     host_up() {
         nfs-mount "/mnt/$1" "$2"
@@ -25,12 +25,13 @@ HOSTS = """
 def run_in_vm(study: Study, script: str, nfs: str | None = None, cgroup_v1: bool = False) -> str:
     """Runs a bash script with `set -e`, and returns its output. It starts in the study's folder, $HERE.
 
-    With `nfs`, which gives mount options, that folder is first copied to an export, which hosts a and b mount.
+    With `nfs`, which gives mount options, that folder is copied to an export, which hosts a and b mount.
     """
     if not shutil.which("qemu-system-x86_64"):
         pytest.skip("the test machine needs the packages qemu-system-x86, cpio, kmod and e2fsprogs")
     # Shared folders are slow, so the program is copied in.
     start = f"export HERE=$PWD PATH=/scratch:$PATH; cp {PACKRUN} /scratch\n"
+    start += "".join(helpers.read_text() for helpers in sorted((ROOT / "tests" / "kernel").glob("*.sh")))
     if nfs:
         start += (f"{HOSTS}\nnfs-up; cp -r . /scratch/export; mkdir /study\n"
                   f"host_up a {nfs}; host_up b {nfs}\n")
