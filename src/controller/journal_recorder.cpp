@@ -164,7 +164,8 @@ store::AttemptDetails JournalRecorder::details_of(const scheduler::Attempt& atte
                                 .resumed = attempt.sources.resumed,
                                 .left_outputs_untouched = is_done && attempt.ended.left_outputs_untouched,
                                 .note = attempt.ended.note,
-                                .is_provisional = attempt.is_provisional};
+                                .is_provisional = attempt.is_provisional,
+                                .forbids_resume = attempt.ended.forbids_resume};
   if (!attempt.sources.code.empty()) details.code = {write_code(attempt.sources.code)};
   if (is_done && step.command.compare_outputs &&
       attempt.stamp !=

@@ -64,6 +64,7 @@ void WorkSharing::on_attempt(const record::AttemptStart& start, const record::En
   }
   scheduler::RetryState& state = retry_states_[*task];
   resume::update_retry_state(state, scheduler_.estimator(), step, declared, seen, start.gpu_budget);
+  if (details.forbids_resume) state.forbid_resuming();
   if (seen.ending == protocol::Ending::failed || seen.ending == protocol::Ending::timed_out) ++state.failures;
   state.inputs = start.details ? protocol::inputs_digest(details.files) : 0;
   scheduler_.restore_attempts(*task, start.number, state);

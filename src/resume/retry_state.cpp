@@ -58,14 +58,13 @@ std::optional<scheduler::RetryState> retry_state_of(const scheduler::Scheduler& 
     update_retry_state(state, scheduler.estimator(), task.step, catalog.declared_resources(task),
                        observed(history, **attempt, {}), (*attempt)->gpu_budget);
     if (was_lost_with_its_node(history, **attempt)) ++state.nodes_lost;
+    if (history.details((*attempt)->details).forbids_resume) state.forbid_resuming();
   }
   // What a resumable task saved was made from other results, or is not wanted.
   const ResumePlanner::Note& note = planner.note(task);
   if (note.forced || graph.parent_state(task) != graph::ParentState::committed ||
-      graph.parents_stamp(task) != history.attempts[last].fingerprint.parents) {
-    state.interrupted = false;
-    state.spent = {};
-  }
+      graph.parents_stamp(task) != history.attempts[last].fingerprint.parents)
+    state.forbid_resuming();
   if (!state.interrupted && state.nodes_lost == 0 && state.least_memory == Bytes{} &&
       state.least_gpu_memory == Bytes{})
     return std::nullopt;

@@ -50,9 +50,7 @@ void on_returned(Components& s, NodeId node, const report::Returned& returned, I
 }
 
 void on_usage(Components& s, NodeId node, const report::Usage& usage, Instant now) {
-  // An empty node takes any task that fits it, or memory that belongs to no task would hang the run.
-  s.pool.set_excess(node, s.slots.on_node(node).empty() ? Bytes{} : usage.excess);
-  s.nodes.set_full(node, false);
+  s.nodes.on_usage(node, usage.excess, s.slots.on_node(node).empty());
   for (const report::SlotUsage& each : usage.slots) {
     const Slot* slot = s.slots.find(each.slot);
     if (slot == nullptr || !slot->has_begun()) continue;
@@ -84,6 +82,7 @@ bool settle_when_idle(Components& s) {
   const bool may_start_later = s.dispatcher.has_startable();
   if (!is_quiet(s) || s.paused || (s.nodes.any_starting() && may_start_later)) return false;
   if (s.retry_policy.clear_all_nodes()) return true;
+  if (may_start_later && s.nodes.drain_those_short_of_memory()) return true;
   if (may_start_later || s.queues.is_shared()) return false;
   if (s.intake.fail_unfit_tasks()) return true;
   s.slots.retire_all_idle();

@@ -205,7 +205,7 @@ void SimNode::end_at(SlotId id, Slot& slot, Instant when, protocol::Ending endin
   });
 }
 
-void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
+void SimNode::end_running(SlotId id, protocol::Ending ending, const node::guard::Victim& victim) {
   Slot& slot = slots_.at(id);
   const order::Start& start = slot.queue.front();
   const Duration elapsed = task_time() - slot.began;
@@ -219,8 +219,8 @@ void SimNode::end_running(SlotId id, protocol::Ending ending, bool alone) {
                                    .elapsed = elapsed,
                                    .cpu_time = from_seconds(to_seconds(elapsed) * slot.usage.busy_cpus),
                                    .peak = used_by(slot),
-                                   .alone = alone,
-                                   .blames_node = alone && used_by(slot) <= slot.budget / 2});
+                                   .alone = victim.alone,
+                                   .blames_node = victim.blames_node});
   unconfirmed_.push_back(events_->now());
   if (unconfirmed_.size() == 1) events_->after(kConfirmation, [this] { confirm(); });
 
@@ -312,11 +312,11 @@ void SimNode::sample_in(Duration delay) {
 
 void SimNode::sample() {
   next_sample_.reset();
-  const bool could_pass = most_ + own_memory(limit_) > node::guard::kill_threshold(limit_);
+  const bool could_pass = most_ + own_memory(limit_) + leaked_ > node::guard::kill_threshold(limit_);
   if (could_pass) {
     for (const node::guard::Victim& victim : node::guard::choose_victims(snapshot())) {
       if (!slots_.at(victim.slot).queue.empty()) {
-        end_running(victim.slot, victim.ending, victim.alone);
+        end_running(victim.slot, victim.ending, victim);
       } else {
         release(slots_.extract(victim.slot).mapped());
       }

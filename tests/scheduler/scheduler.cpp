@@ -245,6 +245,15 @@ TEST_CASE("a failure on a node that is being probed stands only when the probe f
   CHECK(contains(run.end(probe, {.ending = protocol::Ending::failed}), "finally failed " + other));
 }
 
+TEST_CASE("a task that is stopped within its max_memory is not blamed") {
+  SchedulerFixture run("[steps.a]\nmemory = '1G'\nmax_memory = '1G'", {{1, gib(16)}});
+  run.wait();
+  for (int stops = 0; stops < 8; ++stops)
+    CHECK(run.end("a", {.ending = protocol::Ending::crowded_out, .peak = mib(100)}) == "again a, start a");
+  CHECK(run.end("a", {.ending = protocol::Ending::memory_stop, .peak = mib(100), .by_kernel = true}) ==
+        "again a, start a");
+}
+
 TEST_CASE("a node that runs out of processes runs fewer tasks, and later more again") {
   SchedulerFixture run(range_of(9) + "[steps.a]\neach = 'i'\ntime = '1h'", {{3, gib(8)}});
   CHECK(run.wait() == "start a/1, start a/2, start a/3");

@@ -17,9 +17,12 @@ struct Grant {
   std::vector<std::string> gpu_ids;  ///< Used if CUDA_VISIBLE_DEVICES is unset or lists only some.
   /// The batch system kills by summed RSS, so shared pages count once for each process.
   bool sums_rss = false;
-  std::string source;  ///< Where these values came from: `scontrol`, `SLURM_MEM_PER_CPU`, `qstat`.
+  /// The setting of the batch system under which one OOM kill ends all of the run, if it is in force.
+  std::string fatal_oom_setting;
+  std::string after_oom_kill;  ///< What the batch system makes of a job that has had an OOM kill.
+  std::string source;          ///< Where these values came from: `scontrol`, `SLURM_MEM_PER_CPU`, `qstat`.
 
-  PACKRUN_FIELDS(node, cpus, memory, gpus, gpu_ids, sums_rss, source)
+  PACKRUN_FIELDS(node, cpus, memory, gpus, gpu_ids, sums_rss, fatal_oom_setting, after_oom_kill, source)
 };
 
 }  // namespace packrun

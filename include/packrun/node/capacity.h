@@ -57,6 +57,9 @@ struct Capacity {
   bool sums_rss = false;
   /// The memory limit covers all the job's processes on this node, and not just packrun's.
   bool limit_is_the_jobs = false;
+  std::string fatal_oom_setting;  ///< As in Grant, or the kernel's own.
+  std::string after_oom_kill;     ///< As in Grant.
+  std::string oom_counter;        ///< The file in which the kernel counts OOM kills.
   std::string root = "/";
   /// The topology of `cpu_ids`, for pinning tasks. Empty unless the job has those CPUs to itself.
   std::vector<CpuLocation> cpu_locations;

@@ -10,6 +10,12 @@ namespace packrun::node::guard {
 /// The guard kills tasks once the node's use passes this threshold, which lies within the memory reserve.
 Bytes kill_threshold(Bytes limit);
 
+/// The most that `cpus` processors can allocate in this time.
+Bytes growth_within(Duration time, int cpus);
+
+/// The next MemorySnapshot::extra_margin, once `extra` has not kept the kernel from acting.
+Bytes widened_margin(Bytes limit, Bytes extra);
+
 /// The shortest time in which `cpus` processors can allocate `headroom`, and so the longest safe interval
 /// between samples.
 Duration sampling_interval(Bytes headroom, int cpus);
@@ -26,18 +32,27 @@ struct SlotMemory {
 /// A node's memory at one moment.
 struct MemorySnapshot {
   Bytes limit;
-  Bytes unowned;  ///< Memory of no slot: packrun itself, files in /dev/shm.
+  Bytes unowned;  ///< Memory of no slot: packrun itself, files that tasks left in /dev/shm.
   std::vector<SlotMemory> slots;
+  Bytes extra_margin;  ///< How much earlier the guard acts, since the kernel has acted first or must not.
+  Bytes hot_files;     ///< The page cache that the tasks need for the files that they map.
 };
 
 /// A slot whose processes the guard must kill.
 struct Victim {
   SlotId slot{};
   protocol::Ending ending = protocol::Ending::memory_stop;  ///< Or crowded_out.
-  bool alone = false;
+  bool alone = false;                                       ///< It filled the node by itself.
+  bool blames_node = false;  ///< It was the only task, but much of the node's memory belonged to none.
 
   bool operator==(const Victim&) const = default;
 };
+
+/// The threshold less the extra margin. That margin never takes from the budget of a task that runs alone.
+Bytes kill_threshold(const MemorySnapshot& node);
+
+/// How a slot ends if it is stopped now.
+Victim as_victim(const MemorySnapshot& node, const SlotMemory& entry);
 
 /// All memory in use, for report::Usage::used.
 Bytes used(const MemorySnapshot& node);

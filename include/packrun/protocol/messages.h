@@ -240,11 +240,13 @@ struct Ended {
   LogLocation log;
   std::vector<SeenFile> outputs;  ///< Only when done.
   bool left_outputs_untouched = false;
-  std::string note;          ///< What the node did beside running it: processes killed, old outputs kept.
-  bool blames_node = false;  ///< The cause looks like the node's, so the task is worth a try on another.
+  std::string note;             ///< What the node did beside running it: processes killed, old outputs kept.
+  bool blames_node = false;     ///< The cause looks like the node's, so the task is worth a try on another.
+  bool by_kernel = false;       ///< The kernel killed one of its processes for lack of memory, or may have.
+  bool forbids_resume = false;  ///< It may have gone on without that process, and saved a wrong state.
 
   PACKRUN_FIELDS(slot, attempt, ending, exit_code, reason, elapsed, cpu_time, peak, gpu_peak, alone, log,
-                 outputs, left_outputs_untouched, note, blames_node)
+                 outputs, left_outputs_untouched, note, blames_node, by_kernel, forbids_resume)
 };
 
 /// The node's first `count` Ended have their outputs synced, and no stop signal came within 250 ms of them.
@@ -284,7 +286,7 @@ struct SlotUsage {
 struct Usage {
   Bytes used;  ///< By everything of this job, as its enforcer counts.
   /// What admission must count beyond the budgets: running tasks' use above them, and memory that
-  /// belongs to no task and exceeds the reserve.
+  /// belongs to no task and exceeds the reserve. Hot mapped files and a widened margin count too.
   Bytes excess;
   double busy_cpus = 0;
   std::vector<SlotUsage> slots;

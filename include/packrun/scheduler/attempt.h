@@ -38,6 +38,7 @@ struct Attempt {
 struct RetryState {
   int failures = 0;
   int crowded_out = 0;
+  int stops_at_ceiling = 0;           ///< Stops within a budget that could not be raised.
   int node_limits = 0;                ///< How often its own processes ran into a limit of their node.
   int nodes_lost = 0;                 ///< How many nodes were lost while it ran on them.
   bool had_allocation_retry = false;  ///< It has had its one extra attempt after a failed allocation.
@@ -49,6 +50,12 @@ struct RetryState {
   bool interrupted = false;  ///< A resumable task may continue from what its last attempt saved.
   Hash inputs = 0;           ///< The inputs_digest() of its last attempt, or zero if unknown.
   bool needs_check = false;  ///< This is from earlier runs, and holds only if the task's files are the same.
+
+  /// The next attempt starts afresh.
+  void forbid_resuming() {
+    interrupted = false;
+    spent = {};
+  }
 };
 
 }  // namespace packrun::scheduler

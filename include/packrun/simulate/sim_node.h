@@ -82,7 +82,7 @@ class SimNode {
 
   void begin_next(SlotId id);
   void end_at(SlotId id, Slot& slot, Instant when, protocol::Ending ending);
-  void end_running(SlotId id, protocol::Ending ending, bool alone = false);
+  void end_running(SlotId id, protocol::Ending ending, const node::guard::Victim& victim = {});
   void return_queued(Slot& slot, std::size_t kept);
   void release(Slot& slot);
   std::vector<SlotId> busy_slots() const;

@@ -77,10 +77,11 @@ struct AttemptDetails {
   std::string note;                     ///< For `why`.
   std::optional<Duration> run_time;     ///< Only until it ends: its run's Heartbeat::run_time when it began.
   bool is_provisional = false;  ///< Its failure may yet be put down to its node. A Marked settles that.
+  bool forbids_resume = false;  ///< As in report::Ended.
 
   bool operator==(const AttemptDetails&) const = default;
   PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
-                 outputs_waived, note, run_time, is_provisional)
+                 outputs_waived, note, run_time, is_provisional, forbids_resume)
 };
 
 /// What a deferred set was read from, beyond the text of its table.

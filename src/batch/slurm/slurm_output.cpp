@@ -110,7 +110,7 @@ std::vector<Grant> grants_from_variables(const Environment& environment) {
   return grants;
 }
 
-void apply_config(std::string_view text, Allocation& allocation) {
+void apply_config(std::string_view text, const Environment& environment, Allocation& allocation) {
   Environment config;
   for (const auto line : split(text, '\n')) {
     const auto equals = line.find('=');
@@ -127,7 +127,14 @@ void apply_config(std::string_view text, Allocation& allocation) {
   // Versions are YY.MM.N, so they sort as text.
   allocation.has_oom_kill_step = setting("SLURM_VERSION") >= "24.11";
   const bool kills = says("JobAcctGatherParams", "overmemorykill") || says("MemLimitEnforce", "yes");
+  // Only a job of one node runs in the batch step. srun is told to leave its step alive.
+  const std::string asked = value_of(environment, "SLURM_OOM_KILL_STEP");
+  const bool kills_step =
+      allocation.nodes.size() == 1 && (asked.empty() ? says("TaskPluginParam", "oomkillstep") : asked != "0");
   for (auto& grant : allocation.nodes) {
+    if (kills_step)
+      grant.fatal_oom_setting = "Slurm's OOMKillStep, which `#SBATCH --oom-kill-step=0` turns off";
+    grant.after_oom_kill = "Slurm may mark the job OUT_OF_MEMORY even if all its tasks finish";
     grant.sums_rss = kills && !says("JobAcctGatherParams", "usepss") &&
                      !says("JobAcctGatherType", "jobacct_gather/cgroup");
     // A job that can open only its own devices sees them numbered from 0.
@@ -206,7 +213,7 @@ Allocation allocation_from(const Environment& environment, std::string_view job_
     if (start) allocation.time_limit = until(end, *start);
     if (!start || allocation.time_limit) allocation.time_left = until(end, now);
   }
-  apply_config(config_text, allocation);
+  apply_config(config_text, environment, allocation);
   return allocation;
 }
 

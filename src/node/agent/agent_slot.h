@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/agent/keeper_pool.h"
+#include "packrun/node/guard.h"
 
 namespace packrun::node {
 
@@ -21,7 +22,28 @@ struct SampledPeaks {
 struct GuardKill {
   protocol::Ending ending = protocol::Ending::none;
   std::string reason;
-  bool alone = false;
+  /// The node as it was, if it neared its limit. The reason is worded when the attempt's files are known.
+  std::optional<guard::MemorySnapshot> node;
+  bool by_kernel = false;
+  bool is_certain = false;  ///< That the kernel's victim was of this launch.
+  bool forbids_resume = false;
+};
+
+/// What the guard knows of a launch's files. Times are by the RunningClock.
+struct SlotFiles {
+  FilesResult latest;
+  Instant asked_at;     ///< Of the latest MeasureFiles.
+  Instant measured_at;  ///< When the one that `latest` answers was sent.
+  bool awaits_reply = false;
+  Duration cost{};  ///< Of all measurements in this attempt.
+  std::vector<std::uint64_t> disputed;
+  Bytes at_kill;
+};
+
+/// A stopped launch whose memory is free only once its files are removed.
+struct FileRelease {
+  Instant until;
+  Bytes least_free;  ///< With less left on the node, its processes are killed at once.
 };
 
 /// An attempt that its keeper has queued or is running.
@@ -50,6 +72,17 @@ struct AgentSlot {
   std::map<LaunchNumber, SampledPeaks> peaks;
   std::vector<pid_t> dying;  ///< Processes that are killed but not yet reaped.
   GuardKill guard_kill;
+  std::optional<LaunchNumber> killed;  ///< The launch that `guard_kill` is of.
+  SlotFiles files;
+  std::optional<FileRelease> release;
+
+  bool is_dying() const { return !dying.empty() || release; }
+  bool is_metered() const { return keeper != nullptr && keeper->meter; }
+  /// When its attempt began, by the RunningClock. Zero between attempts.
+  Instant began() const { return keeper != nullptr ? keeper->state.began.load() : Instant{}; }
+  Bytes in_files() const {
+    return keeper != nullptr && files.latest.launch == keeper->sampled ? files.latest.in_memory : Bytes{};
+  }
 };
 
 using AgentSlots = std::map<SlotId, AgentSlot>;

@@ -6,8 +6,8 @@
 #include <deque>
 #include <functional>
 
+#include "node/agent/guard/memory_guard.h"
 #include "node/agent/keeper_watchdog.h"
-#include "node/agent/memory_guard.h"
 #include "node/agent/node_preparation.h"
 #include "node/agent/output_syncer.h"
 #include "node/hardware/cpu_allocator.h"
@@ -33,8 +33,7 @@ struct NodeAgent::Impl {
     renew();
     preparation_.emplace(std::move(prepare), capacity_, fork_server_.environment, pool_, reports_,
                          [this] { dispatch_all(); });
-    // The admission check needs a first memory sample.
-    guard_.tick(monotonic_now());
+    guard_.begin();
   }
 
   void handle(order::Start start) {
@@ -226,6 +225,7 @@ struct NodeAgent::Impl {
                      if (keeper.meter) keeper.meter->correct(measured, monotonic_now());
                      guard_.expect_growth(monotonic_now());
                    },
+                   [&](const FilesResult& files) { guard_.on_files(keeper, files); },
                    [&](const auto& other) { on_report(other); }},
         *message);
   }
@@ -289,7 +289,9 @@ struct NodeAgent::Impl {
                     .elapsed = began == Instant{} ? Duration{} : shared_.clock.now() - began,
                     .log = slot.running_log.value_or(protocol::LogLocation{}),
                     .blames_node = !keeper.why_killed.empty()},
-          .launch = slot.sampled};
+          .launch = slot.sampled,
+          .killed_by_guard = keeper.why_killed.empty() && guard_.was_killed(slot)};
+      if (end.killed_by_guard) end.ended.ending = protocol::Ending::crowded_out;
       guard_.complete(slot, end, {});
       report_end(std::move(end.ended));
     }
@@ -332,8 +334,7 @@ struct NodeAgent::Impl {
       phase_ = AgentPhase::finished;
       return (void)reports_.emplace_back(report::Finished{});
     }
-    if (now >= guard_.due() && phase_ != AgentPhase::unprepared) {
-      guard_.tick(now);
+    if (now >= guard_.due() && phase_ != AgentPhase::unprepared && guard_.tick(now)) {
       watchdog_.follow_lease(now);
       watchdog_.check_keepers(lease_);
       if (lacks_processes_) pool_.dismiss_idle();

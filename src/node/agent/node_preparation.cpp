@@ -85,6 +85,7 @@ NodePreparation::NodePreparation(order::Prepare order, const Capacity& capacity,
   }
   context_.writer_patience = order_.writer_patience;
   context_.lease = order_.lease;
+  context_.oom_counter = capacity.oom_counter;
   for (const auto& value : order_.env) context_.workflow_env_names.push_back(value.first);
   process_env_.environment[kRunVariable] = context_.run;
   process_env_.environment[kJobVariable] =

@@ -189,6 +189,11 @@ Capacity detect_capacity(const CapacityQuery& query) {
       .root = query.root};
   capacity.info.name = query.ranks.empty() ? host_name() : query.ranks.front().host;
   if (query.grant && !query.grant->node.empty()) capacity.info.name = query.grant->node;
+  capacity.fatal_oom_setting = query.grant ? query.grant->fatal_oom_setting : "";
+  if (const auto group = find_oom_group(query.root); group && capacity.fatal_oom_setting.empty())
+    capacity.fatal_oom_setting = "memory.oom.group of the cgroup " + *group;
+  capacity.after_oom_kill = query.grant ? query.grant->after_oom_kill : "";
+  capacity.oom_counter = find_oom_counter(query.root);
   detect_cpus(query, capacity);
   detect_memory(query, capacity.info);
   detect_devices(query, capacity);

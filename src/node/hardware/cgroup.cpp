@@ -90,6 +90,13 @@ std::string find_oom_counter(const std::string& root) {
   return resolve_path(root, "proc/vmstat");
 }
 
+std::optional<std::string> find_oom_group(const std::string& root) {
+  for (const CgroupLevel& level : levels(root, "memory")) {
+    if (level.number("memory.oom.group") == 1) return level.name;
+  }
+  return std::nullopt;
+}
+
 std::optional<int> find_cpu_quota(const std::string& root) {
   std::optional<int> least;
   for (const CgroupLevel& level : levels(root, "cpu")) {

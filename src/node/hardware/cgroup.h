@@ -21,6 +21,9 @@ struct MemoryCgroup {
 std::optional<MemoryCgroup> find_memory_cgroup(const std::string& root);
 /// The path of the file whose `oom_kill` line counts OOM kills in the smallest group that holds this process.
 std::string find_oom_counter(const std::string& root);
+/// The name of a cgroup, ours or an ancestor, of which the kernel kills all processes if it kills one.
+std::optional<std::string> find_oom_group(const std::string& root);
+
 /// The least CPU quota, rounded up to whole CPUs.
 std::optional<int> find_cpu_quota(const std::string& root);
 /// The CPUs that a process here may bind itself to.

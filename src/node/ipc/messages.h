@@ -10,6 +10,7 @@
 
 #include "node/ipc/process_limits.h"
 #include "node/ipc/shared_state.h"
+#include "node/memory/hot_files.h"
 #include "packrun/protocol/messages.h"
 
 // The messages between the agent and a keeper, which does all the work that may block on a file system.
@@ -29,13 +30,14 @@ struct NodeContext {
   Duration writer_patience{};                   ///< As in order::Prepare.
   Duration lease{};
   bool in_batch_job = false;
+  std::string oom_counter;  ///< As in Capacity.
 
   std::string scratch_of(const protocol::AttemptId& attempt) const {
     return fmt::format("{}/{}-{}-{}", scratch_folder, index_of(attempt.task.step), attempt.task.index,
                        attempt.number);
   }
   PACKRUN_FIELDS(run, node, folder, state_folder, scratch_folder, scratch_error, packed_logs, device_ids,
-                 workflow_env_names, writer_patience, lease, in_batch_job)
+                 workflow_env_names, writer_patience, lease, in_batch_job, oom_counter)
 };
 
 /// The environment and resource limits that a task inherits.
@@ -93,8 +95,15 @@ struct MeasureOverlap {
   PACKRUN_FIELDS(pids)
 };
 
-using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, Refresh, MeasureOverlap, order::Start,
-                              order::Revoke, order::Stop, order::Retire, order::Finish>;
+/// Has a keeper look at the files of its attempt. The reply is FilesResult.
+struct MeasureFiles {
+  std::vector<std::uint64_t> disputed;  ///< Inodes in /dev/shm that another attempt has claimed too.
+
+  PACKRUN_FIELDS(disputed)
+};
+
+using ToKeeper = std::variant<AssignStep, PinCpus, RunSetup, Cleanup, Refresh, MeasureOverlap, MeasureFiles,
+                              order::Start, order::Revoke, order::Stop, order::Retire, order::Finish>;
 
 /// A keeper's report of an attempt, which MemoryGuard completes. Until then `ended.peak` is that of the
 /// largest process.
@@ -103,7 +112,8 @@ struct AttemptEnd {
   LaunchNumber launch = 0;
   bool killed_by_guard = false;       ///< The guard killed it, and has the reason.
   std::vector<std::string> unsynced;  ///< Outputs left for the OutputSyncer.
-  PACKRUN_FIELDS(ended, launch, killed_by_guard, unsynced)
+  Bytes files;  ///< What it kept in files in memory when it was stopped, or else when it ended.
+  PACKRUN_FIELDS(ended, launch, killed_by_guard, unsynced, files)
 };
 
 struct SetupResult {
@@ -124,7 +134,17 @@ struct OverlapResult {
   PACKRUN_FIELDS(overlap, cost)
 };
 
+struct FilesResult {
+  LaunchNumber launch = 0;
+  Bytes in_memory;                     ///< In /dev/shm, and in a scratch folder on tmpfs.
+  std::vector<std::uint64_t> claimed;  ///< Inodes in /dev/shm that it has newly taken for its own.
+  Mappings mappings;
+  Duration cost{};
+
+  PACKRUN_FIELDS(launch, in_memory, claimed, mappings, cost)
+};
+
 using FromKeeper = std::variant<report::Began, AttemptEnd, report::Returned, report::Retired, report::Notice,
-                                SetupResult, CleanupDone, RefreshDone, OverlapResult>;
+                                SetupResult, CleanupDone, RefreshDone, OverlapResult, FilesResult>;
 
 }  // namespace packrun::node

@@ -66,6 +66,7 @@ void AttemptRunner::run(const order::Start& start) {
   state.max_memory = start.max_memory.value_or(Bytes{});
   state.began = began;
   check_persistent();
+  if (!commands_.has_persistent_process()) loop_.files().begin();
 
   AttemptPaths paths;
   std::string error = resolve(start, paths);
@@ -82,6 +83,7 @@ void AttemptRunner::run(const order::Start& start) {
   const UnfinishedMarks::Findings found =
       error.empty() ? prepare(paths, resumed) : UnfinishedMarks::Findings{error};
   error = found.error;
+  loop_.files().set_scratch(paths.scratch);
   const std::vector<std::string>& outputs = paths.marked.outputs;
   const auto outputs_before =
       (start.reruns_for_change || found.left_unfinished_folder) && !resumed && error.empty()
@@ -107,6 +109,7 @@ void AttemptRunner::run(const order::Start& start) {
     ended.blames_node = true;
     loop_.send(report::Notice{printable(task_name(assignment_.step.name, start.item)) + ": " + text});
   }
+  settle_memory_files(paths, end);
   if (!ended.note.empty()) log_.write(fmt::format("packrun: {}\n", ended.note));
   if (ended.ending == Ending::done) save_outputs(paths, end);
   if (ended.ending == Ending::done && !outputs.empty()) {
@@ -230,6 +233,7 @@ void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ende
 report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPaths& paths) {
   if (!loop_.await_lease()) return {.ending = Ending::interrupted};
   report::Ended ended = commands_.run(paths.folder, paths.marked.outputs, start.timeout);
+  check_oom_kills(ended);
   if (touches_files_) loop_.flush();
   loop_.children().drain_output();
   // The log is examined before `finally` adds to it.
@@ -245,6 +249,7 @@ report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPat
   const auto timeout =
       start.timeout ? std::optional(std::max(*start.timeout, kFinallyTimeout)) : std::nullopt;
   report::Ended finally = commands_.run_finally(paths.folder, paths.marked.outputs, timeout, ended.exit_code);
+  check_oom_kills(finally);
   finally.cpu_time = ended.cpu_time = ended.cpu_time + finally.cpu_time;
   finally.peak = ended.peak = std::max(ended.peak, finally.peak);
   if (!finally.note.empty()) add_note(ended, "`finally`: " + finally.note);
@@ -254,6 +259,30 @@ report::Ended AttemptRunner::execute(const order::Start& start, const AttemptPat
   // A failed `finally` fails a good attempt, since it may be the command that saves the results.
   finally.reason.insert(0, "`finally` failed: ");
   return finally;
+}
+
+void AttemptRunner::check_oom_kills(report::Ended& ended) {
+  if (ended.ending != Ending::none || !loop_.may_have_lost_process(ended)) return;
+  commands_.kill_persistent();
+  ended.ending = Ending::crowded_out;
+  ended.exit_code = 128 + SIGKILL;
+}
+
+void AttemptRunner::settle_memory_files(const AttemptPaths& paths, AttemptEnd& end) {
+  MemoryFiles& files = loop_.files();
+  const std::optional<Bytes> at_kill = loop_.take_files_at_kill();
+  end.files = at_kill ? *at_kill : files.size();
+  if (!files.has_files_in_shm() || commands_.has_persistent_process()) return;
+
+  const Ending ending = end.ended.ending;
+  if (ending == Ending::crowded_out || ending == Ending::timed_out || ending == Ending::interrupted) {
+    std::vector<std::string> kept = paths.marked.outputs;
+    kept.insert(kept.end(), paths.inputs.begin(), paths.inputs.end());
+    kept.insert(kept.end(), {assignment_.context.folder, assignment_.context.state_folder});
+    if (const Bytes freed = files.remove_own(kept); freed >= mib(1))
+      add_note(end.ended, fmt::format("removed {} that it left in /dev/shm", to_string(freed)));
+  }
+  if (const std::string left = files.describe_left(); !left.empty()) add_note(end.ended, left);
 }
 
 void AttemptRunner::classify(const order::Start& start, report::Ended& ended) const {

@@ -46,6 +46,10 @@ class AttemptRunner {
   /// Moves or keeps the outputs as the attempt's ending asks.
   void settle_outputs(const AttemptPaths& paths, const report::Ended& ended);
   report::Ended execute(const order::Start& start, const AttemptPaths& paths);
+  /// If the kernel may have killed one of its processes, the command ends as if the guard had killed it.
+  void check_oom_kills(report::Ended& ended);
+  /// Removes what a stopped attempt has in /dev/shm, and tells what any attempt leaves there.
+  void settle_memory_files(const AttemptPaths& paths, AttemptEnd& end);
   /// Settles the ending and the reason that the master is told.
   void classify(const order::Start& start, report::Ended& ended) const;
   void save_outputs(const AttemptPaths& paths, AttemptEnd& end);

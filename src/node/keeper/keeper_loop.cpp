@@ -40,6 +40,7 @@ void KeeperLoop::set_context(const NodeContext* context) {
   runs_tasks_ = context != nullptr;
   if (context == nullptr) return;
   in_batch_job_ = context->in_batch_job;
+  oom_counter_ = ProcFile(context->oom_counter);
   children_.set_patience(std::max<Duration>(context->lease, 10s));
 }
 
@@ -83,6 +84,31 @@ std::optional<ToKeeper> KeeperLoop::take() {
 bool KeeperLoop::take_guard_kill() {
   const LaunchNumber killed_by_guard = state_.killed_by_guard.exchange(0);
   return killed_by_guard != 0 && killed_by_guard == state_.launch;
+}
+
+bool KeeperLoop::may_have_lost_process(const report::Ended& ended) {
+  // No process that the kernel would choose dies this quickly, and a read costs as much as an empty task.
+  const Instant now = monotonic_now();
+  if (now - oom_counter_read_ < 1ms) return false;
+  oom_counter_read_ = now;
+
+  const std::int64_t kills = read_oom_kills(oom_counter_);
+  if (kills > shared_.examined_oom_kills) {
+    state_.ended_by_sigkill = ended.exit_code == 128 + SIGKILL;
+    state_.ended_peak = children_.empty() ? ended.peak : Bytes{};
+    for (flush(); kills > shared_.examined_oom_kills && connected();) wait(monotonic_now() + 10ms);
+    state_.ended_peak = Bytes{};
+  }
+  return take_guard_kill() || kills > shared_.examined_oom_kills;
+}
+
+void KeeperLoop::let_clean_up() {
+  files_at_kill_ = files_.measure(descendants_of(getpid())).in_memory;
+  if (!state_.may_clean_up.exchange(false) || !files_.has_files_in_shm() || paused_) return;
+  children_.signal_all(SIGTERM);
+  children_.signal_all(SIGCONT);
+  for (const Instant end = monotonic_now() + kCleanUpTime; !children_.empty() && monotonic_now() < end;)
+    wait(end);
 }
 
 void KeeperLoop::send(const FromKeeper& message) {
@@ -136,6 +162,13 @@ void KeeperLoop::on_message(ToKeeper message) {
     const auto overlap = measure_overlap(measure->pids);
     send(OverlapResult{overlap, monotonic_now() - start});
     flush();
+  } else if (const auto* files = std::get_if<MeasureFiles>(&message)) {
+    const Duration start = thread_cpu_time();
+    FilesResult result = files_.measure(descendants_of(getpid()), files->disputed);
+    result.launch = state_.launch;
+    result.cost = thread_cpu_time() - start;
+    send(result);
+    flush();
   } else if (const auto* stop = std::get_if<order::Stop>(&message)) {
     kill_at_ = std::min(monotonic_now() + stop->grace, kill_at_.value_or(Instant::max()));
     stop_cause_ = stop->cause;
@@ -160,8 +193,9 @@ void KeeperLoop::return_queued() {
 }
 
 Ending KeeperLoop::reason_to_kill() {
-  if (take_guard_kill()) return Ending::crowded_out;
-  return finishing() ? Ending::interrupted : Ending::none;
+  if (!take_guard_kill()) return finishing() ? Ending::interrupted : Ending::none;
+  let_clean_up();
+  return Ending::crowded_out;
 }
 
 /// Many programs take a second signal to mean "give up saving", so a task must not get the one that stops the

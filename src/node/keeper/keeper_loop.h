@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "node/ipc/message_channel.h"
+#include "node/keeper/memory/memory_files.h"
 #include "node/keeper/process/child_processes.h"
+#include "node/os/procfs.h"
 
 namespace packrun::node {
 
@@ -19,7 +21,7 @@ struct StopPolicy {
 };
 
 /// A keeper's event loop, which waits on the agent's socket and on the child processes at once. Stop, Revoke,
-/// Finish and MeasureOverlap are handled on arrival, and other messages are queued for take(). While the
+/// Finish and the measurements are handled on arrival, and other messages are queued for take(). While the
 /// node's lease has lapsed, it keeps the tasks' processes stopped.
 class KeeperLoop {
  public:
@@ -31,6 +33,7 @@ class KeeperLoop {
   KeeperLoop(Fd socket, SharedState& shared, KeeperState& state, TimerCallback run_timers);
 
   ChildProcesses& children() { return children_; }
+  MemoryFiles& files() { return files_; }
   SharedState& shared() { return shared_; }
   KeeperState& state() { return state_; }
   /// By the RunningClock.
@@ -48,6 +51,11 @@ class KeeperLoop {
   bool connected() const { return link_ != AgentLink::closed; }
   /// Whether the guard has killed the latest launch. Each kill is returned once.
   bool take_guard_kill();
+  /// What the attempt's files in memory held when the guard killed it. Each figure is returned once.
+  std::optional<Bytes> take_files_at_kill() { return std::exchange(files_at_kill_, std::nullopt); }
+  /// Call when a command has ended by itself. If the kernel has killed a process meanwhile, it waits for the
+  /// guard to examine that, and returns whether the process may have been the command's.
+  bool may_have_lost_process(const report::Ended& ended);
 
   /// Queues a message. Messages are batched for a few milliseconds, as long as enough work is queued.
   void send(const FromKeeper& message);
@@ -76,6 +84,8 @@ class KeeperLoop {
   void return_queued();
   /// Why the command must be killed with no grace period, or Ending::none.
   protocol::Ending reason_to_kill();
+  /// Notes the files of a task that the guard has stopped, and gives it a moment to remove them.
+  void let_clean_up();
   void on_signal(const ChildExits::Signal& signal);
   /// Stops or continues the tasks' processes, as the lease asks.
   void follow_lease();
@@ -87,6 +97,10 @@ class KeeperLoop {
   KeeperState& state_;
   TimerCallback run_timers_;
   ChildProcesses children_;
+  MemoryFiles files_;
+  std::optional<Bytes> files_at_kill_;
+  ProcFile oom_counter_;
+  Instant oom_counter_read_;
   std::vector<ToKeeper> arrived_;
   std::deque<ToKeeper> work_;
   std::optional<Instant> kill_at_;  // The end of the grace period that a Stop gave.

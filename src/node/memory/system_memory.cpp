@@ -40,10 +40,6 @@ Bytes own_files_since(const std::string& folder, WallTime since) {
   return total;
 }
 
-std::int64_t read_oom_kills(ProcFile& counter) {
-  return number_field(counter.read().value_or(""), "oom_kill").value_or(0);
-}
-
 }  // namespace
 
 SystemMemory::SystemMemory(const Capacity& capacity, const Environment& environment, pid_t fork_server)
@@ -53,8 +49,7 @@ SystemMemory::SystemMemory(const Capacity& capacity, const Environment& environm
       // Slurm's AllowedRAMSpace may add a little to the grant.
       cgroup_is_ours_(capacity.limit_is_the_jobs && cgroup_ && cgroup_->limit <= limit_.scaled(1.25)),
       meminfo_(resolve_path(capacity.root, "proc/meminfo")),
-      oom_counter_(find_oom_counter(capacity.root)),
-      oom_kills_(read_oom_kills(oom_counter_)),
+      vmstat_(resolve_path(capacity.root, "proc/vmstat")),
       shm_folder_(resolve_path(capacity.root, "dev/shm")) {
   if (cgroup_) {
     cgroup_usage_ = ProcFile(resolve_path(cgroup_->folder, "memory.current"));
@@ -128,10 +123,17 @@ SystemMemory::SystemUse SystemMemory::sample(const KeeperTotals& totals) {
   return {unowned, std::min(free, limit_ - unowned - totals.tasks)};
 }
 
-std::optional<Instant> SystemMemory::last_oom_kill(Instant now) {
-  const std::int64_t kills = read_oom_kills(oom_counter_);
-  if (std::exchange(oom_kills_, kills) < kills) last_oom_kill_ = now;
-  return last_oom_kill_;
+Bytes SystemMemory::refaulted() {
+  static const Bytes page{sysconf(_SC_PAGESIZE)};
+  for (ProcFile* file : {&cgroup_stat_, &vmstat_}) {
+    const std::string_view text = file->read().value_or("");
+    // These are the names under cgroup v1, from Linux 5.9 on, and before it.
+    for (const char* key :
+         {"total_workingset_refault_file", "workingset_refault_file", "workingset_refault"}) {
+      if (const auto pages = number_field(text, key)) return page * *pages;
+    }
+  }
+  return {};
 }
 
 }  // namespace packrun::node

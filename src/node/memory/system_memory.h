@@ -29,8 +29,8 @@ class SystemMemory {
   SystemUse sample(const KeeperTotals& totals);
   /// The shared memory of the whole machine.
   std::optional<Bytes> all_shmem();
-  /// Reads the kernel's count of OOM kills, and returns when it was last seen to rise.
-  std::optional<Instant> last_oom_kill(Instant now);
+  /// How much the kernel has read again after evicting it from the page cache.
+  Bytes refaulted();
 
  private:
   /// The cgroup's memory that the kernel cannot reclaim.
@@ -44,9 +44,7 @@ class SystemMemory {
   std::optional<MemoryCgroup> cgroup_;
   bool cgroup_is_ours_ = false;
   bool ran_short_ = false;
-  ProcFile cgroup_usage_, cgroup_stat_, meminfo_, oom_counter_;
-  std::int64_t oom_kills_ = 0;
-  std::optional<Instant> last_oom_kill_;
+  ProcFile cgroup_usage_, cgroup_stat_, meminfo_, vmstat_;
   std::string shm_folder_;
   WallTime started_ = wall_now();
   Bytes shm_used_, shm_files_;

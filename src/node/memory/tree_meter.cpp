@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <unordered_set>
 
+#include <csignal>
 #include "packrun/base/ranges.h"
 
 namespace packrun::node {
@@ -33,6 +34,7 @@ bool ProcessMeter::refresh() {
   file = size_field(status, "RssFile:");
   // Before Linux 4.5 only the sum is given.
   anon = size_field(status, "VmRSS:") - shmem - file;
+  largest = std::max(largest, anon + shmem + file);
   threaded_ = number_field(status, "Threads:") > 1;
   // The flag is read after the sizes, so that memory allocated after an exec never counts as inherited.
   forked = forked && stat().forked;
@@ -50,17 +52,66 @@ std::vector<pid_t> ProcessMeter::children(bool of_all_threads) {
 
 void TreeMeter::discover(bool of_all_threads) {
   // A listing may miss a process, but none can leave a subreaper's tree, so each is kept until it ends.
-  std::erase_if(processes_, [](ProcessMeter& process) { return !process.refresh(); });
-  std::unordered_set<pid_t> known;
+  std::erase_if(processes_, [&](ProcessMeter& process) {
+    if (process.refresh()) return false;
+    note_gone(process.largest);
+    return true;
+  });
+  if (std::erase_if(hidden_, [](pid_t pid) { return !is_hidden(pid); }) > 0) note_gone({});
+  std::unordered_set<pid_t> known(hidden_.begin(), hidden_.end());
   for (const ProcessMeter& process : processes_) known.insert(process.pid);
+  const std::size_t hidden_before = hidden_.size();
   const auto add = [&](const std::vector<pid_t>& children) {
     for (const pid_t child : children) {
-      if (known.insert(child).second && !processes_.emplace_back(child).refresh()) processes_.pop_back();
+      if (!known.insert(child).second || processes_.emplace_back(child).refresh()) continue;
+      processes_.pop_back();
+      if (is_hidden(child)) hidden_.push_back(child);
     }
   };
   add(keeper_.children(false));
-  for (std::size_t index = 0; index < processes_.size(); ++index)
-    add(processes_[index].children(of_all_threads));
+  // The children of a hidden process cost a scan of /proc.
+  std::size_t visible = 0, hidden = of_all_threads ? 0 : hidden_before;
+  while (visible < processes_.size() || hidden < hidden_.size())
+    add(visible < processes_.size() ? processes_[visible++].children(of_all_threads)
+                                    : children_of(hidden_[hidden++]));
+}
+
+ProcessStat TreeMeter::follow_stat(ProcessMeter& process) {
+  const ProcessStat stat = process.stat();
+  if (std::exchange(process.reaped_faults, stat.reaped_faults) != stat.reaped_faults) note_gone({});
+  return stat;
+}
+
+TreeExits TreeMeter::exits() {
+  TreeExits exits;
+  const auto examine = [&](ProcessMeter& process) {
+    const std::string_view status = process.status();
+    // A parent that ignores SIGCHLD keeps no count of its children.
+    if (has_signal(status, "SigIgn:", SIGCHLD)) note_gone({});
+    if (status.empty()) {
+      note_gone(process.largest);
+    } else if (has_signal(status, "ShdPnd:", SIGKILL)) {
+      exits.kill_is_unnoticed = !exits.killed && number_field(status, "VmRSS:");
+      exits.killed = std::max(process.largest, exits.killed.value_or(Bytes{}));
+    } else if (const Bytes held = std::min(process.anon, process.anon_before);
+               held > exits.survivor &&
+               trim(ProcFile(process.pid, "oom_score_adj").read().value_or("")) == "1000") {
+      exits.survivor = held;
+    }
+  };
+  // A child that is reaped meanwhile shows in its parent, which is why the parents' counts are read last.
+  examine(keeper_);
+  for (ProcessMeter& process : processes_) examine(process);
+  for (ProcessMeter& process : processes_) follow_stat(process);
+  follow_stat(keeper_);
+  if (!hidden_.empty()) note_gone({});
+  exits.gone = gone_;
+  return exits;
+}
+
+void TreeMeter::forget_exits() {
+  gone_.reset();
+  for (ProcessMeter& process : processes_) process.anon_before = process.anon;
 }
 
 Bytes TreeMeter::presume_overlap() {
@@ -79,6 +130,11 @@ Bytes TreeMeter::presume_overlap() {
 TreeUse TreeMeter::sample(bool of_all_threads) {
   keeper_.refresh();
   discover(of_all_threads);
+  if (of_all_threads) {
+    // Exits that are noted now can be cleared of an OOM kill that comes later.
+    follow_stat(keeper_);
+    for (ProcessMeter& process : processes_) follow_stat(process);
+  }
   TreeUse use{.keeper = keeper_.size(accounting_)};
   Bytes largest_shmem;
   for (const ProcessMeter& process : processes_) {
@@ -105,8 +161,8 @@ TreeUse TreeMeter::sample(bool of_all_threads) {
 std::vector<pid_t> TreeMeter::pids() const { return transformed(processes_, &ProcessMeter::pid); }
 
 Duration TreeMeter::take_cpu_time() {
-  Duration total = keeper_.stat().cpu_time;
-  for (ProcessMeter& process : processes_) total += process.stat().cpu_time;
+  Duration total = follow_stat(keeper_).cpu_time;
+  for (ProcessMeter& process : processes_) total += follow_stat(process).cpu_time;
   total = std::max(total, cpu_time_);
   return total - std::exchange(cpu_time_, total);
 }

@@ -27,9 +27,13 @@ class ProcessMeter {
   /// Lists the children of the main thread or, at a far higher cost, of all threads.
   std::vector<pid_t> children(bool of_all_threads);
   ProcessStat stat() { return read_stat(stat_).value_or(ProcessStat{}); }
+  std::string_view status() { return status_.read().value_or(""); }
 
   pid_t pid;
   Bytes anon, shmem, file;
+  Bytes largest;                   ///< The highest RSS that was sampled.
+  Bytes anon_before;               ///< `anon` at the last forget_exits().
+  std::int64_t reaped_faults = 0;  ///< As last read.
   /// How much of `anon` it is taken to share with the process that forked it.
   std::optional<Bytes> inherited;
   bool forked = true;
@@ -48,6 +52,15 @@ struct TreeUse {
   Bytes keeper;          ///< The keeper's own size, which is not part of `used`.
 };
 
+/// What shows of a tree after an OOM kill. Sizes are those that the processes are known to have reached.
+struct TreeExits {
+  std::optional<Bytes> killed;  ///< The largest process that has had SIGKILL and is not yet reaped.
+  bool kill_is_unnoticed =
+      false;                  ///< It still holds its memory and files, so no other has acted on its death.
+  std::optional<Bytes> gone;  ///< The largest that has gone in an unknown way. Zero if it was never sampled.
+  Bytes survivor;             ///< The largest that the kernel could have chosen, and did not.
+};
+
 /// Follows the memory of all descendants of a keeper.
 ///
 /// Only the page tables tell what processes share, and they are too slow to read while guarding. So a
@@ -59,6 +72,10 @@ class TreeMeter {
 
   TreeUse sample(bool of_all_threads);
   std::vector<pid_t> pids() const;
+  /// The exits since the last forget_exits(). Call it right after a sample.
+  TreeExits exits();
+  /// Call when the kernel is known to have killed nothing up to the latest sample.
+  void forget_exits();
   /// The CPU time of the keeper and all that it has started, since the last call.
   Duration take_cpu_time();
 
@@ -68,6 +85,9 @@ class TreeMeter {
 
  private:
   void discover(bool of_all_threads);
+  /// Reads a process's stat, and notes if it has reaped a child.
+  ProcessStat follow_stat(ProcessMeter& process);
+  void note_gone(Bytes size) { gone_ = std::max(size, gone_.value_or(size)); }
   Bytes presume_overlap();
 
   /// The presumed overlap and the page faults at the time that a measurement was asked for.
@@ -79,6 +99,8 @@ class TreeMeter {
   ProcessMeter keeper_;
   MemoryAccounting accounting_;
   std::vector<ProcessMeter> processes_;  // Oldest first.
+  std::vector<pid_t> hidden_;
+  std::optional<Bytes> gone_;
   Duration cpu_time_{};
   Bytes presumed_;
   std::optional<MeasurementBasis> asked_;

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <map>
 
+#include <set>
 #include "packrun/base/files.h"
 #include "packrun/base/text.h"
 
@@ -20,18 +21,31 @@ bool descriptors_are_plentiful(int descriptor) {
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(descriptor) < limit.rlim_cur / 2;
 }
 
-/// Lists children on kernels built without CONFIG_PROC_CHILDREN. One scan of /proc serves a whole walk.
-std::vector<pid_t> children_by_scan(pid_t pid) {
-  thread_local std::map<pid_t, std::vector<pid_t>> children;
+/// The processes that /proc shows. One scan serves a whole walk.
+const std::map<pid_t, ProcessStat>& visible_processes() {
+  thread_local std::map<pid_t, ProcessStat> processes;
   thread_local Instant scanned;
   if (monotonic_now() - scanned > 5ms) {
-    children.clear();
-    for (const pid_t other : numbers_in_folder("/proc")) {
-      if (const auto stat = read_stat(other)) children[stat->parent].push_back(other);
+    processes.clear();
+    for (const pid_t pid : numbers_in_folder("/proc")) {
+      if (const auto stat = read_stat(pid)) processes.emplace(pid, *stat);
     }
     scanned = monotonic_now();
   }
-  return children[pid];
+  return processes;
+}
+
+/// Lists the children of a hidden process, and any on a kernel built without CONFIG_PROC_CHILDREN.
+std::vector<pid_t> children_by_scan(pid_t pid) {
+  const auto& processes = visible_processes();
+  const pid_t session = is_hidden(pid) ? getsid(pid) : -1;
+  std::vector<pid_t> children;
+  for (const auto& [other, stat] : processes) {
+    const bool has_hidden_parent =
+        stat.session == session && other != session && !processes.contains(stat.parent);
+    if (stat.parent == pid || has_hidden_parent) children.push_back(other);
+  }
+  return children;
 }
 
 /// The process's PSS. Before Linux 5.3, mapped files cannot be left out.
@@ -118,6 +132,7 @@ std::optional<ProcessStat> read_stat(ProcFile& stat) {
                      .session = static_cast<pid_t>(number(kSession)),
                      .forked = (number(kFlags) & kForkedWithoutExec) != 0,
                      .faults = number(kFaults),
+                     .reaped_faults = number(kFaults + 1),
                      .cpu_time = Duration{1s} * ticks / ticks_per_second};
 }
 
@@ -146,21 +161,27 @@ std::vector<int> numbers_in_folder(const std::string& path) {
   return parse_pids(join(names_in_folder(path), " "));
 }
 
+bool is_hidden(pid_t pid) {
+  return access(fmt::format("/proc/{}/stat", pid).c_str(), R_OK) != 0 && getsid(pid) >= 0;
+}
+
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool listed = access(fmt::format("/proc/self/task/{}/children", getpid()).c_str(), R_OK) == 0;
-  if (!listed) return children_by_scan(pid);
+  const std::vector<std::string> threads = names_in_folder(fmt::format("/proc/{}/task", pid));
+  if (!listed || (threads.empty() && is_hidden(pid))) return children_by_scan(pid);
   std::string pids;
-  for (const auto& thread : names_in_folder(fmt::format("/proc/{}/task", pid))) {
+  for (const auto& thread : threads)
     pids += read_file(fmt::format("/proc/{}/task/{}/children", pid, thread)).value_or("");
-  }
   return parse_pids(pids);
 }
 
 std::vector<pid_t> descendants_of(pid_t pid) {
   std::vector<pid_t> found = children_of(pid);
+  std::set<pid_t> known(found.begin(), found.end());
   for (std::size_t next = 0; next < found.size(); ++next) {
-    const auto children = children_of(found[next]);
-    found.insert(found.end(), children.begin(), children.end());
+    for (const pid_t child : children_of(found[next])) {
+      if (known.insert(child).second) found.push_back(child);
+    }
   }
   return found;
 }
@@ -171,12 +192,19 @@ int signal_each(const std::vector<pid_t>& pids, int signal) {
   return taken;
 }
 
-bool catches(pid_t pid, int signal) {
-  ProcFile status(pid, "status");
-  const std::string_view digits = field(status.read().value_or(""), "SigCgt:");
+bool has_signal(std::string_view status, std::string_view key, int signal) {
+  const std::string_view digits = field(status, key);
   std::uint64_t mask = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), mask, 16);
   return (mask >> static_cast<unsigned>(signal - 1) & 1U) != 0;
+}
+
+bool catches(pid_t pid, int signal) {
+  return has_signal(ProcFile(pid, "status").read().value_or(""), "SigCgt:", signal);
+}
+
+std::int64_t read_oom_kills(ProcFile& counter) {
+  return number_field(counter.read().value_or(""), "oom_kill").value_or(0);
 }
 
 std::optional<std::string> variable_of(pid_t pid, std::string_view name) {
@@ -200,6 +228,8 @@ std::optional<Bytes> measure_overlap(const std::vector<pid_t>& pids) {
     // RSS is read before and after, so that memory allocated or freed meanwhile does not count as shared.
     const Bytes before = resident();
     const auto share = proportional_size(pid);
+    // The page tables of a setuid program may not be read.
+    if (!share && getsid(pid) >= 0 && access(fmt::format("/proc/{}/fd", pid).c_str(), R_OK) != 0) continue;
     if (!share) return std::nullopt;
     overlap += std::max(Bytes{}, std::min(before, resident()) - *share);
   }
@@ -209,6 +239,12 @@ std::optional<Bytes> measure_overlap(const std::vector<pid_t>& pids) {
 std::string job_of(const Resolver& variable) {
   const auto job = variable("SLURM_JOB_ID");
   return job ? *job : variable("PBS_JOBID").value_or("");
+}
+
+Duration thread_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
 }
 
 }  // namespace packrun::node

@@ -36,6 +36,12 @@ std::string_view field(std::string_view text, std::string_view key);
 std::optional<std::int64_t> number_field(std::string_view text, std::string_view key);
 /// Reads a field that is given in kB. Returns zero if it is absent.
 Bytes size_field(std::string_view text, std::string_view key);
+/// Whether a signal is in a set of /proc/PID/status, such as `SigCgt:`.
+bool has_signal(std::string_view status, std::string_view key, int signal);
+
+/// Reads the count of OOM kills from a file that find_oom_counter() named.
+std::int64_t read_oom_kills(ProcFile& counter);
+
 /// Parses a list such as `0-3,8`.
 std::vector<int> parse_cpu_list(std::string_view text);
 
@@ -46,7 +52,8 @@ struct ProcessStat {
   pid_t session = 0;
   bool forked = false;  ///< It still runs its parent's program, so it may share its parent's memory.
   std::int64_t faults = 0;
-  Duration cpu_time{};  ///< Includes that of the children that it has reaped.
+  std::int64_t reaped_faults = 0;  ///< Of the children that it has reaped, so it rises with each.
+  Duration cpu_time{};             ///< Includes that of the children that it has reaped.
 };
 std::optional<ProcessStat> read_stat(ProcFile& stat);
 std::optional<ProcessStat> read_stat(pid_t pid);
@@ -58,6 +65,10 @@ std::vector<std::string> names_in_folder(const std::string& path);
 /// The entries of a folder that are numbers, such as the pids in /proc.
 std::vector<int> numbers_in_folder(const std::string& path);
 std::vector<pid_t> parse_pids(std::string_view text);
+/// Whether the process exists, but /proc does not show it: `hidepid` hides setuid programs.
+bool is_hidden(pid_t pid);
+
+/// A hidden process is also taken for the parent of those in its session whose own parent is hidden.
 std::vector<pid_t> children_of(pid_t pid);
 /// All descendants of a process, parents before their children.
 std::vector<pid_t> descendants_of(pid_t pid);
@@ -81,5 +92,8 @@ constexpr const char* kJobVariable = "PACKRUN_JOB";
 
 /// The id of the batch job that a process is in, or an empty string.
 std::string job_of(const Resolver& variable);
+
+/// The clock for the cost of a measurement. Unlike wall time, it stops while the thread waits for a CPU.
+Duration thread_cpu_time();
 
 }  // namespace packrun::node

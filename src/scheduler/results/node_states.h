@@ -27,6 +27,13 @@ class NodeStates {
   void set_silent(NodeId node, bool silent);
   /// A node is full from when it returns a task for want of memory until it next reports its usage.
   void set_full(NodeId node, bool full);
+  void on_usage(NodeId node, Bytes excess, bool is_empty);
+  /// Memory that belongs to no task has stopped the node's only task. Until that memory is free, the node
+  /// gets only tasks that fit beside it.
+  void on_memory_lost(NodeId node, const std::string& reason);
+  /// Call while nothing runs although tasks could start. Drains the nodes whose memory has stayed lost, and
+  /// returns whether there were any.
+  bool drain_those_short_of_memory();
   /// The node gets no more work in this run. Its running tasks go on.
   void drain(NodeId node, std::string reason);
   void lose(NodeId node);
@@ -42,6 +49,10 @@ class NodeStates {
     Refusal refusal = Refusal::none;
     bool silent = false;
     bool drained = false;
+    Bytes excess;
+    std::optional<std::string> memory_lost;  // Why the latest task was stopped.
+    int empty_reports = 0;                   // Reports of usage since it last had a task.
+    int stops = 0;                           // Since its memory was lost.
   };
 
   ResourcePool& pool_;

@@ -43,10 +43,16 @@ struct RetryRules {
         state.spent += ended.elapsed;
         state.longest = std::max(state.longest, ended.elapsed);
     }
+    if (ended.forbids_resume) state.forbid_resuming();
     if (attempt.lost_its_node && ++state.nodes_lost >= kMostNodesLost) {
       ended.reason = fmt::format("{} nodes were lost while it ran on them, so it may be the cause; last, {}",
                                  state.nodes_lost, ended.reason);
       return Disposition::failed;
+    }
+    if (ended.ending == Ending::crowded_out && ended.blames_node) {
+      // With more it no longer fits beside what has taken that node's memory.
+      state.least_memory = std::max(had.memory, std::min(raised_budget, ceiling()));
+      return Disposition::requeue;
     }
     if (ended.ending == Ending::crowded_out && ++state.crowded_out == kMostCrowdings) {
       state.crowded_out = 0;
@@ -77,19 +83,30 @@ struct RetryRules {
     const std::string peak = to_string(ended.peak);
     if (next > had.memory && !(ended.alone && on_largest)) {
       state.least_memory = next;
-      ended.reason = fmt::format("stopped for memory at {} with a budget of {}", peak, to_string(had.memory));
+      if (!ended.by_kernel)
+        ended.reason =
+            fmt::format("stopped for memory at {} with a budget of {}", peak, to_string(had.memory));
       return requeue_with(to_string(next));
     }
+    if (!ended.alone && ended.peak < had.memory) return after_stop_at_ceiling();
     if (ceiling() < largest_memory) {
       ended.reason = fmt::format("stopped for memory at {}, and max_memory allows no more than {}", peak,
                                  to_string(ceiling()));
       return Disposition::failed;
     }
-    // Far below the node's memory these figures explain nothing, and the node knows what took the rest.
-    const bool needs_detail = ended.peak < largest_memory.scaled(0.9) && !ended.reason.empty();
+    // Below the node's memory these figures explain nothing, and the node knows what took the rest.
+    const bool needs_detail = (ended.by_kernel || ended.peak < largest_memory) && !ended.reason.empty();
     ended.reason = fmt::format(
         "needs more than the largest node has: it was stopped at {}, and that node has {} for tasks{}", peak,
         to_string(largest_memory), needs_detail ? "; " + ended.reason : "");
+    return Disposition::failed;
+  }
+
+  /// The task is not to blame, and more would not help. Still it must not loop for ever.
+  Disposition after_stop_at_ceiling() {
+    constexpr int kMostStops = 10;
+    if (++state.stops_at_ceiling < kMostStops) return Disposition::requeue;
+    ended.reason = fmt::format("its node had no room for it {} times; last, {}", kMostStops, ended.reason);
     return Disposition::failed;
   }
 
@@ -145,6 +162,8 @@ void RetryPolicy::decide(Attempt& attempt) {
                                    .largest_device = pool_.largest_device(),
                                    .raised_budget = sizer_.raised_budget(attempt)}
                             .decide();
+  if (attempt.ended.ending == Ending::crowded_out && attempt.ended.blames_node)
+    nodes_.on_memory_lost(attempt.node, attempt.ended.reason);
   const bool counts_against_it =
       attempt.disposition == Disposition::failed || sizer_.retry_state(task).failures > failures_before;
   if (counts_against_it && !attempt.lost_its_node && pool_.size() > 1) {

@@ -30,7 +30,7 @@ class RetryPolicy {
   /// True if the attempt is a failure of the task's own, and it has no retry left.
   bool is_last_failure(const Attempt& attempt) const;
   /// The task's next attempt starts afresh, even if its step is resumable.
-  void forbid_resuming(TaskId task) { sizer_.edit_retry_state(task).interrupted = false; }
+  void forbid_resuming(TaskId task) { sizer_.edit_retry_state(task).forbid_resuming(); }
   /// Takes every suspected node for sound, and so fails the tasks in doubt. Returns whether there were any.
   bool clear_all_nodes();
   /// How many tasks have failed in this run.

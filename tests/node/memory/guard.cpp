@@ -69,8 +69,28 @@ TEST_CASE("with every task within budget the youngest is crowded out, unless tha
 }
 
 TEST_CASE("a task that fills the node alone is a memory stop, and an empty node always has room") {
-  guard::MemorySnapshot node{gib(2), mib(500), {{kFirst, mib(1920), mib(1500), 1s}}};
+  guard::MemorySnapshot node{gib(2), mib(100), {{kFirst, mib(1920), mib(1900), 1s}}};
   CHECK(guard::choose_victims(node) == Victims{{kFirst, protocol::Ending::memory_stop, true}});
   node.slots.clear();
   CHECK(guard::has_room(node, kFirst, mib(1920)));
+}
+
+TEST_CASE("a task is not blamed for memory that belongs to no task") {
+  const guard::MemorySnapshot node{gib(2), mib(500), {{kFirst, mib(1920), mib(1500), 1s}}};
+  CHECK(guard::choose_victims(node) == Victims{{kFirst, protocol::Ending::crowded_out, false, true}});
+}
+
+TEST_CASE("a widened margin stops tasks sooner, but leaves a lone task its budget") {
+  guard::MemorySnapshot node{
+      gib(2), mib(20), {{kFirst, gib(1), mib(1000), 9s}, {kSecond, mib(800), mib(900), 1s}}};
+  CHECK(guard::choose_victims(node).empty());
+  node.extra_margin = guard::widened_margin(node.limit, {});
+  CHECK(guard::choose_victims(node) == Victims{{kSecond, protocol::Ending::memory_stop}});
+  CHECK(guard::excess(node) == mib(100 + 128));
+
+  node.slots = {{kFirst, gib(1), mib(1900), 1s}};
+  CHECK(guard::choose_victims(node) == Victims{{kFirst, protocol::Ending::memory_stop, false}});
+  node.slots[0].budget = mib(1920);
+  CHECK(guard::choose_victims(node).empty());
+  CHECK(guard::widened_margin(gib(2), mib(400)) == mib(512));
 }

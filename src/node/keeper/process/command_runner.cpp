@@ -302,6 +302,10 @@ ChildUsage CommandRunner::measure_persistent(PersistentProcess& process) const {
   return own;
 }
 
+void CommandRunner::kill_persistent() {
+  if (persistent_) (void)end_persistent(Ending::interrupted, {});
+}
+
 std::string CommandRunner::retire(Duration timeout) {
   if (!persistent_) return {};
   const pid_t pid = persistent_->pid;

@@ -25,6 +25,7 @@ class CommandRunner {
 
   bool has_persistent_process() const { return persistent_.has_value(); }
 
+  void kill_persistent();
   /// Ends a persistent process by closing its input. Returns an error message, or an empty string.
   std::string retire(Duration timeout);
   /// Between tasks, reaps a persistent process that has died or must die. Returns how it broke the protocol,

@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "node/os/open_files.h"
 #include "node/os/procfs.h"
 #include "packrun/base/file_fingerprint.h"
 #include "packrun/base/files.h"
@@ -41,10 +42,8 @@ OpenFiles open_files_of(pid_t pid) {
     if (S_ISFIFO(file.st_mode) && (mode.st_mode & S_IRUSR) != 0)
       files.pipes_read.emplace(file.st_dev, file.st_ino);
   }
-  const std::string maps = read_or_empty("/proc", fmt::format("{}/maps", pid));
-  for (const std::string_view line : split(maps, '\n')) {
-    if (contains(line, " rw-s ") && contains(line, '/') && !line.ends_with(" (deleted)"))
-      files.written.emplace_back(line.substr(line.find('/')));
+  for (const FileUse& file : mapped_files(pid)) {
+    if (file.writes && !file.is_deleted) files.written.push_back(file.path);
   }
   return files;
 }

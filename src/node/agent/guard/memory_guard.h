@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "node/agent/agent_slot.h"
+#include "node/agent/guard/oom_examiner.h"
 #include "node/hardware/nvml.h"
 #include "node/memory/system_memory.h"
 #include "packrun/node/guard.h"
@@ -17,9 +18,14 @@ class MemoryGuard {
   MemoryGuard(const Capacity& capacity, ForkServer::Impl& fork_server, KeeperPool& pool, AgentSlots& slots,
               std::vector<protocol::Report>& reports);
 
-  Instant due() const { return std::min(next_sample_, next_heartbeat_); }
-  /// Takes a sample, kills tasks if it must, and reports usage.
-  void tick(Instant now);
+  Instant due() const { return std::min({next_sample_, next_heartbeat_, files_.due()}); }
+  /// Takes the first sample, which the admission check needs.
+  void begin();
+  /// Takes a sample if one is due, kills tasks if it must, and reports usage. Returns whether it took one.
+  bool tick(Instant now);
+  void on_files(KeeperHandle& keeper, const FilesResult& result);
+  /// Call when a keeper has died. Returns whether its attempt ends as killed by the guard or the kernel.
+  bool was_killed(const AgentSlot& slot);
   /// Brings the next sample forward, because a task's memory is about to grow.
   void expect_growth(Instant now);
   /// Whether the slot's next attempt may begin. If not, a Usage that shows why has been reported.
@@ -33,15 +39,16 @@ class MemoryGuard {
 
  private:
   void sample(Instant now, bool heartbeat);
+  void sample_with_oom_kills(Instant now, bool heartbeat);
   void sample_tree(KeeperHandle& keeper, Instant now, bool of_all_threads);
   static void update(AgentSlot& slot, Bytes used);
   void sample_devices();
-  void enforce();
-  /// Kills the slot's processes, and records why for the attempt's report.
-  void kill_slot(AgentSlot& slot, GuardKill reason);
+  void enforce(Instant now);
+  void stop(AgentSlot& slot, GuardKill reason);
+  void stop_thrashing();
   void plan_next_sample(Instant now, Duration cost);
   guard::MemorySnapshot snapshot() const;
-  GuardKill explain(const guard::Victim& victim, const AgentSlot& slot) const;
+  void send_heartbeat(Instant now);
   void report_change();
   void report(const guard::MemorySnapshot& node);
 
@@ -51,6 +58,10 @@ class MemoryGuard {
   AgentSlots& slots_;
   std::vector<protocol::Report>& reports_;
   SystemMemory system_;
+  FileMeter files_;
+  TaskStopper stopper_;
+  OomExaminer oom_;
+  HotFiles hot_files_;
   std::optional<GpuMemorySampler> gpus_;
   ProcFile load_{"/proc/loadavg"};
   std::string last_pid_;

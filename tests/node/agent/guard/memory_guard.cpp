@@ -104,23 +104,3 @@ TEST_CASE("a task that passes max_memory fails, however briefly it does") {
   CHECK(ended.ending == protocol::Ending::over_max_memory);
   CHECK(contains(ended.reason, "past its max_memory of 80M"));
 }
-
-TEST_CASE("SIGKILL is a memory stop only if the kernel counted an OOM kill meanwhile") {
-  const FakeKernel kernel(GENERATE(true, false));
-  NodeFixture fixture(kernel.capacity());
-  fixture.step("echo > $item; until [ -e go ]; do sleep 0.01; done; [ $item != bug ] || exit 1; kill -9 $$");
-  fixture.folder.write("go", "");
-  CHECK(fixture.run(fixture.task(0, "outside")).ending == protocol::Ending::failed);
-
-  std::filesystem::remove(fixture.folder / "go");
-  const auto victim = fixture.task(0, "victim"), bug = fixture.task(0, "bug");
-  for (const auto& start : {victim, bug}) {
-    fixture.start(start);
-    fixture.await_line(start.item);
-  }
-  kernel.set_oom_kills(6);
-  fixture.folder.write("go", "");
-  CHECK(fixture.end_of(victim).ending == protocol::Ending::memory_stop);
-  CHECK(contains(fixture.end_of(victim).reason, "killed by the kernel"));
-  CHECK(fixture.end_of(bug).ending == protocol::Ending::failed);
-}

@@ -1,4 +1,4 @@
-#include "node/agent/memory_guard.h"
+#include "node/agent/guard/memory_guard.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,9 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "node/agent/guard/guard_report.h"
 #include "packrun/base/ranges.h"
+#include "packrun/base/text.h"
 
 namespace packrun::node {
 namespace {
@@ -16,21 +18,10 @@ using protocol::Ending;
 
 constexpr Duration kHeartbeat = 1s;
 
-/// The clock for the cost of a sample. Unlike wall time, it stops while the guard waits for a CPU.
-Duration thread_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec / 1000);
-}
-
 /// `now` is by the RunningClock.
 std::optional<Duration> age_of(const AgentSlot& slot, Instant now) {
-  const Instant began = slot.keeper != nullptr ? slot.keeper->state.began.load() : Instant{};
+  const Instant began = slot.began();
   return began == Instant{} ? std::nullopt : std::optional(std::max(now - began, Duration{}));
-}
-
-std::string over_max_memory_reason(Bytes used, Bytes max_memory) {
-  return fmt::format("it used {}, past its max_memory of {}", to_string(used), to_string(max_memory));
 }
 
 }  // namespace
@@ -42,25 +33,53 @@ MemoryGuard::MemoryGuard(const Capacity& capacity, ForkServer::Impl& fork_server
       pool_(pool),
       slots_(slots),
       reports_(reports),
-      system_(capacity, fork_server.environment, fork_server.pid) {}
+      system_(capacity, fork_server.environment, fork_server.pid),
+      files_(system_, shared_, pool, slots),
+      stopper_(capacity.info.memory_limit, shared_, pool, slots, files_),
+      oom_(capacity, *fork_server.shared, slots, stopper_, reports) {}
 
-void MemoryGuard::tick(Instant now) {
+void MemoryGuard::begin() {
+  oom_.begin();
+  tick(monotonic_now());
+}
+
+bool MemoryGuard::tick(Instant now) {
+  if (now >= files_.due()) files_.poll(now);
   const bool heartbeat = now >= next_heartbeat_;
+  if (!heartbeat && now < next_sample_) return false;
+
   const Duration before = thread_cpu_time();
-  sample(now, heartbeat);
+  sample_with_oom_kills(now, heartbeat);
+  files_.poll_refaults();
   const Duration cost = thread_cpu_time() - before;
-  enforce();
+  enforce(now);
   if (heartbeat) next_heartbeat_ = now + kHeartbeat;
   plan_next_sample(now, cost);
-  if (!heartbeat) return report_change();
+  heartbeat ? send_heartbeat(now) : report_change();
+  return true;
+}
 
+void MemoryGuard::sample_with_oom_kills(Instant now, bool heartbeat) {
+  sample(now, heartbeat);
+  if (!oom_.count_has_risen(now, system_use_.free)) return;
+  full_scans_left_ = 2;
+  sample(monotonic_now(), false);
+  files_.poll(now);
+  oom_.examine(system_use_.free);
+}
+
+bool MemoryGuard::was_killed(const AgentSlot& slot) {
+  sample_with_oom_kills(monotonic_now(), false);
+  return slot.killed == slot.keeper->state.launch.load();
+}
+
+void MemoryGuard::send_heartbeat(Instant now) {
   Duration busy{};
   for (const auto& keeper : pool_.keepers()) {
     if (keeper && keeper->meter) busy += keeper->meter->take_cpu_time();
   }
   busy_cpus_ = to_seconds(busy) / to_seconds(std::max(now - last_heartbeat_, kHeartbeat / 2));
   last_heartbeat_ = now;
-  (void)system_.last_oom_kill(now);
   report(snapshot());
 }
 
@@ -80,6 +99,12 @@ void MemoryGuard::sample(Instant now, bool heartbeat) {
     const bool idle = keeper->meter && !keeper->slot && !keeper->on_reply && keeper->use.used == Bytes{};
     if (!idle || heartbeat) sample_tree(*keeper, now, of_all_threads);
     totals.helpers += keeper->use.keeper + (keeper->slot ? Bytes{} : keeper->use.used);
+    // What a task maps of its own files is in both figures.
+    if (const Bytes in_files = keeper->slot ? slots_.at(*keeper->slot).in_files() : Bytes{};
+        in_files > keeper->use.shmem && !capacity_.sums_rss) {
+      keeper->use.used += in_files - keeper->use.shmem;
+      keeper->use.shmem = in_files;
+    }
     totals.shmem += keeper->use.shmem;
   }
 
@@ -138,29 +163,34 @@ void MemoryGuard::sample_devices() {
 
 guard::MemorySnapshot MemoryGuard::snapshot() const {
   const Instant now = shared_.clock.now();
-  guard::MemorySnapshot node{.limit = capacity_.info.memory_limit, .unowned = system_use_.unowned};
+  guard::MemorySnapshot node{.limit = capacity_.info.memory_limit,
+                             .unowned = system_use_.unowned,
+                             .extra_margin = oom_.extra_margin()};
+  if (!hot_files_.empty())
+    node.hot_files =
+        hot_files_.needed_by(transformed(slots_, [](const auto& entry) { return entry.second.step; }));
   node.slots.reserve(slots_.size());
   for (const auto& [id, slot] : slots_) {
     node.slots.push_back({.slot = id,
                           .budget = slot.reservation.memory,
                           .used = slot.used,
                           .work = age_of(slot, now).value_or(Duration{}) * slot.reservation.cpus,
-                          .dying = !slot.dying.empty()});
+                          .dying = slot.is_dying()});
   }
   return node;
 }
 
-void MemoryGuard::enforce() {
-  const Instant now = shared_.clock.now();
+void MemoryGuard::enforce(Instant now) {
   for (auto& [id, slot] : slots_) {
-    const Bytes cap = age_of(slot, now) ? slot.keeper->state.max_memory.load() : Bytes{};
-    if (cap > Bytes{} && slot.used > cap)
-      kill_slot(slot, {Ending::over_max_memory, over_max_memory_reason(slot.used, cap)});
+    const Bytes cap = slot.began() != Instant{} ? slot.keeper->state.max_memory.load() : Bytes{};
+    if (cap > Bytes{} && slot.used > cap) stop(slot, over_max_memory(slot.used, cap));
   }
+
   const guard::MemorySnapshot node = snapshot();
   const auto victims = guard::choose_victims(node);
-  for (const guard::Victim& victim : victims)
-    kill_slot(slots_.at(victim.slot), explain(victim, slots_.at(victim.slot)));
+  if (!victims.empty()) files_.poll(now);
+  for (const guard::Victim& victim : victims) stop(slots_.at(victim.slot), {.node = node});
+  stopper_.follow(system_use_.free, guard::used(node) > guard::kill_threshold(node));
   if (!victims.empty()) report(node);
 
   // A keeper starts queued attempts without asking, so those that no longer fit are revoked now.
@@ -173,37 +203,53 @@ void MemoryGuard::enforce() {
   }
 }
 
-GuardKill MemoryGuard::explain(const guard::Victim& victim, const AgentSlot& slot) const {
-  const protocol::NodeInfo& info = capacity_.info;
-  std::string reason =
-      fmt::format("stopped at {}, {} its budget of {}, as {} neared its limit of {}", to_string(slot.used),
-                  slot.used > slot.reservation.memory ? "over" : "within", to_string(slot.reservation.memory),
-                  info.name, to_string(info.memory_limit));
-  if (system_use_.unowned > protocol::memory_reserve(info.memory_limit)) {
-    reason += fmt::format(", of which {} belonged to no task", to_string(system_use_.unowned));
-  }
-  return {victim.ending, std::move(reason), victim.alone};
+void MemoryGuard::stop(AgentSlot& slot, GuardKill reason) {
+  if (!slot.is_metered() || slot.is_dying() || slot.keeper->meter->pids().empty()) return;
+  stopper_.stop(slot, std::move(reason), system_use_.free);
 }
 
-void MemoryGuard::kill_slot(AgentSlot& slot, GuardKill reason) {
-  if (slot.keeper == nullptr || !slot.keeper->meter || !slot.dying.empty()) return;
-  slot.dying = slot.keeper->meter->pids();
-  if (slot.dying.empty()) return;
-  slot.guard_kill = std::move(reason);
-  // The keeper must learn of the kill before it sees the processes die, and then kills any that were
-  // missed. The guard sends the signal itself, since a file system may have blocked the keeper.
-  slot.keeper->state.killed_by_guard = slot.sampled;
-  slot.revoked = true;
-  pool_.send(*slot.keeper, order::Revoke{});
-  pool_.flush();
-  signal_each(slot.dying, SIGKILL);
+void MemoryGuard::on_files(KeeperHandle& keeper, const FilesResult& result) {
+  if (!keeper.slot) return;
+  AgentSlot& slot = slots_.at(*keeper.slot);
+  const Bytes before = slot.in_files();
+  files_.on_result(slot, result);
+  if (result.in_memory != before) expect_growth(monotonic_now());
+  if (!result.mappings.files.empty() && files_.is_refaulting()) stop_thrashing();
+}
+
+void MemoryGuard::stop_thrashing() {
+  const Instant now = shared_.clock.now();
+  std::vector<SlotMappings> all;
+  for (const auto& [id, slot] : slots_) {
+    if (slot.is_dying()) return;
+    if (const auto age = age_of(slot, now); age && slot.files.latest.launch == slot.sampled)
+      all.push_back({id, slot.step, slot.used, *age * slot.reservation.cpus, slot.files.latest.mappings});
+  }
+  const auto found = hot_files_.examine(
+      std::move(all), system_use_.free - protocol::reaction_margin(capacity_.info.memory_limit),
+      capacity_.info.memory_limit - system_use_.unowned);
+  if (!found) return;
+  const std::string files =
+      fmt::format("{} of mapped files, such as {},", to_string(found->size), printable(found->largest));
+  if (found->is_news) {
+    reports_.emplace_back(report::Notice{fmt::format(
+        "tasks are thrashing: {} do not fit in memory beside them and are read again and again; so fewer "
+        "tasks run at once, and a job with more memory would be faster",
+        files)});
+  }
+  for (const SlotId id : found->to_stop)
+    stop(slots_.at(id), {Ending::crowded_out,
+                         fmt::format("stopped so that {} stay in memory on {}", files, capacity_.info.name)});
+  report_change();
 }
 
 void MemoryGuard::plan_next_sample(Instant now, Duration cost) {
   const Bytes limit = capacity_.info.memory_limit;
   const int cpus = std::min(capacity_.info.cpus, static_cast<int>(capacity_.cpu_ids.size()));
-  safe_interval_ = std::max(
-      guard::sampling_interval(system_use_.free - (limit - guard::kill_threshold(limit)), cpus), 2 * cost);
+  safe_interval_ =
+      std::max(guard::sampling_interval(
+                   system_use_.free - (limit - guard::kill_threshold(limit)) - oom_.extra_margin(), cpus),
+               2 * cost);
   // A new task is sampled more often, as long as that is cheap, so that a short one gets a few samples.
   new_task_interval_ = std::max<Duration>(20ms, 200 * cost);
 
@@ -243,7 +289,8 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
   const SampledPeaks peaks = seen == slot.peaks.end() ? SampledPeaks{} : seen->second;
   slot.peaks.erase(slot.peaks.begin(), slot.peaks.upper_bound(end.launch));
   // The kernel's high-water mark has the spikes between samples, but also mapped files.
-  ended.peak = std::max(peaks.memory, ended.peak - peaks.uncounted_file);
+  ended.peak =
+      std::max({peaks.memory, ended.peak - peaks.uncounted_file, capacity_.sums_rss ? Bytes{} : end.files});
   ended.gpu_peak = peaks.gpu;
   if (slot.persistent && !end.killed_by_guard) {
     // The persistent process's next task may end before the next sample, so it starts from this use.
@@ -252,29 +299,24 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
   } else if (slot.sampled <= end.launch) {
     slot.used = {};
     slot.dying.clear();
+    slot.release.reset();
+    slot.files.latest = {};
   }
+  slot.files.cost = {};
 
-  const auto end_as = [&](const GuardKill& reason) {
-    ended.ending = reason.ending;
-    ended.reason = reason.reason;
-    ended.alone = reason.alone;
-    ended.blames_node = reason.alone && ended.peak <= slot.reservation.memory / 2;
-  };
-  if (end.killed_by_guard && ended.ending == Ending::crowded_out) return end_as(slot.guard_kill);
+  // This holds too if the run began to stop meanwhile.
+  ended.forbids_resume = end.killed_by_guard && slot.guard_kill.forbids_resume;
+  if (end.killed_by_guard && ended.ending == Ending::crowded_out) {
+    end_as_killed(end, slot, capacity_, slots_.size() == 1);
+    // Its files are gone, which the next admission must know.
+    next_sample_ = {};
+    return;
+  }
   const bool own_end = ended.ending == Ending::done || ended.ending == Ending::failed ||
                        ended.ending == Ending::allocation_failed;
-  if (!own_end) return;
-  if (max_memory && ended.peak > *max_memory && peaks.uncounted_file == Bytes{}) {
-    return end_as({Ending::over_max_memory, over_max_memory_reason(ended.peak, *max_memory)});
-  }
-  if (ended.exit_code != 128 + SIGKILL) return;
-  // The 10 ms allow for the time that the report waited in the keeper.
-  const Instant now = monotonic_now();
-  if (system_.last_oom_kill(now) >= now - ended.elapsed - 10ms) {
-    end_as({Ending::memory_stop,
-            fmt::format("killed by the kernel at {}, as {} ran out of memory", to_string(ended.peak),
-                        capacity_.info.name),
-            slots_.size() == 1});
+  if (own_end && max_memory && ended.peak > *max_memory && peaks.uncounted_file == Bytes{}) {
+    ended.ending = Ending::over_max_memory;
+    ended.reason = over_max_memory(ended.peak, *max_memory).reason;
   }
 }
 

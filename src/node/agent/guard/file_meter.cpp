@@ -1,0 +1,68 @@
+#include "node/agent/guard/file_meter.h"
+
+namespace packrun::node {
+
+FileMeter::FileMeter(SystemMemory& system, const SharedState& shared, KeeperPool& pool, AgentSlots& slots)
+    : system_(system),
+      shared_(shared),
+      pool_(pool),
+      slots_(slots),
+      shmem_(system.all_shmem().value_or(Bytes{})),
+      refaulted_(system.refaulted()) {}
+
+void FileMeter::poll(Instant now) {
+  next_poll_ = now + 20ms;
+  const Instant running_now = shared_.clock.now();
+  if (const Bytes shmem = system_.all_shmem().value_or(Bytes{});
+      shmem >= shmem_ + mib(1) || shmem <= shmem_ - mib(1)) {
+    shmem_ = shmem;
+    shmem_changed_at_ = running_now;
+  }
+  const Instant changed_at = std::max(shmem_changed_at_, refaulted_at_);
+  for (auto& [id, slot] : slots_) {
+    SlotFiles& files = slot.files;
+    const Instant began = slot.began();
+    const bool is_outdated = changed_at > std::max(began, files.asked_at) || !files.disputed.empty();
+    if (began == Instant{} || files.awaits_reply || !is_outdated) continue;
+    if (files.cost > 200ms + (running_now - began) / 100) continue;
+    files.asked_at = running_now;
+    files.awaits_reply = true;
+    pool_.send(*slot.keeper, MeasureFiles{std::exchange(files.disputed, {})});
+  }
+}
+
+void FileMeter::poll_refaults() {
+  const Bytes refaulted = system_.refaulted();
+  if (refaulted < refaulted_ + mib(8)) return;
+  refaulted_ = refaulted;
+  refaulted_at_ = shared_.clock.now();
+}
+
+void FileMeter::on_result(AgentSlot& slot, const FilesResult& result) {
+  slot.files.awaits_reply = false;
+  slot.files.measured_at = slot.files.asked_at;
+  slot.files.cost += result.cost;
+  slot.files.latest = result;
+
+  // Inode numbers on tmpfs rise, so the lowest are the oldest.
+  constexpr std::size_t kMostClaims = 4096;
+  while (claims_.size() > kMostClaims) claims_.erase(claims_.begin());
+  const Claimant claimant{slot.keeper->state.pid, result.launch};
+  for (const std::uint64_t inode : result.claimed) {
+    const Claimant first = claims_.try_emplace(inode, claimant).first->second;
+    if (first == claimant) continue;
+    slot.files.disputed.push_back(inode);
+    for (auto& [id, other] : slots_) {
+      if (other.keeper != nullptr && other.keeper->state.pid == first.keeper)
+        other.files.disputed.push_back(inode);
+    }
+  }
+}
+
+bool FileMeter::may_have_files(const AgentSlot& slot) const {
+  const Instant began = slot.began();
+  return began != Instant{} &&
+         (slot.in_files() >= mib(1) || shmem_changed_at_ > std::max(began, slot.files.measured_at));
+}
+
+}  // namespace packrun::node
