@@ -48,7 +48,8 @@ def bursts(bench: Bench) -> Iterator[Row]:
         tasks = [task for burst in range(count)
                  for task in json.loads((bench.folder / f"{burst + 1}.json").read_text())]
         done = sum(task["state"] == "done" for task in tasks)
-        yield Row(f"cgroup {version}: tasks done, and whole outputs, in {count} bursts", f"{done} and {whole}",
+        yield Row(f"cgroup {version}: tasks done, and whole outputs, in {count} bursts",
+                  f"{done} and {whole}",
                   str(count * TASKS), done == whole == count * TASKS)
         yield Row(f"cgroup {version}: attempts stopped, and kills by the kernel",
                   f"{sum(task['attempts'] - 1 for task in tasks)} and {kills}")

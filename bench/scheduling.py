@@ -64,8 +64,10 @@ def traces(bench: Bench) -> Iterator[Row]:
         true, learned, declared = (json.loads(output_of([*command, "--budgets", budgets]))
                                    for budgets in ("true", "learned", "declared"))
         ratio, unlearned = (run["makespan_seconds"] / true["makespan_seconds"] for run in (learned, declared))
-        yield Row(f"{name}: `learned` against `true`",
-                  f"{ratio:.2f}, with {learned['memory_stops']} stops for memory", "1.15", ratio <= 1.15)
+        yield Row(f"{name}: `learned` against `true`", f"{ratio:.2f}", "1.07", ratio <= 1.07)
+        lost = learned["cpu_lost_to_stops"]
+        yield Row(f"{name}: CPU time lost to stops", f"{lost:.1%} in {learned['memory_stops']} stops",
+                  "under 2%", lost < 0.02)
         yield Row(f"{name}: `declared` against `true`", f"{unlearned:.2f}")
 
 

@@ -108,7 +108,10 @@ class SimulatedChain final : SimNode::Host {
     result_.used +=
         {to_seconds(ended.cpu_time), static_cast<double>(ended.peak.count()) * seconds, gpus * seconds};
 
-    if (ended.ending == Ending::memory_stop || ended.ending == Ending::crowded_out) ++result_.memory_stops;
+    if (ended.ending == Ending::memory_stop || ended.ending == Ending::crowded_out) {
+      ++result_.memory_stops;
+      result_.stopped_cpu_seconds += to_seconds(ended.cpu_time);
+    }
     if (ended.ending == Ending::interrupted) ++result_.interrupted;
     if (attempt.disposition == Disposition::done) ++result_.done;
     if (attempt.disposition == Disposition::failed) fail(attempt.id.task, ended.reason);

@@ -77,9 +77,9 @@ std::string step_table(const std::vector<StepStats>& steps) {
 }
 
 constexpr int kSecondsDecimals = 3;
+constexpr int kDecimals = 4;
 
 void write_fractions(JsonWriter& json, std::string_view name, const ResourceSeconds& fractions) {
-  constexpr int kDecimals = 4;
   json.key(name).begin_object().key("cpus").fixed(fractions.cpus, kDecimals);
   json.key("memory").fixed(fractions.bytes, kDecimals);
   json.key("gpus").fixed(fractions.gpus, kDecimals).end_object();
@@ -93,6 +93,8 @@ void write_prediction(JsonWriter& json, const Prediction& prediction) {
   json.field("jobs", outcome.jobs);
   json.field("tasks", outcome.done + prediction.unfinished).field("unfinished", prediction.unfinished);
   json.field("memory_stops", outcome.memory_stops).field("interrupted", outcome.interrupted);
+  json.key("cpu_lost_to_stops")
+      .fixed(outcome.stopped_cpu_seconds / std::max(outcome.used.cpus, 1e-9), kDecimals);
   json.field("limit", text_of(prediction.limit).key);
   write_fractions(json, "reserved", prediction.reserved);
   write_fractions(json, "used", prediction.used);

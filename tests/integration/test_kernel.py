@@ -8,7 +8,7 @@ from harness.vm import run_in_vm
 
 CGROUPS = pytest.mark.parametrize("cgroup", [1, 2], ids=["v1", "v2"])
 
-# hold MIB FILE: takes that much memory, makes the file, and keeps the memory until the file `resumed` is there.
+# hold MIB FILE: takes that much memory, makes the file, and waits for a line from the FIFO `resumed`.
 HOLD = """
     #!/bin/sh
     dd if=/dev/zero bs=$1M count=1 status=none | { head -c 1 >/dev/null; touch $2; read -r _ < resumed; }
@@ -54,12 +54,13 @@ def test_a_task_that_loses_a_process_to_the_kernel_runs_again_with_more(study, c
         study.write(f"{name}.toml", f"""
             [steps.other]
             memory = "110M"
-            run = 'echo > began; [ -e go ] || ./hold 100 held || true'
+            run = '[ -e go ] || ./hold 100 held || true'
             [steps.big]
             memory = "50M"
             resumable = true
             outputs = "{name}"
-            run = 'echo ${{PACKRUN_RESUME:-0}} >> resumes; touch waits; until [ -e go ]; do sleep 1; done; sh {name}.sh'
+            run = '''echo ${{PACKRUN_RESUME:-0}} >> resumes
+                touch waits; until [ -e go ]; do sleep 1; done; sh {name}.sh'''
         """)
     # The guard is made late on purpose: packrun stands still until the kernel has killed.
     output = in_job(study, cgroup, f"""
@@ -89,7 +90,7 @@ def test_a_task_that_loses_a_process_to_the_kernel_runs_again_with_more(study, c
 @CGROUPS
 def test_files_in_memory_count_and_are_removed_after_a_stop(study, cgroup):
     def workflow(name, run, more=""):
-        study.write(f"{name}.toml", f"[items.i]\nrange = '1-4'\n[steps.s]\neach = 'i'\n{more}\nrun = '''{run}'''")
+        study.write(f"{name}.toml", f"items.i.range = '1-4'\n[steps.s]\neach = 'i'\n{more}\nrun = '{run}'")
 
     fill = "dd if=/dev/zero bs=1M count=90 status=none of="
     workflow("untidy", f"d=$(mktemp -d /dev/shm/t.XXXX); {fill}$d/f; sleep 3; rm -r $d")
@@ -132,7 +133,7 @@ def test_fewer_tasks_run_when_their_mapped_index_thrashes_but_not_when_they_stre
             run = '/usr/bin/python3 -S scan.py {arguments}'
         """)
     output = in_job(study, cgroup, """
-        for file in index part1 part2 part3; do dd if=/dev/zero of=$file bs=1M count=140 oflag=direct status=none; done
+        for f in index part{1..3}; do dd if=/dev/zero of=$f bs=1M count=140 oflag=direct status=none; done
         run index; sed -n 's/^workingset_refault_file //p' $job/memory.stat > "$HERE/refaults"
         run stream
     """)
@@ -160,7 +161,7 @@ def test_a_hidden_process_does_not_hide_its_children_and_a_fatal_kill_is_warned_
     """)
     assert study.lines("seen") != ["0"]
     assert "past its max_memory of 60M" in tasks(study, "hidden")["s"]["reason"], output
-    assert "one OOM kill by the kernel would end the whole job, because of memory.oom.group" in log(study, "hidden")
+    assert "would end the whole job, because of memory.oom.group" in log(study, "hidden")
 
 
 @pytest.mark.parametrize("cgroup", [1])
@@ -176,7 +177,8 @@ def test_a_job_under_slurm_with_constrained_memory_completes_after_a_burst(study
     output = in_job(study, cgroup, """
         slurm_up
         setpriv --reuid 65534 --regid 65534 --clear-groups \\
-            sbatch --wait -c 4 --mem 512M -o study.log --wrap 'cat /proc/self/cgroup; exec packrun run study.toml' || :
+            sbatch --wait -c 4 --mem 512M -o study.log \\
+            --wrap 'cat /proc/self/cgroup; exec packrun run study.toml' || :
         save study; cat ./*.out > "$HERE/sizes"; scontrol show job 1
     """)
     assert "JobState=COMPLETED" in output and ":memory:/slurm_vm/uid_65534/job_1/" in output, output

@@ -40,6 +40,7 @@ struct SimResult {
   std::int64_t done = 0;
   std::int64_t failed = 0;
   std::int64_t memory_stops = 0;
+  double stopped_cpu_seconds = 0;  ///< Of the attempts that were stopped for memory.
   std::int64_t interrupted = 0;
   ResourceSeconds reserved;
   ResourceSeconds used;

@@ -19,6 +19,12 @@ constexpr std::size_t kEnough = 3;
 constexpr double kCovered = 0.8;
 /// Where they vary, it stays this near their mean, and large tasks borrow what small ones leave unused.
 constexpr double kMostAboveMean = 1.03;
+/// A task counts at the larger of its budget and its use, so what small tasks leave unused is lost even at
+/// the mean. With many samples, the budget falls until only this share is, but not below half the mean.
+constexpr double kUnused = 0.02;
+constexpr std::size_t kMany = 24;
+/// It rises back to the mean as the time that the step loses to stops nears this share.
+constexpr double kMostLost = 0.1;
 /// Up to this size it covers the highest peak instead, since so little seldom keeps another task out. It
 /// still stays within twice the usual, or one outlier would set the budget of all.
 constexpr Bytes kSmall = mib(256);
@@ -43,6 +49,19 @@ bool ran_short_of_memory(protocol::Ending ending) {
   return ending == protocol::Ending::memory_stop || ending == protocol::Ending::allocation_failed;
 }
 
+/// The budget of which tasks with these peaks leave `unused` on average.
+double budget_leaving(double unused, std::vector<double> peaks) {
+  std::ranges::sort(peaks);
+  double total = unused * static_cast<double>(peaks.size());
+  double count = 0;
+  for (const double peak : peaks) {
+    if (count > 0 && total / count <= peak) break;
+    total += peak;
+    ++count;
+  }
+  return total / count;
+}
+
 struct Sample {
   double input = 0;
   double peak = 0;
@@ -63,6 +82,9 @@ bool is_near(const PiecewiseFit& last, const PiecewiseFit& next, const std::arra
 class UsageEstimator::StepEstimator {
  public:
   void observe(const Observation& seen) {
+    if (seen.ending == protocol::Ending::done) time_used_ += seen.elapsed;
+    if (seen.ending == protocol::Ending::memory_stop || seen.ending == protocol::Ending::crowded_out)
+      time_lost_ += seen.elapsed;
     if (seen.ending == protocol::Ending::done) {
       add({number(seen.input), number(seen.peak), to_seconds(seen.elapsed),
            number(seen.declared.value_or(Bytes{}))});
@@ -180,9 +202,7 @@ class UsageEstimator::StepEstimator {
     auto ratios =
         transformed(peaks, [&](const Point& point) { return point.value / typical.at(point.input); });
     const double margin = 1 + 0.3 / static_cast<double>(count_);
-    // Never below the mean, or a rare large task would find nothing to borrow.
-    const PiecewiseFit memory =
-        typical.scaled(std::clamp(quantile(ratios, kCovered), 1.0, kMostAboveMean) * margin);
+    const PiecewiseFit memory = typical.scaled(budget_factor(ratios) * margin);
     highest_ = typical.scaled(quantile(ratios, 1) * margin);
 
     const bool few_samples = count_ <= kEnough;
@@ -206,6 +226,15 @@ class UsageEstimator::StepEstimator {
       changed = true;
     }
     if (changed) ++version_;
+  }
+
+  /// What to multiply the typical peak by. `ratios` are those of the samples to it.
+  double budget_factor(const std::vector<double>& ratios) const {
+    const double safe = std::clamp(quantile(ratios, kCovered), 1.0, kMostAboveMean);
+    if (count_ < kMany || largest_peak_ <= number(kSmall)) return safe;
+    const double tight = std::clamp(budget_leaving(kUnused, ratios), 0.5, safe);
+    const double lost = to_seconds(time_lost_) / to_seconds(std::max(time_used_, Duration{1}));
+    return std::lerp(tight, safe, std::min(lost / kMostLost, 1.0));
   }
 
   /// What to multiply declared budgets by. A few large tasks are the guard's business.
@@ -232,6 +261,7 @@ class UsageEstimator::StepEstimator {
   PiecewiseFit memory_, highest_, seconds_;
   double mean_seconds_ = 0;
   double overrun_ = 1;
+  Duration time_used_{}, time_lost_{};
   std::uint64_t version_ = 1;
 };
 

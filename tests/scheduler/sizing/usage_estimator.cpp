@@ -72,6 +72,20 @@ TEST_CASE("a few large tasks do not set the budget of all") {
   CHECK(is_near(learned(estimator), gib(50)));
 }
 
+TEST_CASE("where peaks vary the budget falls below their mean, until stops cost too much") {
+  UsageEstimator estimator(1);
+  const auto finish_many = [&] {
+    for (int task = 0; task < 100; ++task) estimator.observe(kStep, finished(gib(4 + task % 5)));
+  };
+  finish_many();
+  CHECK(learned(estimator) > gib(4));
+  CHECK(learned(estimator) < gib(5));
+
+  estimator.observe(kStep, {.ending = protocol::Ending::memory_stop, .peak = gib(8), .elapsed = 30min});
+  finish_many();
+  CHECK(is_near(learned(estimator), gib(6)));
+}
+
 TEST_CASE("small tasks get room for the highest of their peaks") {
   UsageEstimator estimator(1);
   for (int task = 0; task < 100; ++task) estimator.observe(kStep, finished(mib(task % 10 == 3 ? 170 : 70)));
