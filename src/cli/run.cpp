@@ -3,6 +3,7 @@
 #include "packrun/base/text.h"
 #include "packrun/runtime/bootstrap.h"
 #include "packrun/runtime/master.h"
+#include "packrun/store/numbered_log.h"
 #include "packrun/store/state_folder.h"
 #include "packrun/view/text.h"
 
@@ -29,11 +30,22 @@ JobSettings settings_in_job(const workflow::Workflow& workflow, const Arguments&
 }
 
 /// Loads the workflow in the supervisor, so that its errors cost no launch.
-JobSettings check_before_launch(const Arguments& arguments) {
+JobSettings check_before_launch(const Arguments& arguments, std::string& text) {
   Diagnostics warnings;  // The master prints them.
   const workflow::LoadOptions options{overrides(arguments), current_environment(),
                                       text_as_submitted(arguments)};
-  return settings_in_job(workflow::load_workflow(arguments.text("WF"), options, warnings), arguments);
+  const workflow::Workflow workflow = workflow::load_workflow(arguments.text("WF"), options, warnings);
+  text = workflow.text;
+  return settings_in_job(workflow, arguments);
+}
+
+/// Where a job keeps the workflow that it began with, for its later launches.
+std::string kept_text_path(const std::string& launch) { return "jobs/texts/" + launch; }
+
+std::optional<std::string> text_for_master(const Arguments& arguments) {
+  const runtime::LaunchHistory launch = runtime::launch_history();
+  if (launch.elapsed == Duration{}) return text_as_submitted(arguments);
+  return store::real_disk(state_folder(arguments))->read(kept_text_path(launch.id), 0, std::string::npos);
 }
 
 void print_run_summary(store::Disk& disk) {
@@ -52,14 +64,18 @@ ExitStatus run_workflow(const Arguments& arguments) {
                               .time = duration_value(arguments, "--time"),
                               .started = monotonic_now(),
                               .print_summary = print_run_summary};
+  std::string text;
   const runtime::BootstrapOptions bootstrap{
       .arguments = arguments.all,
       .stated = stated_capacity(arguments),
-      .before_launch = [&] { return check_before_launch(arguments); },
+      .before_launch = [&] { return check_before_launch(arguments, text); },
       .after_killed = [&] { runtime::compact_or_warn<SaveError>(*store::real_disk(options.state_folder)); },
-      .relaunches = true};
+      .before_relaunch =
+          [&](const std::string& launch) {
+            store::publish_file(*store::real_disk(options.state_folder), kept_text_path(launch), text);
+          }};
   return runtime::with_node_links(bootstrap, [&](runtime::NodeLinks& links) {
-    const workflow::Workflow workflow = load(arguments, text_as_submitted(arguments));
+    const workflow::Workflow workflow = load(arguments, text_for_master(arguments));
     options.scratch_dir = join(settings_in_job(workflow, arguments)["scratch_dir"].values, "");
     return runtime::run_master(links, workflow, options);
   });

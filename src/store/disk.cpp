@@ -241,9 +241,10 @@ std::unique_ptr<Disk> real_disk(const std::string& folder) {
 }
 
 void throw_folder_is_gone(const std::string& problem) {
-  throw SaveError(problem,
-                  "if it was moved, run again with --state and its new place. If it was deleted, "
-                  "--adopt marks the tasks whose outputs exist as done");
+  throw SaveError(
+      problem,
+      "if it was moved, run again with --state and its new place. If it was deleted, "
+      "--adopt marks the tasks whose outputs exist as done, so first remove any that are unfinished");
 }
 
 }  // namespace packrun::store

@@ -82,12 +82,15 @@ bool checkpoint_has_every_task(Disk& disk) {
 }
 
 bool is_copied_from(const Disk& disk, const std::string& origin, RunId run) {
+  return is_copied_from(disk, origin, journal_path(run));
+}
+
+bool is_copied_from(const Disk& disk, const std::string& origin, const std::string& file) {
   const std::string here = disk.full_path("");
   struct stat ours {
   }, theirs{};
   // Two mounts of one folder differ in their devices, so only the inodes are compared.
-  return !origin.empty() && origin != here &&
-         access(resolve_path(origin, journal_path(run)).c_str(), F_OK) == 0 &&
+  return !origin.empty() && origin != here && access(resolve_path(origin, file).c_str(), F_OK) == 0 &&
          stat(here.c_str(), &ours) == 0 && stat(origin.c_str(), &theirs) == 0 && ours.st_ino != theirs.st_ino;
 }
 

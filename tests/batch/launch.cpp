@@ -79,7 +79,7 @@ TEST_CASE("srun starts one rank a node, which outlives the others and has the wh
   };
   CHECK(has_words(first({}), "--nodes=2 --ntasks=2 --ntasks-per-node=1 --whole"));
   CHECK(has_words(first({}), "--no-kill --kill-on-bad-exit=0"));
-  CHECK(first({}).environment == Environment{{"SLURM_CONF", "/etc/x"}});
+  CHECK(first({}).environment == Environment{{"SLURM_CONF", "/etc/x"}, {"SLURM_PMIX_FENCE", "ring"}});
   CHECK_FALSE(has_words(first({}), "--overlap"));
   CHECK(has_words(first({.overlap = true}), "--overlap --mem=0"));
 

@@ -121,7 +121,7 @@ def test_a_signal_to_the_launcher_loses_nothing(mpi: Mpi, cluster: Cluster, gate
         if launcher == "srun":  # This one is packrun's own, so it launches again.
             job.wait_for_output("launching again")
             cluster.study.wait_for_lines("held", 12)
-            job.cancel("--signal=TERM", "--batch")
+            os.kill(rank_on(cluster, "n1"), SIGTERM)
         job.wait(75 if launcher == "srun" else None)
         assert cluster.study.counts() == {"done": 6, "pending": 6}
         assert_no_process_left(cluster)
@@ -205,11 +205,14 @@ def test_when_the_ranks_die_they_are_launched_again(study: Study, cluster: Clust
                                                     victim: str) -> None:
     job = start(cluster, "packrun run study.toml --rerun work", env=SHORT_LEASE)
     before = [pid for node in NODES for pid in cluster.processes(node, "flock")]
+    text = (study.folder / study.file).read_text()
+    study.workflow(text + "\n[steps.unfinished_edit]")
     os.kill(rank_on(cluster, "n1") if victim == "master" else cluster.processes("n1", "srun")[0], SIGKILL)
     study.wait_for_lines("held", 12)
     assert not any(map(is_running, before))
     gate.open()
     assert "launching again on the nodes that live" in job.wait()
+    study.workflow(text)
     assert_each_done_once(study, TASKS)
 
 

@@ -43,6 +43,20 @@ def test_a_state_folder_that_vanishes_under_a_run_stops_it(study, command):
     assert "was deleted or moved" in run.wait(74).stderr
 
 
+def test_a_moved_state_folder_is_not_made_anew_and_no_half_output_can_be_adopted(study):
+    study.workflow("""
+        [steps.work]
+        outputs = "out"
+        run = 'trap "echo stopping; exit 1" TERM; echo half > out; sleep 600 & wait'
+    """)
+    run = study.start()
+    study.wait_for_lines("out")
+    study.state.rename(study.folder / "moved")
+    run.wait(74)
+    assert not study.state.exists() and not (study.folder / "out").exists()
+    assert study.lines("out.partial") == ["half"]
+
+
 def test_a_state_folder_that_is_made_read_only_under_a_run_stops_it(study):
     study.workflow("[steps.work]\nrun = 'sleep 600'")
     as_anyone = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []

@@ -89,6 +89,34 @@ def test_a_log_that_fills_the_state_folders_disk_is_cut(study, logs):
     assert (study.folder / "quiet").stat().st_size == 1 << 20
 
 
+@needs_root
+def test_a_task_whose_named_log_fills_that_disk_fails_alone(study):
+    study.workflow("""
+        [steps.loud]
+        log = "study.packrun/loud"
+        run = 'yes'
+        [steps.quiet]
+        run = 'until [ -s study.packrun/loud ]; do sleep 0.1; done; sleep 1; echo done'
+    """)
+    study.state.mkdir()
+    script = f"mount -t tmpfs -o size=32m small {study.state}; packrun run {study.file} --node-cpus 2"
+    log = study.spawn("unshare", "--mount", "sh", "-ec", script).wait(1).stderr
+    assert "its `log` was filling the disk" in log and "1/2 done" in log
+
+
+@needs_root
+def test_a_failure_near_the_limit_on_processes_is_put_down_to_it_whatever_the_log_says(study):
+    many(study, 10, 'exec sh -c "sleep 1 & sleep 1 & sleep 1 & sleep 1 & wait" 2> /dev/null')
+    result = run_under(study, "ulimit -u 45", 10, *as_new_user(study, 7))
+    assert result.returncode == 0 and "`ulimit -u` is 45" in result.stderr, result.stderr
+
+
+def test_a_failed_fork_far_from_any_limit_is_the_tasks_own_failure(study):
+    many(study, 1, 'echo "ssh: fork: Resource temporarily unavailable"; exit 3')
+    study.run(expect=1)
+    assert [attempt.ending for attempt in read_attempts(study)] == ["failed"]
+
+
 def test_a_hung_setup_is_given_up_with_its_cause(study):
     study.workflow("lease = '1s'\nsetup = 'sleep 600'\n[steps.work]\nrun = 'true'")
     assert "it hung for 10s in 2 processes (bash, sleep)" in study.run(expect=2).stderr

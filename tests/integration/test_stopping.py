@@ -118,9 +118,9 @@ def test_a_second_ctrl_c_stops_at_once(study):
 
 
 def test_under_nohup_a_hangup_stops_nothing(study):
-    study.workflow("[steps.work]\nrun = 'echo $PPID > keeper; until [ -e go ]; do sleep 0.02; done'")
+    study.workflow("[steps.work]\nrun = 'echo $PPID $$ > pids; until [ -e go ]; do sleep 0.02; done'")
     run = study.spawn("nohup", PACKRUN, "run", study.file)
-    for pid in (int(study.wait_for_lines("keeper")[0]), run.pid):
+    for pid in (*map(int, study.wait_for_lines("pids")[0].split()), run.pid):
         os.kill(pid, signal.SIGHUP)
     study.write("go", "")
     run.wait()

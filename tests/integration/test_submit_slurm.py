@@ -76,6 +76,16 @@ def test_preemption_does_not_end_the_chain(study: Study, cluster: Cluster) -> No
     assert_each_done_once(study, tasks)
 
 
+def test_a_copy_of_a_study_does_not_cancel_the_originals_jobs(study: Study, cluster: Cluster) -> None:
+    _, gates = write_gated(study, SMALL, pairs=1)
+    submit(study)
+    study.wait_for_lines("began", 2)
+    copy = shutil.copytree(study.folder, study.folder.with_name("copy"))
+    assert "No job is running or queued" in study.packrun("cancel", copy / study.file).stdout
+    assert "Cancelled 2 jobs" in study.packrun("cancel", study.file).stdout
+    gates[0].open()
+
+
 def test_cancel_stops_submitted_jobs_and_the_users_own(study: Study, cluster: Cluster) -> None:
     tasks, gates = write_gated(study, SMALL, pairs=8)
     (job,) = submitted_ids(submit(study))

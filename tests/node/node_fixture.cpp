@@ -28,7 +28,9 @@ NodeFixture::NodeFixture(Capacity capacity)
            .state_folder = folder / "state",
            .scratch_dir = "scratch",
            .lease = 10min},
-      node(fork_server, std::move(capacity)) {}
+      node(fork_server, std::move(capacity)) {
+  REQUIRE(make_folders(plan.state_folder));
+}
 
 protocol::StepCommand& NodeFixture::step(std::string run) {
   const std::string name(1, static_cast<char>('a' + plan.steps.size()));

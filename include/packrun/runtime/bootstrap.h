@@ -22,8 +22,9 @@ struct BootstrapOptions {
   std::function<void()> after_killed;
   /// Start the ranks even if a run already uses the whole job, as `srun --overlap` does.
   bool overlap = false;
-  /// Launch again, on the nodes that live, if the launcher dies while the job has time left.
-  bool relaunches = false;
+  /// If this is set, the ranks are launched again, on the nodes that live, when the launcher dies while the
+  /// job has time left. It is called before that, with the LaunchHistory::id.
+  std::function<void(const std::string&)> before_relaunch;
 };
 
 /// What a supervisor has told this rank of its earlier launches.

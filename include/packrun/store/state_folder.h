@@ -30,5 +30,7 @@ bool checkpoint_has_every_task(Disk& disk);
 /// Whether the run's journal is here only because this folder is a copy of `origin`, where the run itself
 /// worked and perhaps still does.
 bool is_copied_from(const Disk& disk, const std::string& origin, RunId run);
+/// The same for any file that was written in `origin`.
+bool is_copied_from(const Disk& disk, const std::string& origin, const std::string& file);
 
 }  // namespace packrun::store

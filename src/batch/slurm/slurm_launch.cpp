@@ -48,7 +48,9 @@ std::vector<LaunchLine> launch_lines(const Allocation& allocation, const LaunchT
   if (allocation.has_oom_kill_step) flags.emplace_back("--oom-kill-step=0");
   if (options.overlap || environment.contains("SLURM_STEP_ID")) flags = flags + Words{"--overlap", "--mem=0"};
 
-  const Environment cleaned = without_task_shape(environment);
+  Environment cleaned = without_task_shape(environment);
+  // The default may let a rank leave MPI_Init early; see MpiTransport::await_all_ranks().
+  cleaned.try_emplace("SLURM_PMIX_FENCE", "ring");
 
   std::vector<LaunchLine> lines;
   const auto add = [&](const Words& own) {

@@ -25,7 +25,8 @@ struct GuardKill {
   /// The node as it was, if it neared its limit. The reason is worded when the attempt's files are known.
   std::optional<guard::MemorySnapshot> node;
   bool by_kernel = false;
-  bool is_certain = false;  ///< That the kernel's victim was of this launch.
+  bool is_certain = false;  ///< No other launch can have had the kernel's victim.
+  bool saw_sigkill = false;
   bool forbids_resume = false;
 };
 
@@ -35,6 +36,7 @@ struct SlotFiles {
   Instant asked_at;     ///< Of the latest MeasureFiles.
   Instant measured_at;  ///< When the one that `latest` answers was sent.
   bool awaits_reply = false;
+  Bytes shmem;      ///< What its processes had mapped at the latest MeasureFiles.
   Duration cost{};  ///< Of all measurements in this attempt.
   std::vector<std::uint64_t> disputed;
   Bytes at_kill;
@@ -80,9 +82,8 @@ struct AgentSlot {
   bool is_metered() const { return keeper != nullptr && keeper->meter; }
   /// When its attempt began, by the RunningClock. Zero between attempts.
   Instant began() const { return keeper != nullptr ? keeper->state.began.load() : Instant{}; }
-  Bytes in_files() const {
-    return keeper != nullptr && files.latest.launch == keeper->sampled ? files.latest.in_memory : Bytes{};
-  }
+  bool has_measured_files() const { return keeper != nullptr && files.latest.launch == keeper->sampled; }
+  Bytes in_files() const { return has_measured_files() ? files.latest.in_memory : Bytes{}; }
 };
 
 using AgentSlots = std::map<SlotId, AgentSlot>;

@@ -292,6 +292,11 @@ struct NodeAgent::Impl {
           .launch = slot.sampled,
           .killed_by_guard = keeper.why_killed.empty() && guard_.was_killed(slot)};
       if (end.killed_by_guard) end.ended.ending = protocol::Ending::crowded_out;
+      // A run that takes over kills what is left of this one.
+      if (shared_.lease_lapsed(monotonic_now())) {
+        end.ended.ending = protocol::Ending::interrupted;
+        end.ended.reason = "it was killed while its lease had lapsed, as by a run that took over";
+      }
       guard_.complete(slot, end, {});
       report_end(std::move(end.ended));
     }

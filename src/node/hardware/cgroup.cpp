@@ -97,6 +97,14 @@ std::optional<std::string> find_oom_group(const std::string& root) {
   return std::nullopt;
 }
 
+std::optional<std::int64_t> find_pids_limit(const std::string& root) {
+  std::optional<std::int64_t> least;
+  for (const CgroupLevel& level : levels(root, "pids")) {
+    if (const auto most = level.number("pids.max")) least = std::min(*most, least.value_or(*most));
+  }
+  return least;
+}
+
 std::optional<int> find_cpu_quota(const std::string& root) {
   std::optional<int> least;
   for (const CgroupLevel& level : levels(root, "cpu")) {

@@ -24,6 +24,9 @@ std::string find_oom_counter(const std::string& root);
 /// The name of a cgroup, ours or an ancestor, of which the kernel kills all processes if it kills one.
 std::optional<std::string> find_oom_group(const std::string& root);
 
+/// The least `pids.max`.
+std::optional<std::int64_t> find_pids_limit(const std::string& root);
+
 /// The least CPU quota, rounded up to whole CPUs.
 std::optional<int> find_cpu_quota(const std::string& root);
 /// The CPUs that a process here may bind itself to.

@@ -136,12 +136,13 @@ struct OverlapResult {
 
 struct FilesResult {
   LaunchNumber launch = 0;
-  Bytes in_memory;                     ///< In /dev/shm, and in a scratch folder on tmpfs.
+  Bytes in_memory;   ///< In /dev/shm, and in a scratch folder on tmpfs.
+  Bytes own_mapped;  ///< How much of the shared memory that it maps can be its own, and not a file of others.
   std::vector<std::uint64_t> claimed;  ///< Inodes in /dev/shm that it has newly taken for its own.
   Mappings mappings;
   Duration cost{};
 
-  PACKRUN_FIELDS(launch, in_memory, claimed, mappings, cost)
+  PACKRUN_FIELDS(launch, in_memory, own_mapped, claimed, mappings, cost)
 };
 
 using FromKeeper = std::variant<report::Began, AttemptEnd, report::Returned, report::Retired, report::Notice,

@@ -9,6 +9,7 @@
 #include "node/keeper/cleanup.h"
 #include "node/keeper/process/diagnosis.h"
 #include "node/keeper/process/leftovers.h"
+#include "node/keeper/process/process_count.h"
 #include "node/os/output_files.h"
 #include "node/os/procfs.h"
 #include "packrun/base/files.h"
@@ -22,11 +23,11 @@ namespace {
 
 using protocol::Ending;
 
-/// Turns a plain failure into one for want of memory or processes if the log says so. A persistent command's
-/// answer counts as the log's last line.
+/// Turns a plain failure into one for want of memory or processes if the log or the node shows that. A
+/// persistent command's answer counts as the log's last line.
 void detect_shortage(std::string_view log, bool has_gpus, report::Ended& ended) {
   const std::string text = fmt::format("{}\n {}", log, ended.reason);
-  if (ends_in_failed_fork(text)) {
+  if (ends_in_failed_fork(text) ? process_limit_is_in_reach() : process_limit_is_near()) {
     ended.ending = Ending::node_limit;
     ended.reason += ": " + describe_limit(EAGAIN).value_or("");
     return;
@@ -55,7 +56,10 @@ AttemptRunner::AttemptRunner(KeeperLoop& loop, UnfinishedMarks& marks, AssignSte
   touches_files_ = step.scratch || !step.inputs.empty() || !step.outputs.empty() || !step.workdir.empty();
   const std::string& folder = assignment_.context.folder;
   if (chdir(folder.c_str()) != 0) folder_error_ = cannot("enter the workflow's folder", folder);
-  loop_.children().set_sink([this](std::string_view text) { log_.write(text); });
+  loop_.children().set_sink([this](std::string_view text) {
+    log_.write(text);
+    if (log_.has_overflowed()) loop_.fail_attempt();
+  });
 }
 
 void AttemptRunner::run(const order::Start& start) {
@@ -66,7 +70,7 @@ void AttemptRunner::run(const order::Start& start) {
   state.max_memory = start.max_memory.value_or(Bytes{});
   state.began = began;
   check_persistent();
-  if (!commands_.has_persistent_process()) loop_.files().begin();
+  loop_.files().begin();
 
   AttemptPaths paths;
   std::string error = resolve(start, paths);
@@ -222,6 +226,7 @@ UnfinishedMarks::Findings AttemptRunner::prepare(const AttemptPaths& paths, bool
 void AttemptRunner::settle_outputs(const AttemptPaths& paths, const report::Ended& ended) {
   if (paths.marked.mark.empty() || !loop_.await_lease()) return;
   if (ended.ending == Ending::done) return marks_.succeed(paths.marked);
+  if (ended.ending == Ending::interrupted && !assignment_.step.resumable) marks_.interrupt(paths.marked);
   // An attempt that was cut short may be continued, or its task may be with another node by now.
   if (ended.ending == Ending::interrupted || ended.ending == Ending::node_limit ||
       ended.ending == Ending::crowded_out || (assignment_.step.resumable && ended.exit_code == 128 + SIGKILL))
@@ -272,23 +277,28 @@ void AttemptRunner::settle_memory_files(const AttemptPaths& paths, AttemptEnd& e
   MemoryFiles& files = loop_.files();
   const std::optional<Bytes> at_kill = loop_.take_files_at_kill();
   end.files = at_kill ? *at_kill : files.size();
-  if (!files.has_files_in_shm() || commands_.has_persistent_process()) return;
+  if (!files.has_files_in_shm()) return;
 
   const Ending ending = end.ended.ending;
-  if (ending == Ending::crowded_out || ending == Ending::timed_out || ending == Ending::interrupted) {
+  // A resumable task may continue from them.
+  if (ending == Ending::crowded_out || ending == Ending::timed_out ||
+      (ending == Ending::interrupted && !assignment_.step.resumable)) {
     std::vector<std::string> kept = paths.marked.outputs;
     kept.insert(kept.end(), paths.inputs.begin(), paths.inputs.end());
     kept.insert(kept.end(), {assignment_.context.folder, assignment_.context.state_folder});
-    if (const Bytes freed = files.remove_own(kept); freed >= mib(1))
-      add_note(end.ended, fmt::format("removed {} that it left in /dev/shm", to_string(freed)));
+    if (const std::string removed = files.remove_own(kept); !removed.empty()) add_note(end.ended, removed);
   }
   if (const std::string left = files.describe_left(); !left.empty()) add_note(end.ended, left);
+  // A persistent command's next task is not charged for them.
+  files.begin();
 }
 
 void AttemptRunner::classify(const order::Start& start, report::Ended& ended) const {
   if (const int number = loop_.signal_from_task(); number != 0 && ended.ending == Ending::failed)
     ended.reason = fmt::format("it sent {} to its parent, a process of packrun's, and was stopped",
                                signal_name(number).value_or(""));
+  if (log_.has_overflowed() && (ended.ending == Ending::none || ended.ending == Ending::failed))
+    ended.reason = "its `log` was filling the disk of the state folder, so it was stopped";
   if (loop_.shared().signal != 0) ended.ending = Ending::interrupted;
   if (ended.ending == Ending::none) ended.ending = ended.reason.empty() ? Ending::done : Ending::failed;
   if (ended.ending == Ending::interrupted) ended.reason = "the run was stopping";

@@ -32,7 +32,8 @@ void note_stop_signal(int number) {
   errno = error;
 }
 
-/// Handlers, unlike SIG_IGN, end at exec, so tasks start with every signal at its default.
+/// Handlers, unlike SIG_IGN, end at exec, so tasks start with every signal at its default. Only
+/// `nohup` holds for them too.
 void install_signal_handlers() {
   hangups_were_ignored = std::signal(SIGHUP, SIG_IGN) == SIG_IGN;
   for (int number = 1; number < NSIG; ++number) {
@@ -44,6 +45,7 @@ void install_signal_handlers() {
     }
     if (contains(protocol::kStopSignals, number) && (number != SIGHUP || hears_hangups()))
       action.sa_handler = note_stop_signal;
+    if (number == SIGHUP && !hears_hangups()) action.sa_handler = SIG_IGN;
     sigaction(number, &action, nullptr);
   }
 }

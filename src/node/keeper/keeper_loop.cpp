@@ -47,8 +47,10 @@ void KeeperLoop::set_context(const NodeContext* context) {
 void KeeperLoop::on_signal(const ChildExits::Signal& signal) {
   if (is_own_descendant(signal.sender)) {
     // Daemons send the others to tell their parent that they are up.
-    if (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGUSR1)
+    if (signal.number == SIGTERM || signal.number == SIGINT || signal.number == SIGUSR1) {
       signal_from_task_ = signal.number;
+      fail_attempt();
+    }
     return;
   }
   if (signal.number == SIGTSTP) {
@@ -76,6 +78,7 @@ std::optional<ToKeeper> KeeperLoop::take() {
   if (work_.empty()) return std::nullopt;
   kill_at_.reset();
   signal_from_task_ = 0;
+  must_fail_ = false;
   std::optional<ToKeeper> next = std::move(work_.front());
   work_.pop_front();
   return next;
@@ -217,16 +220,14 @@ Instant KeeperLoop::signal_time(const StopPolicy& policy, Instant began, Instant
 Ending KeeperLoop::watch(const StopPolicy& policy, const Condition& finished, Instant deadline) {
   for (;; wait_running(std::min(deadline, policy.timeout))) {
     if (const Ending killed = reason_to_kill(); killed != Ending::none) return killed;
-    if (signal_from_task_ != 0) break;
+    if (must_fail_) break;
     follow_lease();
     const Instant time = now();
     if (!paused_ && (finished() || time >= deadline)) return Ending::none;
     if (kill_at_ || (!paused_ && time >= policy.timeout)) break;
   }
 
-  const Ending killed = kill_at_                 ? Ending::interrupted
-                        : signal_from_task_ != 0 ? Ending::failed
-                                                 : Ending::timed_out;
+  const Ending killed = kill_at_ ? Ending::interrupted : must_fail_ ? Ending::failed : Ending::timed_out;
   const Instant began = monotonic_now();
   const Instant grace_end = kill_at_ ? Instant::max() : began + policy.timeout_grace;
   children_.request_pipe().close_input();

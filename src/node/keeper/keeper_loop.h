@@ -42,6 +42,8 @@ class KeeperLoop {
   void set_context(const NodeContext* context);
   /// The stop signal that the running attempt has sent to its keeper, or zero.
   int signal_from_task() const { return signal_from_task_; }
+  /// Has watch() stop the command, and return Ending::failed.
+  void fail_attempt() { must_fail_ = true; }
 
   /// Removes and returns the oldest queued message.
   std::optional<ToKeeper> take();
@@ -71,7 +73,7 @@ class KeeperLoop {
   bool await_lease();
   /// Waits until `finished` or `deadline`, and returns Ending::none. If the command must be stopped first, it
   /// gets its stop signal and grace period here, and the reason is returned: timed_out, interrupted,
-  /// crowded_out, or failed if it signalled its keeper. The caller then kills what is left.
+  /// crowded_out, or failed after fail_attempt(). The caller then kills what is left.
   protocol::Ending watch(const StopPolicy& policy, const Condition& finished,
                          Instant deadline = Instant::max());
   /// As watch(), for `finally`, which gets no stop signal but has only kFinallyTimeout once the run stops.
@@ -106,6 +108,7 @@ class KeeperLoop {
   std::optional<Instant> kill_at_;  // The end of the grace period that a Stop gave.
   int stop_cause_ = 0;              // Of that Stop.
   int signal_from_task_ = 0;
+  bool must_fail_ = false;
   std::optional<ChildExits::Signal> outside_signal_;  // The latest stop signal from anyone else.
   bool runs_tasks_ = false;
   bool in_batch_job_ = false;

@@ -70,10 +70,20 @@ struct Activity {
 };
 
 /// Returns why the script is given up, or an empty string once it has exited.
-std::string await_script(KeeperLoop& loop, pid_t pid, const RunSetup& setup, Activity& activity) {
+std::string await_script(KeeperLoop& loop, pid_t pid, const RunSetup& setup, Activity& activity,
+                         const OutputTail& tail) {
   const Duration period = setup.timeout.value_or(setup.longest_idle);
+  const Instant began = loop.now();
+  Instant tell_at = began + std::min<Duration>(setup.longest_idle / 2, 1min);
   for (Instant deadline = loop.now() + period; !loop.children().has_exited(pid) && !loop.finishing();
-       loop.wait_running(deadline)) {
+       loop.wait_running(std::min(deadline, tell_at))) {
+    if (const Instant now = loop.now(); now >= tell_at) {
+      const std::string last = tail.last_lines(1);
+      loop.send(report::Notice{fmt::format(
+          "tasks have waited {} for a `setup`, which is in {}{}", to_string(now - began),
+          describe_processes(descendants_of(getpid())), last.empty() ? "" : "; it last printed: " + last)});
+      tell_at = now + std::max<Duration>(3 * (now - began), 1s);
+    }
     if (loop.now() < deadline) continue;
     if (setup.timeout) return fmt::format("it took longer than its `setup_timeout` of {}", to_string(period));
     if (!activity.take_progress(period)) {
@@ -103,7 +113,7 @@ SetupResult run_setup(KeeperLoop& loop, const RunSetup& setup) {
     tail.add(text);
     activity.has_printed = true;
   });
-  const std::string hung = await_script(loop, *pid, setup, activity);
+  const std::string hung = await_script(loop, *pid, setup, activity, tail);
   children.drain_output();
   children.set_sink({});
 

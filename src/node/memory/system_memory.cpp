@@ -26,17 +26,14 @@ std::vector<pid_t> job_processes(const Environment& environment) {
   return pids;
 }
 
-Bytes own_files_since(const std::string& folder, WallTime since) {
+Bytes own_files_since(const std::string& path, WallTime since) {
   constexpr std::int64_t kBlock = 512;
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) return {};
+  const WallTime changed{std::chrono::seconds(status.st_ctime + 1)};
+  if (!S_ISDIR(status.st_mode)) return changed >= since ? Bytes{status.st_blocks * kBlock} : Bytes{};
   Bytes total;
-  for (const auto& name : names_in_folder(folder)) {
-    const std::string path = resolve_path(folder, name);
-    struct stat status {};
-    if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) continue;
-    const WallTime changed{std::chrono::seconds(status.st_ctime + 1)};
-    if (S_ISREG(status.st_mode) && changed >= since) total += Bytes{status.st_blocks * kBlock};
-    if (S_ISDIR(status.st_mode)) total += own_files_since(path, since);
-  }
+  for (const auto& name : names_in_folder(path)) total += own_files_since(resolve_path(path, name), since);
   return total;
 }
 
@@ -95,7 +92,9 @@ Bytes SystemMemory::shm_files() {
   const Instant now = monotonic_now();
   if (now < next_shm_listing_) return shm_files_ + used - shm_used_;
   shm_used_ = used;
-  shm_files_ = own_files_since(shm_folder_, started_);
+  shm_files_ = {};
+  for (const auto& name : names_in_folder(shm_folder_))
+    shm_files_ += own_files_since(resolve_path(shm_folder_, name), started_);
   const Duration cost = monotonic_now() - now;
   next_shm_listing_ = cost > 20ms ? now + 20 * cost : now;
   return shm_files_;
@@ -114,13 +113,24 @@ SystemMemory::SystemUse SystemMemory::sample(const KeeperTotals& totals) {
     if (cgroup_is_ours_) unowned = std::max(unowned, use - totals.tasks);
   }
   if (!cgroup_is_ours_ && accounting_ == MemoryAccounting::once)
-    unowned += std::max(Bytes{}, shm_files() - totals.shmem);
+    unowned += std::max({Bytes{}, totals.borrowed, shm_files() - totals.shmem});
 
   // Other programs on the machine count from the first time that it really runs short. Until then a
   // browser should not cost a laptop one of its slots.
   ran_short_ = ran_short_ || free < protocol::memory_reserve(limit_) * 2;
   if (ran_short_) unowned = std::max(unowned, limit_ - free - totals.tasks);
   return {unowned, std::min(free, limit_ - unowned - totals.tasks)};
+}
+
+std::string SystemMemory::describe_shm_files() const {
+  std::pair<Bytes, std::string> largest;
+  for (const auto& name : names_in_folder(shm_folder_)) {
+    const std::string path = resolve_path(shm_folder_, name);
+    largest = std::max(largest, std::pair(own_files_since(path, {}), path));
+  }
+  return largest.first < limit_ / 64
+             ? ""
+             : fmt::format(" ({} holds {})", printable(largest.second), to_string(largest.first));
 }
 
 Bytes SystemMemory::refaulted() {

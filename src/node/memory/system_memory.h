@@ -14,6 +14,7 @@ struct KeeperTotals {
   Bytes tasks;
   Bytes helpers;  ///< Keepers, and daemons that `setup` started.
   Bytes shmem;
+  Bytes borrowed;  ///< The most shared memory of no task that one task maps.
 };
 
 /// Measures the memory that belongs to no task, and reads the figures of the cgroup and the machine.
@@ -29,6 +30,8 @@ class SystemMemory {
   SystemUse sample(const KeeperTotals& totals);
   /// The shared memory of the whole machine.
   std::optional<Bytes> all_shmem();
+  /// ` (/dev/shm/index holds 3G)` for the largest that this user has there, or an empty string.
+  std::string describe_shm_files() const;
   /// How much the kernel has read again after evicting it from the page cache.
   Bytes refaulted();
 

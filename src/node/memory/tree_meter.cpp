@@ -155,6 +155,7 @@ TreeUse TreeMeter::sample(bool of_all_threads) {
       presumed_ < basis_.presumed ? unshared_.scaled(presumed_ / basis_.presumed) : unshared_;
   use.used -= presumed_ - unshared;
   use.shmem = std::min(use.shmem, largest_shmem + unshared);
+  use.all_shmem = use.shmem;
   return use;
 }
 

@@ -48,6 +48,7 @@ class ProcessMeter {
 struct TreeUse {
   Bytes used;
   Bytes shmem;           ///< The part of `used` that may be files in /dev/shm.
+  Bytes all_shmem;       ///< The shared memory that it maps, also where that is not part of `used`.
   Bytes uncounted_file;  ///< The most mapped file pages of one process that `used` leaves out.
   Bytes keeper;          ///< The keeper's own size, which is not part of `used`.
 };

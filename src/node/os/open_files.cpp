@@ -1,6 +1,5 @@
 #include "node/os/open_files.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -30,10 +29,9 @@ std::int64_t number_in_base(std::string_view digits, int base) {
 
 }  // namespace
 
-bool FileUse::appends() const {
-  if (link.empty()) return false;
-  const std::string info = std::string(link).insert(link.rfind('/'), "info");
-  return (number_in_base(field(read_file(info).value_or(""), "flags:"), 8) & O_APPEND) != 0;
+FileUse::Descriptor FileUse::descriptor() const {
+  const std::string info = read_file(std::string(link).insert(link.rfind('/'), "info")).value_or("");
+  return {static_cast<int>(number_in_base(field(info, "flags:"), 8)), number_field(info, "pos:").value_or(0)};
 }
 
 std::vector<FileUse> open_files(pid_t pid) {

@@ -17,8 +17,12 @@ struct FileUse {
   bool writes = false;
   Bytes mapped;
 
-  /// Whether it is open for appending.
-  bool appends() const;
+  struct Descriptor {
+    int flags = 0;
+    std::int64_t position = 0;
+  };
+  /// Only for an open file.
+  Descriptor descriptor() const;
 };
 
 std::vector<FileUse> open_files(pid_t pid);

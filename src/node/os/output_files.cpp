@@ -11,6 +11,7 @@
 #include "node/os/procfs.h"
 #include "packrun/base/error.h"
 #include "packrun/base/files.h"
+#include "packrun/base/path_refresher.h"
 #include "packrun/base/text.h"
 
 namespace packrun::node {
@@ -38,10 +39,12 @@ std::string cannot(std::string_view action, std::string_view path) {
   return fmt::format("cannot {} {}: {}", action, printable(path), cause);
 }
 
-Fd open_beneath_new_folders(const std::string& path, int flags) {
+Fd open_beneath_new_folders(const std::string& path, int flags, const std::string& state_folder) {
   const auto attempt = [&] { return Fd(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666)); };
   Fd file = attempt();
-  return file || errno != ENOENT || !make_folders(parent_folder(path)) ? std::move(file) : attempt();
+  if (file || errno != ENOENT) return file;
+  if (!is_folder(state_folder)) PathRefresher(parent_folder(state_folder)).refresh(state_folder);
+  return is_folder(state_folder) && make_folders(parent_folder(path)) ? attempt() : Fd();
 }
 
 std::string make_output_folders(const std::vector<std::string>& outputs) {

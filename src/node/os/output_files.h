@@ -13,7 +13,8 @@ namespace packrun::node {
 std::string cannot(std::string_view action, std::string_view path);
 
 /// Opens a file, making its folders only if they turn out to be missing.
-Fd open_beneath_new_folders(const std::string& path, int flags);
+/// It makes none once `state_folder` is gone, so that the study can be moved back.
+Fd open_beneath_new_folders(const std::string& path, int flags, const std::string& state_folder);
 
 /// Makes the parent folders of these absolute paths. Returns an error message, or an empty string.
 std::string make_output_folders(const std::vector<std::string>& outputs);

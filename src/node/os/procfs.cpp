@@ -90,7 +90,7 @@ std::string_view field(std::string_view text, std::string_view key) {
     const std::string_view rest = text.substr(at + key.size());
     if ((at > 0 && text[at - 1] != '\n') || !(rest.starts_with(' ') || rest.starts_with('\t'))) continue;
     const std::string_view line = trim(rest.substr(0, rest.find('\n')));
-    return line.substr(0, line.find(' '));
+    return line.substr(0, line.find_first_of(" \t"));
   }
   return {};
 }

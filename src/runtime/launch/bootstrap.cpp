@@ -67,6 +67,9 @@ class RankProcess {
     // Stop signals must neither go to MPI's own threads nor interrupt its start-up.
     block_stop_signals();
     MpiTransport transport(batch::interface_variables(mpi_family(), interface));
+    if (launcher.is_srun && mpi_family() == batch::MpiFamily::open_mpi &&
+        lookup(environment_, "SLURM_PMIX_FENCE") != "ring")
+      MpiTransport::await_all_ranks();
     catch_stop_signals();
     if (launcher.size && *launcher.size != transport.size()) {
       const ExitStatus status =

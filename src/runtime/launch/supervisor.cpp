@@ -59,11 +59,12 @@ class Supervisor {
     for (int short_launches = 0; !result.status && result.started;) {
       short_launches =
           monotonic_now() - std::exchange(launched, monotonic_now()) < kShortLaunch ? short_launches + 1 : 0;
-      const bool goes_on = options_.relaunches && short_launches < kMostShortLaunches && job_goes_on();
+      const bool goes_on = options_.before_relaunch && short_launches < kMostShortLaunches && job_goes_on();
       log::warning(fmt::format(
           "the launcher ended before the run did ({}); {}", result.failure,
           goes_on ? "launching again on the nodes that live" : "run the same command again to resume"));
       if (!goes_on) break;
+      options_.before_relaunch(token_.marker);
       result = relaunch();
     }
     if (result.status) return *result.status;

@@ -2,6 +2,7 @@
 
 #define OMPI_SKIP_MPICXX 1
 #define MPICH_SKIP_MPICXX 1
+#include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <list>
 #include <set>
 
+#include <array>
 #include "packrun/base/error.h"
 
 namespace packrun::runtime {
@@ -90,6 +92,21 @@ MpiTransport::MpiTransport(const Variables& settings) : impl_(std::make_unique<I
 }
 
 MpiTransport::~MpiTransport() = default;
+
+void MpiTransport::await_all_ranks() {
+  // This is the standard's pmix_info_t. Slurm gives a fence that collects data an algorithm of its own.
+  struct Info {
+    std::array<char, 512> key{"pmix.collect"};
+    std::uint32_t flags = 0;
+    alignas(8) std::uint16_t type = 1;  // PMIX_BOOL
+    alignas(8) std::array<bool, 32> value{true};
+  } collect;
+  void* const library = ::dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return;
+  using Fence = int(const void* processes, std::size_t, const Info* info, std::size_t);
+  if (auto* fence = reinterpret_cast<Fence*>(::dlsym(library, "PMIx_Fence"))) fence(nullptr, 0, &collect, 1);
+  ::dlclose(library);
+}
 
 void MpiTransport::send(Rank to, std::string message) {
   ensure(message.size() <= INT_MAX, "a message is under 2G");

@@ -28,6 +28,11 @@ class MpiTransport {
   Rank rank() const { return Rank{rank_}; }
   int size() const { return size_; }
 
+  /// Under `srun --mpi=pmix`, the barrier that ends MPI_Init may hold only the ranks of each node. A message
+  /// that reaches a rank of Open MPI before it has set its handlers crashes it. This is a barrier that holds,
+  /// and it sends no MPI message. It does nothing unless MPI has loaded the system's PMIx.
+  static void await_all_ranks();
+
   /// A message to a dead rank is dropped, or stays on its way for ever.
   void send(Rank to, std::string message);
   /// Makes progress on sends, and returns what has arrived.

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "packrun/base/error.h"
+#include "packrun/store/state_folder.h"
 
 template <class Unit>
 requires std::same_as<Unit, packrun::Duration> || std::same_as<Unit, packrun::Bytes>
@@ -57,7 +58,7 @@ bool fits(const Submission& change, const Submission& submission) {
 }
 
 /// An entry holds the changed job records only, the new notes only, and the shapes only if one changed.
-bool apply(const std::string& file, const std::string& text, Submission& submission) {
+bool apply(const std::string& file, const std::string& text, Submission& submission, std::string& origin) {
   Submission change;
   try {
     const auto entry = nlohmann::json::parse(text);
@@ -65,6 +66,7 @@ bool apply(const std::string& file, const std::string& text, Submission& submiss
       throw UserError({{.file = file, .problem = "a newer packrun wrote this", .fix = "use that version"}});
     }
     entry.get_to(change);
+    origin = entry.value("state_folder", origin);
   } catch (const nlohmann::json::exception&) {
     return false;
   }
@@ -97,10 +99,11 @@ bool SubmissionLog::has_entry(std::uint64_t index) const try {
 void SubmissionLog::refresh() try {
   entries().read_after(last_entry_, [&](std::uint64_t index, const std::string& text) {
     // A torn entry that has a successor will never be whole, and is skipped.
-    if (!apply(entries().full_path(index), text, submission_) && !has_entry(index + 1)) return false;
+    if (!apply(entries().full_path(index), text, submission_, origin_) && !has_entry(index + 1)) return false;
     last_entry_ = index;
     return true;
   });
+  if (store::is_copied_from(*disk_, origin_, folder())) submission_ = {};
 } catch (const SaveError&) {
   return;
 }
@@ -131,6 +134,7 @@ std::string SubmissionLog::encode(const Submission& changed) const {
   if (change.shapes == submission_.shapes) change.shapes.clear();
   nlohmann::json entry = change;
   entry["format"] = kFormat;
+  if (last_entry_ == 0) entry["state_folder"] = disk_->full_path("");
   return entry.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 

@@ -25,7 +25,7 @@ class SubmissionLog {
   bool has_entry(std::uint64_t index) const;
 
   std::uint32_t number() const { return number_; }
-  /// Its id is empty until there is an entry.
+  /// Its id is empty until there is an entry, and in a copy of the state folder that it was made in.
   const Submission& submission() const { return submission_; }
   store::Disk& disk() const { return *disk_; }
   std::optional<std::string> stored_text(const std::string& name) const;
@@ -42,6 +42,7 @@ class SubmissionLog {
   std::uint32_t number_;
   std::uint64_t last_entry_ = 0;
   Submission submission_;
+  std::string origin_;  // The state folder in which it was made. Older entries do not say.
 };
 
 /// Refreshed. Number 0, with an empty submission, if nothing was ever submitted.

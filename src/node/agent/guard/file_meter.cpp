@@ -22,11 +22,15 @@ void FileMeter::poll(Instant now) {
   for (auto& [id, slot] : slots_) {
     SlotFiles& files = slot.files;
     const Instant began = slot.began();
-    const bool is_outdated = changed_at > std::max(began, files.asked_at) || !files.disputed.empty();
-    if (began == Instant{} || files.awaits_reply || !is_outdated) continue;
+    if (began == Instant{} || files.awaits_reply) continue;
+    const Bytes mapped = slot.keeper->use.all_shmem;
+    if (changed_at <= std::max(began, files.asked_at) && files.disputed.empty() &&
+        mapped < files.shmem + mib(1))
+      continue;
     if (files.cost > 200ms + (running_now - began) / 100) continue;
     files.asked_at = running_now;
     files.awaits_reply = true;
+    files.shmem = mapped;
     pool_.send(*slot.keeper, MeasureFiles{std::exchange(files.disputed, {})});
   }
 }

@@ -11,14 +11,19 @@ using protocol::Ending;
 
 void end_by_kernel(report::Ended& ended, const AgentSlot& slot, const Capacity& capacity, bool is_only_task) {
   const bool is_certain = slot.guard_kill.is_certain;
+  // The peak of a persistent command lacks that of a child which it has reaped.
+  if (is_certain && is_only_task && slot.persistent && slot.reservation.memory >= capacity.info.memory)
+    ended.peak = std::max(ended.peak, capacity.info.memory);
   const bool gets_more = is_certain || ended.peak > slot.reservation.memory;
   ended.by_kernel = true;
   ended.ending = gets_more ? Ending::memory_stop : Ending::crowded_out;
   ended.alone = is_certain && is_only_task && ended.peak >= capacity.info.memory;
-  ended.reason = fmt::format("a process of it {} killed by the kernel at {}, as {} ran out of memory",
-                             is_certain ? "was" : "may have been", to_string(ended.peak), capacity.info.name);
-  if (!capacity.after_oom_kill.empty())
-    ended.note += (ended.note.empty() ? "" : "; ") + capacity.after_oom_kill;
+  ended.reason = fmt::format(
+      "a process of it {} killed by the kernel at {}, as {} ran out of memory",
+      is_certain && (slot.guard_kill.saw_sigkill || ended.peak > slot.reservation.memory) ? "was"
+                                                                                          : "may have been",
+      to_string(ended.peak), capacity.info.name);
+  if (!capacity.after_oom_kill.empty()) ended.reason += fmt::format(" ({})", capacity.after_oom_kill);
 }
 
 void end_near_limit(AttemptEnd& end, const AgentSlot& slot, guard::MemorySnapshot node,

@@ -24,6 +24,16 @@ std::optional<Duration> age_of(const AgentSlot& slot, Instant now) {
   return began == Instant{} ? std::nullopt : std::optional(std::max(now - began, Duration{}));
 }
 
+/// Replaces the shared memory that a task maps with what is its own: an index that it found in /dev/shm is
+/// not, and a file that it wrote is, mapped or not.
+void count_files(const AgentSlot& slot, TreeUse& use) {
+  const Bytes own_mapped =
+      std::min(use.shmem, slot.has_measured_files() ? slot.files.latest.own_mapped : Bytes{});
+  const Bytes own = std::max(own_mapped, slot.in_files());
+  use.uncounted_file += std::max(Bytes{}, use.shmem - own);
+  use.used += own - std::exchange(use.shmem, own);
+}
+
 }  // namespace
 
 MemoryGuard::MemoryGuard(const Capacity& capacity, ForkServer::Impl& fork_server, KeeperPool& pool,
@@ -99,11 +109,9 @@ void MemoryGuard::sample(Instant now, bool heartbeat) {
     const bool idle = keeper->meter && !keeper->slot && !keeper->on_reply && keeper->use.used == Bytes{};
     if (!idle || heartbeat) sample_tree(*keeper, now, of_all_threads);
     totals.helpers += keeper->use.keeper + (keeper->slot ? Bytes{} : keeper->use.used);
-    // What a task maps of its own files is in both figures.
-    if (const Bytes in_files = keeper->slot ? slots_.at(*keeper->slot).in_files() : Bytes{};
-        in_files > keeper->use.shmem && !capacity_.sums_rss) {
-      keeper->use.used += in_files - keeper->use.shmem;
-      keeper->use.shmem = in_files;
+    if (keeper->slot && !capacity_.sums_rss) {
+      count_files(slots_.at(*keeper->slot), keeper->use);
+      totals.borrowed = std::max(totals.borrowed, keeper->use.all_shmem - keeper->use.shmem);
     }
     totals.shmem += keeper->use.shmem;
   }
@@ -295,19 +303,23 @@ void MemoryGuard::complete(AgentSlot& slot, AttemptEnd& end, std::optional<Bytes
   if (slot.persistent && !end.killed_by_guard) {
     // The persistent process's next task may end before the next sample, so it starts from this use.
     const bool same = slot.sampled == end.launch;
-    slot.peaks[end.launch] = {same ? slot.used : Bytes{}, peaks.uncounted_file, peaks.gpu};
+    slot.peaks[end.launch] = {same ? slot.used - std::min(slot.used, slot.in_files()) : Bytes{},
+                              peaks.uncounted_file, peaks.gpu};
   } else if (slot.sampled <= end.launch) {
     slot.used = {};
     slot.dying.clear();
     slot.release.reset();
     slot.files.latest = {};
+    slot.files.shmem = {};
   }
+  if (slot.files.latest.launch == end.launch) slot.files.latest.in_memory = {};
   slot.files.cost = {};
 
   // This holds too if the run began to stop meanwhile.
   ended.forbids_resume = end.killed_by_guard && slot.guard_kill.forbids_resume;
   if (end.killed_by_guard && ended.ending == Ending::crowded_out) {
     end_as_killed(end, slot, capacity_, slots_.size() == 1);
+    if (ended.blames_node) ended.reason += system_.describe_shm_files();
     // Its files are gone, which the next admission must know.
     next_sample_ = {};
     return;

@@ -82,12 +82,16 @@ void OomExaminer::examine(Bytes free) {
   const OomSuspects suspects = find_oom_suspects(all, kills);
   for (const SlotId id : suspects.slots) {
     AgentSlot& slot = slots_.at(id);
-    const bool forbids_resume = !find_by(all, id, &SlotExits::slot)->exits.kill_is_unnoticed;
+    const TreeExits& exits = find_by(all, id, &SlotExits::slot)->exits;
+    const bool forbids_resume = !exits.kill_is_unnoticed;
     if (slot.is_dying()) {
       slot.guard_kill.forbids_resume = slot.guard_kill.forbids_resume || forbids_resume;
     } else {
       stopper_.stop(slot,
-                    {.by_kernel = true, .is_certain = suspects.are_certain, .forbids_resume = forbids_resume},
+                    {.by_kernel = true,
+                     .is_certain = suspects.are_certain,
+                     .saw_sigkill = exits.killed.has_value(),
+                     .forbids_resume = forbids_resume},
                     free);
     }
   }
@@ -96,9 +100,8 @@ void OomExaminer::examine(Bytes free) {
 
   extra_margin_ = guard::widened_margin(capacity_.info.memory_limit, extra_margin_);
   const std::string hit = suspects.slots.empty() ? "no task lost one"
-                                                 : fmt::format("{} that {} hit will run again",
-                                                               count_of(std::ssize(suspects.slots), "task"),
-                                                               suspects.are_certain ? "it" : "it may have");
+                                                 : fmt::format("packrun stops {} that may have lost one",
+                                                               count_of(std::ssize(suspects.slots), "task"));
   reports_.emplace_back(report::Notice{
       fmt::format("the kernel killed {} {} for lack of memory; {}, and {} more is kept free from now on{}{}",
                   kills, kills == 1 ? "process" : "processes", hit, to_string(extra_margin_),

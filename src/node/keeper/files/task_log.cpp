@@ -100,7 +100,8 @@ void TaskLog::flush() {
   if (write_state_ == WriteState::between_attempts || buffer_.empty()) return;
   if (write_state_ == WriteState::writing) {
     if (!file_)
-      file_ = open_beneath_new_folders(path(), O_RDWR | O_CREAT | O_APPEND | (continues_ ? 0 : O_TRUNC));
+      file_ = open_beneath_new_folders(path(), O_RDWR | O_CREAT | O_APPEND | (continues_ ? 0 : O_TRUNC),
+                                       context_.state_folder);
     const bool is_written = file_ && write_all(file_.get(), buffer_);
     const bool may_cut = file_ && location_.kind != LogKind::file && length_ >= kBetweenChecks;
     if (is_written) length_ += buffer_.size();
@@ -109,6 +110,8 @@ void TaskLog::flush() {
       cut();
     } else if (!is_written) {
       fail(path());
+    } else if (location_.kind == LogKind::file && fills_the_disk() && is_beside_state_folder()) {
+      write_state_ = WriteState::overflowed;
     }
   } else {
     left_out_ += buffer_.size();
@@ -124,7 +127,15 @@ bool TaskLog::fills_the_disk() {
   const std::uint64_t free = disk.f_bavail * disk.f_frsize;
   const std::uint64_t reserve =
       std::clamp<std::uint64_t>(disk.f_blocks * disk.f_frsize / 10, 4 * kBetweenChecks, 16ULL << 30);
-  return free < reserve && free < length_;
+  // A task is stopped later than a log would be cut.
+  return free < (location_.kind == LogKind::file ? reserve / 2 : reserve) && free < length_;
+}
+
+bool TaskLog::is_beside_state_folder() const {
+  struct stat log {};
+  struct stat state {};
+  return fstat(file_.get(), &log) == 0 && stat(context_.state_folder.c_str(), &state) == 0 &&
+         log.st_dev == state.st_dev;
 }
 
 void TaskLog::cut() {
@@ -148,7 +159,7 @@ void TaskLog::cut() {
 void TaskLog::pack() {
   const std::string name = fmt::format("logs/{}.packed/{}.log", context_.run, safe_file_name(context_.node));
   const std::string full = resolve_path(context_.state_folder, name);
-  if (!packed_) packed_ = open_beneath_new_folders(full, O_WRONLY | O_CREAT);
+  if (!packed_) packed_ = open_beneath_new_folders(full, O_WRONLY | O_CREAT, context_.state_folder);
   const std::uint64_t total = length_ + buffer_.size();
   const std::uint64_t offset = shared_.packed_size.fetch_add(total);
   bool written = packed_ && lseek(packed_.get(), static_cast<off_t>(offset), SEEK_SET) >= 0;

@@ -40,17 +40,21 @@ class TaskLog {
   protocol::LogLocation end(bool may_pack);
 
   const OutputTail& tail() const { return tail_; }
+  /// A file that `log` names may be a result, so it is never cut. If it is about to fill the state folder's
+  /// disk, no more is written, and the attempt must fail.
+  bool has_overflowed() const { return write_state_ == WriteState::overflowed; }
   /// Returns and clears the reason why some output could not be written.
   std::string take_error() { return std::exchange(error_, {}); }
 
  private:
-  enum class WriteState : std::uint8_t { between_attempts, writing, cut, failed };
+  enum class WriteState : std::uint8_t { between_attempts, writing, cut, overflowed, failed };
 
   std::string path() const;
   void fail(const std::string& path);
   void pack();
   /// Whether this log is what fills a disk that is nearly full.
   bool fills_the_disk();
+  bool is_beside_state_folder() const;
   /// Keeps the log's beginning. Of all that follows, only the last lines are written, at the end.
   void cut();
 

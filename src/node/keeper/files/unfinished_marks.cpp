@@ -71,9 +71,10 @@ std::string move_aside(const std::string& output, bool is_own, std::vector<std::
 
 UnfinishedMarks::Findings UnfinishedMarks::begin(const MarkedOutputs& files) {
   const std::string& mark = files.mark;
+  const std::string state_folder = parent_folder(parent_folder(mark));
   // The task's last attempt exited 0 a moment ago, and was not confirmed.
   std::erase_if(waiting_, [&](const PendingRemoval& waiting) { return waiting.mark == mark; });
-  Fd file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_EXCL);
+  Fd file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_EXCL, state_folder);
   if (!file && errno != EEXIST) return {cannot("write", mark)};
   const auto before = file ? std::nullopt : read_file(mark);
 
@@ -91,8 +92,9 @@ UnfinishedMarks::Findings UnfinishedMarks::begin(const MarkedOutputs& files) {
     found.error = was_changed ? rename_to_partial(output) : move_aside(output, files.are_own, found.kept);
     if (!found.error.empty()) return found;
   }
+  stamps_ = stamps;
   if (before == stamps) return found;
-  if (!file) file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_TRUNC);
+  if (!file) file = open_beneath_new_folders(mark, O_WRONLY | O_CREAT | O_TRUNC, state_folder);
   if (!file || !write_all(file.get(), stamps) || !file.close()) found.error = cannot("write", mark);
   return found;
 }
@@ -103,6 +105,15 @@ std::string UnfinishedMarks::fail(const MarkedOutputs& files) {
     if (std::string error = rename_to_partial(output); !error.empty()) return error;
   }
   return {};
+}
+
+void UnfinishedMarks::interrupt(const MarkedOutputs& files) const {
+  if (is_there(files.mark)) return;
+  for (const auto& output : files.outputs) {
+    const std::string stamp = stamp_of(output);
+    if (!stamp.empty() && !contains("\n" + stamps_, "\n" + stamp) && !holds_a_source(output, files.sources))
+      (void)rename_to_partial(output);
+  }
 }
 
 void UnfinishedMarks::succeed(const MarkedOutputs& files) {

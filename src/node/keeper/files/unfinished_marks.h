@@ -36,6 +36,9 @@ class UnfinishedMarks {
   /// Renames fresh outputs to `*.partial`. Returns an error message, or an empty string.
   static std::string fail(const MarkedOutputs& files);
 
+  /// If the mark has gone with the state folder, no later attempt will know. So this renames the files that
+  /// the latest attempt has changed.
+  void interrupt(const MarkedOutputs& files) const;
   /// Has remove_due() delete the mark, and what was moved aside, after kConfirmationDelay, unless a stop
   /// signal comes first.
   void succeed(const MarkedOutputs& files);
@@ -53,6 +56,7 @@ class UnfinishedMarks {
 
   const SharedState& shared_;
   std::deque<PendingRemoval> waiting_;
+  std::string stamps_;  // The latest mark's contents.
 };
 
 }  // namespace packrun::node

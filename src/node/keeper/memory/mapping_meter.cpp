@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "node/os/procfs.h"
-#include "packrun/base/ranges.h"
 
 namespace packrun::node {
 namespace {
 
-/// What the process has had from storage, less what it asked for with read().
+/// What the process and the children that it has reaped have had from storage, less what it asked for with
+/// read().
 Bytes read_through_mappings(pid_t pid) {
   ProcFile file(pid, "io");
   const std::string_view io = file.read().value_or("");
@@ -17,32 +18,34 @@ Bytes read_through_mappings(pid_t pid) {
 
 }  // namespace
 
-void MappingMeter::add(pid_t pid, const std::vector<FileUse>& ranges, Mappings& mappings) {
+void MappingMeter::add(pid_t pid, const std::vector<FileUse>& ranges) {
   constexpr Bytes kLarge = mib(16);
   std::map<std::string, Bytes> sizes;
   for (const FileUse& range : ranges) {
     // These are devices and shared memory, which are not in the page cache.
     if (!range.is_deleted && !range.path.starts_with("/dev/")) sizes[range.path] += range.mapped;
   }
+  for (const auto& [path, size] : sizes) {
+    if (size >= kLarge) sizes_[path] = std::max(sizes_[path], size);
+  }
+  read_ += std::max(Bytes{}, read_through_mappings(pid));
+}
+
+Mappings MappingMeter::take() {
+  const Bytes read = std::exchange(read_, {});
   std::vector<MappedFile> files;
   Bytes total;
-  for (const auto& [path, size] : sizes) {
-    if (size < kLarge) continue;
+  for (const auto& [path, size] : std::exchange(sizes_, {})) {
     files.push_back({path, size});
     total += size;
   }
-  if (files.empty()) return;
-
-  const Bytes read = read_through_mappings(pid);
-  const auto [entry, is_new] = processes_.try_emplace(pid);
-  ProcessMappings& known = entry->second;
-  // A process that has read much more than it maps may be going through one file after another.
-  if (known.files != files)
-    known = {files, is_new && read > Bytes{} && read < total.scaled(1.2) ? Bytes{} : read};
-  mappings.read += std::max(Bytes{}, read - known.read_before);
-  for (const MappedFile& file : files) {
-    if (find_by(mappings.files, file.path, &MappedFile::path) == nullptr) mappings.files.push_back(file);
+  if (files.empty()) return {};
+  if (files != files_) {
+    // An attempt that has read much more than it maps may be going through one file after another.
+    read_before_ = files_.empty() && read < total.scaled(1.2) ? Bytes{} : read;
+    files_ = files;
   }
+  return {std::move(files), std::max(Bytes{}, read - read_before_)};
 }
 
 }  // namespace packrun::node

@@ -7,20 +7,19 @@
 
 namespace packrun::node {
 
-/// Follows the large files that an attempt maps, and how much it reads through those mappings.
+/// Follows the large files that an attempt maps, and how much it reads through those mappings, in one process
+/// or in one after another.
 class MappingMeter {
  public:
-  /// Adds a process to `mappings`. `ranges` is what mapped_files() gave for it.
-  void add(pid_t pid, const std::vector<FileUse>& ranges, Mappings& mappings);
-  void clear() { processes_.clear(); }
+  /// Adds a process to the next measurement. `ranges` is what mapped_files() gave for it.
+  void add(pid_t pid, const std::vector<FileUse>& ranges);
+  Mappings take();
 
  private:
-  struct ProcessMappings {
-    std::vector<MappedFile> files;
-    Bytes read_before;  // Of other files.
-  };
-
-  std::map<pid_t, ProcessMappings> processes_;
+  std::map<std::string, Bytes> sizes_;  // Of this measurement.
+  Bytes read_;                          // Likewise.
+  std::vector<MappedFile> files_;       // The latest that were mapped.
+  Bytes read_before_;                   // Of other files.
 };
 
 }  // namespace packrun::node

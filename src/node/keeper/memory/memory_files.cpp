@@ -1,5 +1,6 @@
 #include "node/keeper/memory/memory_files.h"
 
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -37,9 +38,39 @@ Bytes size_of(const std::vector<std::string>& paths) {
   return total;
 }
 
+std::string list_some(std::vector<std::string> paths) {
+  constexpr std::size_t kMostNamed = 5;
+  if (const std::size_t count = paths.size(); count > kMostNamed) {
+    paths.resize(kMostNamed);
+    paths.push_back(fmt::format("and {} more", count - kMostNamed));
+  }
+  return printable(join(paths, ", "));
+}
+
 std::string real_path(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::weakly_canonical(path, ignored);
+}
+
+enum class Writing : std::uint8_t { no, perhaps, surely };
+
+/// Programs such as SQLite open a file for writing even when they only read it.
+Writing is_writing(pid_t pid, const FileUse& file) {
+  struct stat status {};
+  if (lstat(file.path.c_str(), &status) != 0) return Writing::no;
+  const auto is_most_of_it = [&](Bytes amount) {
+    return status.st_blocks > 0 && amount >= allocated(status) / 2;
+  };
+  if (file.link.empty())
+    return is_most_of_it(size_field(ProcFile(pid, "status").read().value_or(""), "RssShmem:"))
+               ? Writing::surely
+               : Writing::no;
+  const auto [flags, position] = file.descriptor();
+  const bool appends = (flags & O_APPEND) != 0;
+  if ((flags & O_ACCMODE) == O_WRONLY && !appends) return Writing::surely;
+  if (!is_most_of_it(Bytes{number_field(ProcFile(pid, "io").read().value_or(""), "wchar:").value_or(0)}))
+    return Writing::no;
+  return position > 0 && !appends ? Writing::surely : Writing::perhaps;
 }
 
 /// The files in /dev/shm that any process which can be read has open or mapped.
@@ -61,7 +92,7 @@ void MemoryFiles::begin() {
   new_files_.mark();
   files_.clear();
   disputed_.clear();
-  mappings_.clear();
+  mappings_ = {};
 }
 
 void MemoryFiles::set_scratch(const std::string& folder) {
@@ -79,7 +110,10 @@ void MemoryFiles::claim(const std::string& path, bool may_be_own, std::vector<st
   const bool is_folder = S_ISDIR(status.st_mode);
   // A file that may be older is counted, but never removed.
   const NewFiles::Age age = new_files_.age_of(path);
-  if (age == NewFiles::Age::older || (is_folder && age == NewFiles::Age::unknown)) return;
+  if (age == NewFiles::Age::older) return;
+  // All in a folder counts only if it is private, as `mktemp -d` makes it.
+  if (is_folder && (age == NewFiles::Age::unknown || (status.st_mode & ACCESSPERMS) != S_IRWXU))
+    return claim(parent_folder(path), true, claimed);
   files_[status.st_ino] = {path, is_folder, may_be_own && age == NewFiles::Age::newer};
   claimed.push_back(status.st_ino);
   claim(parent_folder(path), true, claimed);
@@ -97,20 +131,30 @@ FilesResult MemoryFiles::measure(const std::vector<pid_t>& processes,
 
   FilesResult result;
   std::map<std::uint64_t, Bytes> unlinked;
-  const auto note = [&](const FileUse& file) {
-    const bool in_scratch = !scratch_.empty() && path_beneath(scratch_, file.path);
-    if (!file.writes || !(in_scratch || path_beneath(kShm, file.path) || file.path.starts_with("/memfd:")))
-      return;
-    struct stat status {};
-    if (file.is_deleted && stat(file.link.c_str(), &status) == 0) unlinked[status.st_ino] = allocated(status);
-    if (!file.is_deleted && !in_scratch) claim(file.path, !file.appends(), result.claimed);
-  };
+  std::vector<FileUse> mapped_in_shm;
   for (const pid_t pid : processes) {
-    const std::vector<FileUse> mapped = mapped_files(pid);
-    std::ranges::for_each(open_files(pid), note);
-    std::ranges::for_each(mapped, note);
-    mappings_.add(pid, mapped, result.mappings);
+    std::vector<FileUse> files = mapped_files(pid);
+    mappings_.add(pid, files);
+    std::ranges::move(open_files(pid), std::back_inserter(files));
+    for (const FileUse& file : files) {
+      const bool in_scratch = !scratch_.empty() && path_beneath(scratch_, file.path);
+      const bool in_shm = !in_scratch && path_beneath(kShm, file.path);
+      // Shared memory that has no name shows as a deleted file.
+      if (file.is_deleted || in_scratch) result.own_mapped += file.mapped;
+      if (in_shm && !file.is_deleted) mapped_in_shm.push_back(file);
+      if (!file.writes || !(in_scratch || in_shm || file.path.starts_with("/memfd:"))) continue;
+      struct stat status {};
+      if (file.is_deleted && stat(file.link.c_str(), &status) == 0)
+        unlinked[status.st_ino] = allocated(status);
+      const Writing writing = in_shm && !file.is_deleted ? is_writing(pid, file) : Writing::no;
+      if (writing != Writing::no) claim(file.path, writing == Writing::surely, result.claimed);
+    }
   }
+  for (const FileUse& file : mapped_in_shm) {
+    if (std::ranges::any_of(files_, [&](const auto& own) { return own.second.path == file.path; }))
+      result.own_mapped += file.mapped;
+  }
+  result.mappings = mappings_.take();
   result.in_memory = size();
   for (const auto& [inode, bytes] : unlinked) result.in_memory += bytes;
   return result;
@@ -150,7 +194,7 @@ Bytes MemoryFiles::size() {
   return size_of(outermost()) + size_of({scratch_});
 }
 
-Bytes MemoryFiles::remove_own(const std::vector<std::string>& kept) {
+std::string MemoryFiles::remove_own(const std::vector<std::string>& kept) {
   locate();
   if (files_.empty()) return {};
   const std::set<std::string> in_use = files_in_use();
@@ -163,24 +207,23 @@ Bytes MemoryFiles::remove_own(const std::vector<std::string>& kept) {
     if (file.is_own && !in_use.contains(path) && std::ranges::none_of(real_kept, holds)) paths.insert(path);
   }
   Bytes freed;
+  std::vector<std::string> removed;
   for (const std::string& path : paths) {
     struct stat status {};
-    if (lstat(path.c_str(), &status) == 0 && std::remove(path.c_str()) == 0) freed += allocated(status);
+    if (lstat(path.c_str(), &status) != 0 || std::remove(path.c_str()) != 0) continue;
+    freed += allocated(status);
+    removed.push_back(path);
   }
-  return freed;
+  return removed.empty() ? ""
+                         : fmt::format("removed {} that it left: {}", to_string(freed), list_some(removed));
 }
 
 std::string MemoryFiles::describe_left() {
-  constexpr std::size_t kMostNamed = 5;
   locate();
-  std::vector<std::string> paths = outermost();
+  const std::vector<std::string> paths = outermost();
   const Bytes total = size_of(paths);
-  if (total < mib(1)) return {};
-  if (const std::size_t count = paths.size(); count > kMostNamed) {
-    paths.resize(kMostNamed);
-    paths.push_back(fmt::format("and {} more", count - kMostNamed));
-  }
-  return fmt::format("left {} in the node's memory: {}", to_string(total), printable(join(paths, ", ")));
+  return total < mib(1) ? ""
+                        : fmt::format("left {} in the node's memory: {}", to_string(total), list_some(paths));
 }
 
 }  // namespace packrun::node

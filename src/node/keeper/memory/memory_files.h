@@ -27,9 +27,9 @@ class MemoryFiles {
   bool has_files_in_shm() const { return !files_.empty(); }
 
   /// Removes the attempt's own files, unless a process uses them or they are or lie in one of `kept`.
-  /// Returns what they held.
-  Bytes remove_own(const std::vector<std::string>& kept);
-  /// `left 150M in /dev/shm: a, b`, or an empty string if that would be less than a megabyte.
+  /// Returns a note on what it removed, or an empty string.
+  std::string remove_own(const std::vector<std::string>& kept);
+  /// `left 150M in the node's memory: a, b`, or an empty string if that would be less than a megabyte.
   std::string describe_left();
 
  private:

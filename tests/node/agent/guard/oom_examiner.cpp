@@ -20,7 +20,7 @@ TEST_CASE("only a task that loses a process while the kernel counts an OOM kill 
   python_step(fixture, "held = take(20); say(item); wait('end')");
   // As the kernel does, the child counts its kill before it dies. Its parent notices nothing.
   python_step(fixture,
-              fmt::format("def die(n): held = take(50); os.write(os.open('{}', os.O_WRONLY), b'oom_kill "
+              fmt::format("def die(n): held = take(100); os.write(os.open('{}', os.O_WRONLY), b'oom_kill "
                           "6\\n'); os.kill(os.getpid(), 9)\n"
                           "time.sleep(0.1); fork(1, die); {}",
                           kernel.capacity().oom_counter, GENERATE("pass", "wait('never')", "sys.exit(1)")));

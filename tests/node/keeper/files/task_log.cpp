@@ -19,7 +19,7 @@ TEST_CASE("a log exists only if its task printed, and an earlier attempt's is ke
   NodeFixture fixture;
   fixture.step("[ $item = silent ] || { echo out $PACKRUN_ATTEMPT; echo err >&2; }");
   CHECK(fixture.run(fixture.task(0, "silent")).log.kind == protocol::LogLocation::Kind::silent);
-  CHECK_FALSE(fixture.exists("state"));
+  CHECK_FALSE(fixture.exists("state/logs"));
 
   const auto first = fixture.task(), second = fixture.again(first);
   CHECK(fixture.run(first).log.kind == protocol::LogLocation::Kind::standard);

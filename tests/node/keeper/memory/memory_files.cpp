@@ -84,6 +84,52 @@ TEST_CASE("after a stop, only the files in /dev/shm that are the task's alone ar
   CHECK(fixture.exists("warned"));
   CHECK_FALSE(shm.has("own"));
   for (const char* name : {"older", "appended", "used", "output"}) CHECK(shm.has(name));
-  CHECK(contains(ended.note, "removed 40M"));
+  CHECK(contains(ended.note, "removed 40M that it left: " + shm.path + "/own"));
   CHECK(contains(ended.note, shm.path + "/used"));
+}
+
+TEST_CASE(
+    "a file that someone else made is neither charged to a task that opens it for writing nor removed") {
+  const ShmFolder shm;
+  NodeFixture fixture;
+  shm.step(
+      fixture,
+      "say('began'); wait(); file = open(shm + 'index', 'r+b'); say('opened'); wait('read')\n"
+      "data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ); data[::4096]; say('mapped'); wait('never')");
+  auto start = fixture.task();
+  start.max_memory = mib(60);
+  fixture.start(start);
+  fixture.await_line("began");
+  std::ofstream(shm.path + "/index") << std::string(1 << 20, 'x');
+  fixture.folder.write("go", "");
+  fixture.await_line("opened");
+  std::ofstream(shm.path + "/index", std::ios::app) << std::string(100 << 20, 'x');
+  fixture.folder.write("read", "");
+  fixture.await_line("mapped");
+  CHECK(steady_peak(fixture) < mib(60));
+
+  fixture.node.handle(order::Stop{start.slot});
+  CHECK(fixture.end_of(start).ending == protocol::Ending::interrupted);
+  CHECK(shm.has("index"));
+}
+
+TEST_CASE(
+    "a persistent command's task is not charged for the files of earlier ones, and does not remove them") {
+  const ShmFolder shm;
+  NodeFixture fixture;
+  shm.step(fixture,
+           "for n, line in enumerate(sys.stdin):\n"
+           "  with fill(str(n)): time.sleep(0.2 if n < 3 else 600)\n"
+           "  os.write(3, b'ok\\n')")
+      .persistent = true;
+  const auto first = fixture.task();
+  const auto run = [&](const char* item, Duration timeout) {
+    auto start = fixture.behind(first, item);
+    start.max_memory = mib(100);
+    start.timeout = timeout;
+    return fixture.run(start).ending;
+  };
+  for (const char* item : {"a", "b", "c"}) CHECK(run(item, 1min) == protocol::Ending::done);
+  CHECK(run("d", 1s) == protocol::Ending::timed_out);
+  for (const char* name : {"0", "1", "2"}) CHECK(shm.has(name));
 }

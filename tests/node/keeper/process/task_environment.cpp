@@ -63,14 +63,14 @@ TEST_CASE("nothing of the launcher reaches a task") {
   const ScopedVariable rank("PMIX_RANK", "3"), setting("OMPI_MCA_ess", "pmi"), step("SLURM_STEP_ID", "0"),
       hosts("SLURM_JOB_NODELIST", "n[1-9]"), resumed("PACKRUN_RESUME", "1"), file("PBS_NODEFILE", "/nowhere");
   const Fd leaked(open("/dev/null", O_RDONLY));
-  const auto handler = std::signal(SIGHUP, SIG_IGN);
+  const auto handler = std::signal(SIGINT, SIG_IGN);
   sigset_t blocked, before;
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGTERM);
   sigprocmask(SIG_BLOCK, &blocked, &before);
   NodeFixture fixture;
   sigprocmask(SIG_SETMASK, &before, nullptr);
-  (void)std::signal(SIGHUP, handler);
+  (void)std::signal(SIGINT, handler);
   for (const char* run : {"env", "ls /proc/self/fd", "grep -E '^Sig(Blk|Ign)' /proc/self/status",
                           "cat /proc/self/oom_score_adj - $PBS_NODEFILE"}) {
     fixture.step(run);
