@@ -21,11 +21,14 @@ void LeaseManager::on_flushed(Instant asked_at) {
 
 void LeaseManager::advance(Instant now) {
   if (run_.phase != RunPhase::entering && !run_.cannot_save) check_own_lease(now);
+  // A run that can no longer save is still stopping its tasks, and may be taken over meanwhile.
+  if (run_.cannot_save && journal_is_late(now)) stalled_ = true;
   if (stalled_) return;
   if (now >= next_renewal_ || !dead_runs_.empty()) {
     next_renewal_ = now + std::min<Duration>(5s, run_.settings.lease / 8);
     for (const NodeId node : run_.heartbeats.renewable(now)) {
-      run_.io.send(node, order::Renew{dead_runs_, run_.heartbeats.clock_of(node)});
+      // Before the node's first heartbeat, no renewal may pass for fresh.
+      run_.io.send(node, order::Renew{dead_runs_, run_.heartbeats.clock_of(node).value_or(Duration{})});
     }
     dead_runs_.clear();
   }

@@ -53,6 +53,24 @@ TEST_CASE("a suspension stops no task, moves the job's end and is not blamed on 
   CHECK(s.history().runs.at(0).heartbeat.value_or(record::Heartbeat{}).run_time < 5s);
 }
 
+TEST_CASE("a renewal before a node's first heartbeat cannot revive its lease") {
+  store::MemoryFileSystem files;
+  RunFixture s(files, "[steps.a]");
+  CHECK_FALSE(s.take<order::Renew>().at(0).is_fresh(Instant{} + 1h, kLease));
+}
+
+TEST_CASE("a run that cannot save renews no lease after a suspension") {
+  store::MemoryFileSystem files;
+  RunFixture s(files, "[steps.a]\nstop_grace = '1h'");
+  s.start_first_task();
+  s.disk->fail_at_operation(1, store::FailingDisk::Fault::lasting);
+  s.pass(15s);
+  s.take<order::Renew>();
+  s.stand_still(10min);
+  s.pass(2s);
+  CHECK(s.take<order::Renew>().empty());
+}
+
 TEST_CASE("a job that its scheduler calls suspended is never taken over, even once the scheduler is down") {
   store::MemoryFileSystem files;
   RunFixture suspended(files, "[steps.a]");
