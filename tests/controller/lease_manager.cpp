@@ -56,6 +56,8 @@ TEST_CASE("a suspension stops no task, moves the job's end and is not blamed on 
 TEST_CASE("a renewal before a node's first heartbeat cannot revive its lease") {
   store::MemoryFileSystem files;
   RunFixture s(files, "[steps.a]");
+  s.node_answers = false;
+  s.hear(report::Ready{});
   CHECK_FALSE(s.take<order::Renew>().at(0).is_fresh(Instant{} + 1h, kLease));
 }
 

@@ -27,7 +27,9 @@ void FileMeter::poll(Instant now) {
     if (changed_at <= std::max(began, files.asked_at) && files.disputed.empty() &&
         mapped < files.shmem + mib(1))
       continue;
-    if (files.cost > 200ms + (running_now - began) / 100) continue;
+    // Other programs may keep shared memory changing, so the cost is bounded, and more tightly until a file
+    // is found.
+    if (files.cost > 200ms + (running_now - began) / (slot.in_files() >= mib(1) ? 5 : 100)) continue;
     files.asked_at = running_now;
     files.awaits_reply = true;
     files.shmem = mapped;
