@@ -41,7 +41,8 @@ def bursts(bench: Bench) -> Iterator[Row]:
     bench.workflow(WORKFLOW).parent.rename(bench.folder / "study")
     script = GUEST.format(root=ROOT, packrun=bench.packrun,
                           sizes=" ".join(str(SIZES[-1 - burst % len(SIZES)]) for burst in range(count)))
-    for version, flags in (("v1", ["-1"]), ("v2", [])):
+    for version in ("v1", "v2"):
+        flags = ["-1"] if version == "v1" else []
         minivm = [ROOT / "tests" / "minivm", *flags, "-m", 1024, "-s", ROOT, "-s", bench.packrun.parent]
         lines = common.output_of([*minivm, "bash", "-c", script], bench.folder).splitlines()
         kills, whole = (sum(int(line.split()[column]) for line in lines) for column in (0, 1))
