@@ -22,9 +22,10 @@ std::vector<int> signals_to_hear() {
 /// A sender that is gone counts too, since that is how a task's `/bin/kill` looks. A batch system's daemon is
 /// still there, and a user's `pkill` also reaches the rank.
 bool is_own_descendant(pid_t sender) {
-  if (sender > 0 && kill(sender, 0) != 0 && errno == ESRCH) return true;
-  while (sender > 1 && sender != getpid()) sender = read_stat(sender).value_or(ProcessStat{}).parent;
-  return sender == getpid();
+  pid_t ancestor = sender;
+  while (ancestor > 1 && ancestor != getpid()) ancestor = read_stat(ancestor).value_or(ProcessStat{}).parent;
+  // This is asked last, since the sender may go while its ancestors are read.
+  return ancestor == getpid() || (sender > 0 && kill(sender, 0) != 0 && errno == ESRCH);
 }
 
 }  // namespace
