@@ -31,7 +31,7 @@ TEST_CASE("an earlier result stands only if its parents end with the same stamps
   TaskGraph graph(workflow);
   graph.introduce(kFirst);
   graph.introduce(kSecond);
-  graph.introduce(kGather, PriorResult{.parents = 3, .stamp = 9});
+  graph.introduce(kGather, PriorResult{.parents = 3, .stamp = {9}});
   const Hash second = GENERATE(2, 5);
   graph.finish(kFirst, {1});
   graph.finish(kSecond, {second});

@@ -88,8 +88,11 @@ TEST_CASE("when the node nears its limit the task that is over budget is stopped
 }
 
 TEST_CASE("a task that fills the node by itself is stopped as alone, persistent or not") {
-  NodeFixture fixture(capacity_with(own_size() + mib(200)));
-  python_step(fixture, "held = climb(2000); wait()").persistent = GENERATE(false, true);
+  // The node is blamed instead if this process, which belongs to no task, takes much of it.
+  const Bytes limit = own_size() * 5 + mib(200);
+  NodeFixture fixture(capacity_with(limit));
+  python_step(fixture, fmt::format("held = climb({}); wait()", limit.count() >> 19)).persistent =
+      GENERATE(false, true);
   const auto ended = fixture.run();
   CHECK(ended.ending == protocol::Ending::memory_stop);
   CHECK(ended.alone);
