@@ -4,7 +4,9 @@ import json
 
 import pytest
 from harness.memory import MIB
-from harness.vm import run_in_vm
+from harness.vm import VM_TIMEOUT, run_in_vm
+
+pytestmark = VM_TIMEOUT
 
 CGROUPS = pytest.mark.parametrize("cgroup", [1, 2], ids=["v1", "v2"])
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import PACKRUN
 from harness.ledger import read_attempts
-from harness.vm import run_in_vm
+from harness.vm import VM_TIMEOUT, run_in_vm
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
 
@@ -130,6 +130,7 @@ def test_a_stopped_keeper_is_continued_and_its_task_times_out(study):
     assert "something stopped the keeper" in said and "timed out after 2s" in said
 
 
+@VM_TIMEOUT
 def test_a_process_that_cannot_be_killed_holds_up_nothing(study):
     # The kernel does not let a process die while the freezer of cgroup v1 holds it.
     study.workflow("""

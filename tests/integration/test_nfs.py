@@ -1,7 +1,9 @@
 """Two hosts with caches of their own, on a real kernel's NFS."""
 
 import pytest
-from harness.vm import run_in_vm
+from harness.vm import VM_TIMEOUT, run_in_vm
+
+pytestmark = VM_TIMEOUT
 
 # With this, nothing that a host has cached expires by itself during a test.
 VERSIONS = pytest.mark.parametrize("nfs", ["vers=3,actimeo=600", "vers=4.2,actimeo=600"])

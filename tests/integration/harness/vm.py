@@ -8,6 +8,10 @@ import pytest
 from .programs import PACKRUN, ROOT
 from .study import Study
 
+# Emulated machines that start together share the cores, and each then takes five times as long as alone.
+LIMIT = 900
+VM_TIMEOUT = pytest.mark.timeout(LIMIT + 10)
+
 # For the scripts. Each host has its own name, processes, boot id and NFS client, and the study at /study.
 HOSTS = """
     host_up() {
@@ -37,4 +41,4 @@ def run_in_vm(study: Study, script: str, nfs: str | None = None, cgroup_v1: bool
                   f"host_up a {nfs}; host_up b {nfs}\n")
     path = study.write("guest.sh", start + textwrap.dedent(script))
     command = [ROOT / "tests" / "minivm", *["-1"] * cgroup_v1, "-m", 1024, "-s", PACKRUN.parent]
-    return study.spawn(*command, "bash", "-e", path).wait(timeout=390).stdout
+    return study.spawn(*command, "bash", "-e", path).wait(timeout=LIMIT).stdout
