@@ -1,20 +1,31 @@
 #include "node/agent/guard/file_meter.h"
 
+#include <sys/sysinfo.h>
+
 namespace packrun::node {
+namespace {
+
+/// The same figure as `Shmem` in /proc/meminfo, which costs too much to read fifty times a second.
+Bytes machine_shmem() {
+  struct sysinfo machine {};
+  sysinfo(&machine);
+  return Bytes{static_cast<std::int64_t>(machine.sharedram * machine.mem_unit)};
+}
+
+}  // namespace
 
 FileMeter::FileMeter(SystemMemory& system, const SharedState& shared, KeeperPool& pool, AgentSlots& slots)
     : system_(system),
       shared_(shared),
       pool_(pool),
       slots_(slots),
-      shmem_(system.all_shmem().value_or(Bytes{})),
+      shmem_(machine_shmem()),
       refaulted_(system.refaulted()) {}
 
 void FileMeter::poll(Instant now) {
   next_poll_ = now + 20ms;
   const Instant running_now = shared_.clock.now();
-  if (const Bytes shmem = system_.all_shmem().value_or(Bytes{});
-      shmem >= shmem_ + mib(1) || shmem <= shmem_ - mib(1)) {
+  if (const Bytes shmem = machine_shmem(); shmem >= shmem_ + mib(1) || shmem <= shmem_ - mib(1)) {
     shmem_ = shmem;
     shmem_changed_at_ = running_now;
   }
