@@ -24,9 +24,9 @@ ActionExecutor::ActionExecutor(RunContext& run, std::unique_ptr<store::History> 
       scheduler_(
           planner_.build_graph(), resume::seed_estimator(run.workflow, *history_),
           {run.settings.nodes, run.settings.scope, run.disk.full_path(gather_prefix(run.settings.run))}),
-      recorder_(run.journal, graph(), files_, run.settings.nodes) {
+      recorder_(run.journal, planner_, graph(), files_, run.settings.nodes) {
   if (!planner_.options().joins) {
-    recorder_.write_opening(planner_, planner_.options().generation);
+    recorder_.write_opening(planner_.options().generation);
     for (const resume::RerunGroup& group : planner_.reruns(graph())) log::info(to_string(group));
     remove_gather_lists(run.disk, "");
   }
@@ -201,7 +201,7 @@ void ActionExecutor::finish_expansion(TaskId expansion, const std::vector<workfl
   const std::vector<graph::TaskRange> added = scheduler_.expand(
       expansion, items,
       [&](graph::TaskGraph& graph, TaskId task) { planner_.introduce_late(graph, task, generation_); });
-  recorder_.write_listing(planner_, added, generation_);
+  recorder_.write_listing(added, generation_);
   run_.journal.append(record::Expansion{generation_, set.name, catalog.item(expansion), set.source_text,
                                         graph().parents_stamp(expansion),
                                         resume::portable_items(workflow, id, items), std::move(source)});

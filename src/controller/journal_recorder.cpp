@@ -46,10 +46,11 @@ store::TaskState state_for(graph::TaskPhase phase) {
 
 }  // namespace
 
-JournalRecorder::JournalRecorder(store::JournalWriter& journal, const graph::TaskGraph& graph,
-                                 const resume::FileFinder& files,
+JournalRecorder::JournalRecorder(store::JournalWriter& journal, resume::ResumePlanner& planner,
+                                 const graph::TaskGraph& graph, const resume::FileFinder& files,
                                  const std::vector<protocol::NodeInfo>& nodes)
     : journal_(&journal),
+      planner_(&planner),
       graph_(&graph),
       files_(&files),
       nodes_(&nodes),
@@ -61,42 +62,41 @@ Hash JournalRecorder::write_code(const CodeList& files) {
   return id;
 }
 
-void JournalRecorder::write_amendments(resume::ResumePlanner& planner) {
-  for (const store::Record& record : planner.take_records()) {
+void JournalRecorder::write_amendments() {
+  for (const store::Record& record : planner_->take_records()) {
     const auto* code = std::get_if<record::Code>(&record);
     code != nullptr ? (void)write_code(code->files) : journal_->append(record);
   }
 }
 
-void JournalRecorder::write_checked(resume::ResumePlanner& planner, const std::vector<TaskId>& tasks,
-                                    store::Generation generation) {
-  write_amendments(planner);
+void JournalRecorder::write_checked(const std::vector<TaskId>& tasks, store::Generation generation) {
+  write_amendments();
   MarkBatch marks(*journal_, generation);
   for (const TaskId task : tasks) {
-    const resume::ResumePlanner::Note& note = planner.note(task);
+    const resume::ResumePlanner::Note& note = planner_->note(task);
     const store::TaskState state = state_for(graph_->phase(task));
-    marks.add(graph_->catalog().step(task.step).name, graph_->catalog().item(task), state, planner.text(note),
-              state == store::TaskState::pending && note.forced);
+    marks.add(graph_->catalog().step(task.step).name, graph_->catalog().item(task), state,
+              planner_->text(note), state == store::TaskState::pending && note.forced);
   }
   marks.flush();
 }
 
-void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Generation generation) {
-  write_amendments(planner);
+void JournalRecorder::write_opening(store::Generation generation) {
+  write_amendments();
   std::map<const store::StepHistory*, std::vector<bool>> current;
   for (const graph::TaskRange& range : graph_->catalog().ranges()) {
     if (graph_->catalog().step(range.step).expands) continue;
-    write_states(planner, range, generation, true);
-    const store::StepHistory* step = planner.history_of(range.step);
+    write_states(range, generation, true);
+    const store::StepHistory* step = planner_->history_of(range.step);
     if (step == nullptr) continue;
     std::vector<bool>& rows = current[step];
     rows.resize(step->tasks.size());
     for (const TaskId task : range) {
-      if (planner.note(task).row != store::kNone) rows[planner.note(task).row] = true;
+      if (planner_->note(task).row != store::kNone) rows[planner_->note(task).row] = true;
     }
   }
   MarkBatch marks(*journal_, generation);
-  for (const store::StepHistory& step : planner.history().steps) {
+  for (const store::StepHistory& step : planner_->history().steps) {
     std::vector<bool>& rows = current[&step];
     rows.resize(step.tasks.size());
     for (std::uint32_t row = 0; row < rows.size(); ++row) {
@@ -107,34 +107,33 @@ void JournalRecorder::write_opening(resume::ResumePlanner& planner, store::Gener
   marks.flush();
 }
 
-void JournalRecorder::write_listing(resume::ResumePlanner& planner,
-                                    const std::vector<graph::TaskRange>& ranges,
+void JournalRecorder::write_listing(const std::vector<graph::TaskRange>& ranges,
                                     store::Generation generation) {
-  write_amendments(planner);
+  write_amendments();
   for (const graph::TaskRange& range : ranges) {
-    if (!graph_->catalog().step(range.step).expands) write_states(planner, range, generation, false);
+    if (!graph_->catalog().step(range.step).expands) write_states(range, generation, false);
   }
 }
 
-void JournalRecorder::write_states(resume::ResumePlanner& planner, const graph::TaskRange& range,
-                                   store::Generation generation, bool changes_only) {
+void JournalRecorder::write_states(const graph::TaskRange& range, store::Generation generation,
+                                   bool changes_only) {
   const graph::TaskCatalog& catalog = graph_->catalog();
   MarkBatch marks(*journal_, generation);
   for (const TaskId task : range) {
-    const resume::ResumePlanner::Note& note = planner.note(task);
+    const resume::ResumePlanner::Note& note = planner_->note(task);
     const store::TaskState state = state_for(graph_->phase(task));
     const bool pending = state == store::TaskState::pending;
     const bool done = state == store::TaskState::done;
-    std::string_view reason = pending || done ? planner.text(note) : "";
+    std::string_view reason = pending || done ? planner_->text(note) : "";
     if (note.row != store::kNone) {
-      const store::TaskRow& row = planner.history_of(range.step)->tasks[note.row];
+      const store::TaskRow& row = planner_->history_of(range.step)->tasks[note.row];
       const bool left_out = row.state == store::TaskState::failed && !graph_->is_selected(task);
       // A stale task is marked by each run, since each may be the one that dies while overwriting it.
       const bool same =
-          row.state == state && (done ? reason == planner.history().text(row.reason) : reason.empty()) &&
+          row.state == state && (done ? reason == planner_->history().text(row.reason) : reason.empty()) &&
           row.forced == (pending && note.forced) && row.may_stay_done == (pending && note.may_stay_done);
       if (changes_only && (same || left_out)) continue;
-      if (state == store::TaskState::failed) reason = planner.history().text(row.reason);
+      if (state == store::TaskState::failed) reason = planner_->history().text(row.reason);
     }
     marks.add(catalog.step(range.step).name, catalog.item(task), state, reason, pending && note.forced,
               pending && note.may_stay_done);
@@ -165,7 +164,8 @@ store::AttemptDetails JournalRecorder::details_of(const scheduler::Attempt& atte
                                 .left_outputs_untouched = is_done && attempt.ended.left_outputs_untouched,
                                 .note = attempt.ended.note,
                                 .is_provisional = attempt.is_provisional,
-                                .forbids_resume = attempt.ended.forbids_resume};
+                                .forbids_resume = attempt.ended.forbids_resume,
+                                .resumed_by_keep = attempt.sources.resumed && planner_->note(task).keep};
   if (!attempt.sources.code.empty()) details.code = {write_code(attempt.sources.code)};
   if (is_done && step.command.compare_outputs &&
       attempt.stamp !=

@@ -44,7 +44,7 @@ void ResultChecker::check_batch() {
             return planner_.end_check(graph, review, examined.inspections[i], generation);
           });
         }
-        recorder_.write_checked(planner_, settled, generation + 1);
+        recorder_.write_checked(settled, generation + 1);
       });
 }
 

@@ -43,15 +43,19 @@ SavedResult saved_attempt(const store::History& history, std::uint32_t index) {
   result.stamp = result.details.stamp.value_or(graph::Stamp{
       graph::result_stamp(step.name, step.items[attempt.task], attempt.generation, attempt.number)});
 
-  bool resumed = result.details.resumed;
-  for (std::uint32_t at = attempt.previous; resumed && at != store::kNone;
-       at = history.attempts[at].previous) {
-    const store::AttemptDetails before = history.details(history.attempts[at].details);
+  // The result also rests on the code of the attempts that it continued.
+  bool resumed = result.details.resumed, is_kept = result.details.resumed_by_keep;
+  for (const store::AttemptRow* later = &attempt; resumed && later->previous != store::kNone;) {
+    const store::AttemptRow& earlier = history.attempts[later->previous];
+    if (is_kept && earlier.run != later->run) break;
+    const store::AttemptDetails before = history.details(earlier.details);
     for (const Hash code : before.code) {
       if (!contains(result.details.code, code)) result.details.code.push_back(code);
     }
-    result.settled = history.attempts[at].generation;
+    result.settled = earlier.generation;
     resumed = before.resumed;
+    is_kept = before.resumed_by_keep;
+    later = &earlier;
   }
   return result;
 }

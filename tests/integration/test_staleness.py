@@ -316,6 +316,24 @@ def test_a_resumable_task_starts_afresh_when_its_input_or_code_changed(study, ch
     assert study.lines("starts") == ["0", str(int(continues))]
 
 
+@pytest.mark.parametrize("changed", ["in", "train.sh"])
+def test_what_keep_let_a_resumable_task_continue_through_stays_accepted(study, changed):
+    study.write("in", "1")
+    study.write("train.sh", 'echo "${PACKRUN_RESUME:-0}" >> starts; [ -e go ] || sleep 600\n')
+    study.workflow("[steps.train]\nrun = 'sh train.sh'\ninputs = 'in'\nresumable = true")
+    first = study.start()
+    study.wait_for_lines("starts")
+    first.signal(signal.SIGTERM)
+    first.wait(None)
+    study.write("go", "")
+    for flags, starts in [(["--keep", "train"], ["0", "1"]), ([], ["0", "1", "0"])]:
+        with (study.folder / changed).open("a") as file:
+            file.write("\n")
+        study.run(*flags)
+        study.run()
+        assert study.lines("starts") == starts
+
+
 def test_a_task_that_was_too_long_gets_another_try_once_its_code_changed(study):
     study.write("work.sh", "sleep 600\n")
     study.workflow("[steps.work]\nrun = 'sh work.sh'")

@@ -76,12 +76,13 @@ struct AttemptDetails {
   bool outputs_waived = false;          ///< `--keep` accepted that an output is missing.
   std::string note;                     ///< For `why`.
   std::optional<Duration> run_time;     ///< Only until it ends: its run's Heartbeat::run_time when it began.
-  bool is_provisional = false;  ///< Its failure may yet be put down to its node. A Marked settles that.
-  bool forbids_resume = false;  ///< As in report::Ended.
+  bool is_provisional = false;   ///< Its failure may yet be put down to its node. A Marked settles that.
+  bool forbids_resume = false;   ///< As in report::Ended.
+  bool resumed_by_keep = false;  ///< `--keep` accepted the code that earlier runs' attempts began on.
 
   bool operator==(const AttemptDetails&) const = default;
   PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
-                 outputs_waived, note, run_time, is_provisional, forbids_resume)
+                 outputs_waived, note, run_time, is_provisional, forbids_resume, resumed_by_keep)
 };
 
 /// What a deferred set was read from, beyond the text of its table.
