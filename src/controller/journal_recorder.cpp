@@ -167,6 +167,7 @@ store::AttemptDetails JournalRecorder::details_of(const scheduler::Attempt& atte
                                 .forbids_resume = attempt.ended.forbids_resume,
                                 .resumed_by_keep = attempt.sources.resumed && planner_->note(task).keep};
   if (!attempt.sources.code.empty()) details.code = {write_code(attempt.sources.code)};
+  if (is_done) details.gather_order = gather_orders_.of(*graph_, task, details);
   if (is_done && step.command.compare_outputs &&
       attempt.stamp !=
           graph::Stamp{graph::result_stamp(step.name(), item, attempt.generation, attempt.id.number)})

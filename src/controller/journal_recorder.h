@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "packrun/resume/gather_orders.h"
 #include "packrun/resume/resume_planner.h"
 #include "packrun/scheduler/scheduler.h"
 #include "packrun/store/journal.h"
@@ -42,6 +43,7 @@ class JournalRecorder {
   const std::vector<protocol::NodeInfo>* nodes_;
   std::vector<store::StepRecord> steps_;
   std::unordered_set<Hash> written_code_;
+  resume::GatherOrders gather_orders_;
 };
 
 }  // namespace packrun::controller

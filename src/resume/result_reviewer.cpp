@@ -125,16 +125,21 @@ Decision ResultReviewer::decide(graph::TaskGraph& graph, const Review& review, c
   if (verdict.code && terms.code_is_doubt) doubts.push_back({DoubtKind::code_edited, verdict.code.text});
   if (details.left_outputs_untouched) doubts.push_back(untouched_outputs_doubt());
   add_edit_doubts(graph, review, details, doubts);
+  const bool has_same_parents = parents_known && graph.parents_stamp(task) == decision.parents;
+  const Hash order = has_same_parents ? gather_orders_.of(graph, task, details) : 0;
+  if (order != 0 && details.gather_order != 0 && order != details.gather_order)
+    doubts.push_back({DoubtKind::gather_order, "its `$PACKRUN_DONE` now lists the tasks in another order"});
 
   const bool needs_keeping = decision.reason || !doubts.empty() ||
                              (details.edit && details.edit->generation > 0) ||
-                             (parents_known && graph.parents_stamp(task) != decision.parents);
+                             (parents_known && !has_same_parents);
   const bool is_kept = review.is_adoption || (terms.keep && !terms.forced && !must_be_made && needs_keeping);
   if (is_kept) {
     decision = {.output_missing = decision.output_missing};
     details.outputs_waived |= is_end_product;
     details.left_outputs_untouched = false;
     details.item_place.reset();
+    details.gather_order = 0;
     if (details.edit) details.edit->generation = 0;
   }
 
@@ -147,6 +152,8 @@ Decision ResultReviewer::decide(graph::TaskGraph& graph, const Review& review, c
     }
     if (!decision.reason && step.params) details.params = hash_params(catalog, task, *step.params);
     if (!decision.reason && !details.item_place) details.item_place = item_place(catalog, task);
+    if (!decision.reason && details.gather_order == 0 && (has_same_parents || (is_kept && parents_known)))
+      details.gather_order = gather_orders_.of(graph, task, details);
     if (is_kept || details != review.result.details) {
       decision.records.emplace_back(record::Amended{generation, static_cast<std::uint32_t>(task.step),
                                                     catalog.item(task), review.result.number, details});

@@ -225,10 +225,12 @@ void ResumePlanner::note_standing(const graph::TaskCatalog& catalog, const Revie
 }
 
 /// Whether a verdict on a task of this step may change by the time that its parents have ended.
-bool ResumePlanner::needs_check(StepId id) const {
+bool ResumePlanner::needs_check(const TaskGraph& graph, StepId id) const {
   const workflow::Step& step = workflow_.step(id);
   return has_files(step.command) || std::ranges::any_of(step.after, [&](StepId parent) {
-           return !workflow_.step(parent).command.outputs.empty();
+           // A set that is read again may bring the same items in another order.
+           return !workflow_.step(parent).command.outputs.empty() ||
+                  (graph.gathers(id) && graph.catalog().step(parent).grows);
          });
 }
 
@@ -254,7 +256,7 @@ void ResumePlanner::introduce_reviewed(TaskGraph& graph, const Review& review, I
   // What a gather waits for is known only once its set is read, and `--keep` accepts that some are gone.
   const bool takes_any_parents = !is_final && (review.is_adoption || (note.keep && !note.forced));
   const bool must_check =
-      takes_any_parents || (!is_final && (needs_check(task.step) || !decision.doubts.empty()));
+      takes_any_parents || (!is_final && (needs_check(graph, task.step) || !decision.doubts.empty()));
   needs_history_ = needs_history_ || must_check;
   graph.introduce(task, {{takes_any_parents ? std::nullopt : std::optional(decision.parents),
                           review.result.stamp, must_check}});
@@ -321,9 +323,10 @@ void ResumePlanner::introduce_as(TaskGraph& graph, TaskId task, TaskState state,
   std::optional<graph::PriorResult> prior;
   if (may_stay_done) {
     // With no result, it is a candidate for `--adopt`.
-    prior = result ? graph::PriorResult{result->fingerprint.parents, result->stamp, needs_check(task.step)}
-                   : graph::PriorResult{
-                         {}, adopted_stamp(catalog.step(task.step).name, catalog.item(task)), true};
+    prior =
+        result
+            ? graph::PriorResult{result->fingerprint.parents, result->stamp, needs_check(graph, task.step)}
+            : graph::PriorResult{{}, adopted_stamp(catalog.step(task.step).name, catalog.item(task)), true};
     note.keep = keep_.match(catalog, task) && takes_flags(task, result);
     if (note.keep) prior = {std::nullopt, prior->stamp, true};
     needs_history_ = needs_history_ || prior->needs_check;

@@ -199,6 +199,43 @@ def test_an_item_at_another_path_is_in_doubt_unless_the_whole_study_moved(study)
     assert "its item is at another path" in doubts(moved)[0]
 
 
+@pytest.mark.parametrize("read_after", ["", "after = 'list'"])
+@pytest.mark.parametrize("merge", ['cut -f2 "$PACKRUN_DONE"', "sh merge.sh", "echo"])
+@pytest.mark.parametrize("flag", ["--keep", "--rerun"])
+def test_a_gather_that_may_read_its_list_is_in_doubt_in_another_order(study, read_after, merge, flag):
+    study.write("merge.sh", 'cut -f2 "$PACKRUN_DONE"')
+    study.workflow(f"""
+        [items.s]
+        lines = "list.txt"
+        {read_after}
+        [steps.list]
+        run = "cp names list.txt"
+        inputs = "names"
+        outputs = "list.txt"
+        compare_outputs = true
+        [steps.work]
+        each = "s"
+        run = '{NOTE}'
+        [steps.merge]
+        after = "work"
+        run = '{NOTE}; {merge} > merged'
+    """)
+
+    def set_order(text):
+        for name in ["names"] if read_after else ["names", "list.txt"]:
+            study.write(name, text)
+
+    set_order("a\nb\n")
+    study.run()
+    for order, flags in [("b\na\n", [flag, "merge"]), ("a\nb\n", [])]:
+        set_order(order)
+        assert again(study) == []
+        doubt = study.tasks()["merge"].get("doubt", "")
+        assert ("in another order" in doubt) == bool(doubts(study)) == (merge != "echo")
+        assert again(study, *flags) == ["merge"] * ("--rerun" in flags)
+        assert bool(doubts(study)) == (merge != "echo" and not flags)
+
+
 def test_check_suggests_the_keys_that_save_work_and_they_do(study):
     study.write("rows.csv", "id,used,note\nx,1,a\n")
     study.workflow(f"""

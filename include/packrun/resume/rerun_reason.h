@@ -38,6 +38,7 @@ enum class DoubtKind : std::uint8_t {
   finally,
   setup,
   item_moved,
+  gather_order,
   output_edited,  ///< Of a task that it waits for, or its own if nothing waits for it.
   outputs_untouched,
   cannot_examine,

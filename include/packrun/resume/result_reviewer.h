@@ -6,6 +6,7 @@
 
 #include "packrun/graph/task_graph.h"
 #include "packrun/resume/definition_changes.h"
+#include "packrun/resume/gather_orders.h"
 #include "packrun/resume/inspector.h"
 
 namespace packrun::resume {
@@ -65,6 +66,7 @@ class ResultReviewer {
   const store::History* history_;
   Inspector* inspector_;
   DefinitionChanges definitions_;
+  GatherOrders gather_orders_;
   std::vector<store::StepRecord> steps_;
   std::map<graph::TaskGraph::GroupId, ParentEdit> edits_;  // The latest in each group of parents.
 };

@@ -113,7 +113,7 @@ class ResumePlanner {
   Decision decide(graph::TaskGraph& graph, const Review& review, Inspection* inspection);
   void note_standing(const graph::TaskCatalog& catalog, const Review& review, const Doubts& doubts);
   void note_reason(TaskId task, const RerunReason& reason);
-  bool needs_check(StepId step) const;
+  bool needs_check(const graph::TaskGraph& graph, StepId step) const;
   bool find_needed_outputs(const graph::TaskGraph& graph);
 
   const workflow::Workflow& workflow_;

@@ -79,10 +79,12 @@ struct AttemptDetails {
   bool is_provisional = false;   ///< Its failure may yet be put down to its node. A Marked settles that.
   bool forbids_resume = false;   ///< As in report::Ended.
   bool resumed_by_keep = false;  ///< `--keep` accepted the code that earlier runs' attempts began on.
+  Hash gather_order = 0;         ///< From resume::GatherOrders. Zero if it is unknown or does not matter.
 
   bool operator==(const AttemptDetails&) const = default;
   PACKRUN_RECORD(files, code, params, item_place, stamp, edit, resumed, left_outputs_untouched,
-                 outputs_waived, note, run_time, is_provisional, forbids_resume, resumed_by_keep)
+                 outputs_waived, note, run_time, is_provisional, forbids_resume, resumed_by_keep,
+                 gather_order)
 };
 
 /// What a deferred set was read from, beyond the text of its table.

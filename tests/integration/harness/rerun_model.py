@@ -92,6 +92,9 @@ class RerunModel:
                 or result.sources != self.sources(task, tasks) or self.env_changed(task, result.env)
                 or result.parents != self.versions(task, tasks))
 
+    def is_reordered(self, task: Task, tasks: list[Task]) -> bool:
+        return list(self.results[task.name].parents) != list(self.versions(task, tasks))
+
     def is_missing(self, task: Task) -> bool:
         return self.files.read(task.output) is None
 
@@ -205,6 +208,9 @@ class RerunModel:
         for task in tasks:
             parents = self.files.parents(task, tasks)
             doubt = rows[task.name].get("doubt", "")
+            assert ("in another order" in doubt) == self.is_reordered(task, tasks), f"{task.name}: {doubt}"
+            if self.is_reordered(task, tasks):
+                continue
             if task.name in self.kept or (task.name in self.edited and task.name in needed):
                 continue
             if "was changed after it was made" in doubt:
@@ -220,8 +226,9 @@ class RerunModel:
                         ignore=shutil.ignore_patterns("*.packrun", "out", "*.out*", ".*"))
         clean.run(*NODE)
         tasks = self.files.tasks()
+        differing = self.kept | self.edited | {task.name for task in tasks if self.is_reordered(task, tasks)}
         for task in tasks:
-            if not {other.name for other in [task, *self.ancestors(task, tasks)]} & (self.kept | self.edited):
+            if not {other.name for other in [task, *self.ancestors(task, tasks)]} & differing:
                 assert self.content[task.name] == (clean.folder / task.output).read_text(), task.name
 
     # What a user does.
