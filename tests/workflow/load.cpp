@@ -341,6 +341,20 @@ TEST_CASE("steps that write beside their inputs, or name a later step's output, 
             .empty());
 }
 
+TEST_CASE("an input that only the step itself or a later one writes in must exist") {
+  Project project;
+  for (const char* steps :
+       {"a = { run = 'x', inputs = 'data', outputs = 'data/a' }",
+        "a = { run = 'x', inputs = 'data' }\nb = { run = 'x', after = 'a', outputs = 'data/b' }"}) {
+    CAPTURE(steps);
+    CHECK(contains(project.messages(std::string("[steps]\n") + steps), "the input 'data' does not exist"));
+  }
+  const std::string messages =
+      project.messages("[steps]\na = { run = 'x', outputs = 'data/a' }\nb = { run = 'x', inputs = 'data' }");
+  CHECK(contains(messages, "does not wait for `a`"));
+  CHECK_FALSE(contains(messages, "does not exist"));
+}
+
 TEST_CASE("all problems are reported at once, in the order of their lines") {
   Project project;
   const std::string messages =

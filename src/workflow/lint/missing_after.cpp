@@ -8,7 +8,6 @@
 #include "packrun/base/ranges.h"
 #include "packrun/base/text.h"
 #include "packrun/base/wildcards.h"
-#include "packrun/workflow/shell_variables.h"
 #include "packrun/workflow/shell_words.h"
 
 namespace packrun::workflow {
@@ -33,7 +32,8 @@ std::string plain_path(std::string_view path) {
   return plain;
 }
 
-/// Whether the command has the path as a whole word, or as an option's value.
+/// Whether the command has the path as a whole word, or as an option's value. Unlike paths_in(), it also
+/// looks in quoted code and here-documents, since a deleted file is worth a false alarm.
 bool names_path(std::string_view command, std::string_view path) {
   const auto is_edge = [&](std::size_t at) {
     return at >= command.size() || contains(std::string_view("\"' \t\n;()<>|&="), command[at]);
@@ -138,7 +138,7 @@ void MissingAfter::warn_of_temp(StepId id, const TableReader& entries) const {
   }
 }
 
-void MissingAfter::warn(StepId id, const TableReader& entries) const {
+std::vector<std::string> MissingAfter::warn(StepId id, const TableReader& entries) const {
   warn_of_temp(id, entries);
   const Step& step = workflow_.step(id);
   std::set<StepId> warned_of{id};
@@ -152,16 +152,23 @@ void MissingAfter::warn(StepId id, const TableReader& entries) const {
         fmt::format(R"(add after = "{}"; only `after` puts steps in order)", name));
   };
   const auto check_declared = [&](const char* key, const std::string& path) {
+    bool is_made = false;
     for (const Output& output : writers_of(path)) {
       const protocol::StepCommand& other = workflow_.step(output.writer).command;
       const bool is_same = plain_path(path) == output.path;
       if (other.workdir != step.command.workdir && !is_same) continue;
       // A step may write beside its own inputs, and a later step beside this one's.
       const bool may_be_meant = !is_same && (contains(other.inputs, path) || waits_for(output.writer, id));
-      if (!may_be_meant && !waits_for(id, output.writer)) warn_once(key, "reads", path, output);
+      if (may_be_meant || output.writer == id) continue;
+      is_made = true;
+      if (!waits_for(id, output.writer)) warn_once(key, "reads", path, output);
     }
+    return is_made;
   };
-  for (const std::string& path : step.command.inputs) check_declared("inputs", path);
+  std::vector<std::string> unmade;
+  for (const std::string& path : step.command.inputs) {
+    if (!check_declared("inputs", path)) unmade.push_back(path);
+  }
   for (const std::string& path : step.if_exists) check_declared("if_exists", path);
   const std::vector<std::string> own = transformed(step.command.outputs, plain_path);
   for (const std::string& path : paths_in(step.command.run)) {
@@ -173,15 +180,7 @@ void MissingAfter::warn(StepId id, const TableReader& entries) const {
         warn_once("run", "uses", path, output);
     }
   }
-  for (const char* list : {"PACKRUN_INPUTS", "PACKRUN_DONE"}) {
-    if (!step.after.empty() || !mentions(step.command.run, list) ||
-        !contains(scan_shell(step.command.run).read, list))
-      continue;
-    entries.report().warn(
-        entries.line("run"),
-        fmt::format("{} reads ${}, which only a step with `after` has", entries.title(), list),
-        "name the steps that it gathers in `after`");
-  }
+  return unmade;
 }
 
 }  // namespace packrun::workflow

@@ -15,9 +15,8 @@ class MissingAfter {
  public:
   explicit MissingAfter(const Workflow& workflow);
 
-  void warn(StepId id, const TableReader& entries) const;
-  /// Whether the path is an output, lies in one or holds one.
-  bool is_written(std::string_view path) const { return !writers_of(path).empty(); }
+  /// Returns the step's inputs that no other step makes for it.
+  std::vector<std::string> warn(StepId id, const TableReader& entries) const;
 
  private:
   struct Output {

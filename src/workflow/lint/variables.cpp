@@ -18,6 +18,8 @@
 namespace packrun::workflow {
 namespace {
 
+constexpr std::array kParentLists{"PACKRUN_DONE", "PACKRUN_INPUTS"};
+
 /// What to do about `name`, if it looks meant as an item variable that the step lacks.
 std::optional<std::string> fix_for_item_variable(const Workflow& workflow, const ItemScope& scope,
                                                  const std::string& name) {
@@ -49,6 +51,13 @@ void check_script(const Workflow& workflow, const Step& step, const ItemScope& s
                   const TableReader& entries, std::string_view key, const std::string& script) {
   const ShellVariables shell = scan_shell(script);
   for (const auto& name : shell.read) {
+    if (contains(kParentLists, name) && step.after.empty() && !entries.has("after")) {
+      entries.report().warn(
+          entries.line(key),
+          fmt::format("{} reads ${}, which only a step with `after` has", entries.title(), name),
+          "name the steps that it gathers in `after`");
+      continue;
+    }
     const bool is_set = scope.provider(name) || shell.bound.contains(name) ||
                         lookup(step.command.env, name) || lookup(workflow.env, name) ||
                         workflow.environment.contains(name) || mentions(workflow.setup, name) ||
@@ -92,7 +101,7 @@ bool is_task_variable(const Step& step, std::string_view name) {
   constexpr std::array kWithRanks{"PACKRUN_RANKS", "PACKRUN_HOSTFILE", "MASTER_ADDR", "MASTER_PORT"};
   return contains(kAlways, name) || (contains(kWithRanks, name) && step.command.has_ranks) ||
          (name == "PACKRUN_SCRATCH" && step.command.scratch) ||
-         ((name == "PACKRUN_DONE" || name == "PACKRUN_INPUTS") && !step.after.empty());
+         (contains(kParentLists, name) && !step.after.empty());
 }
 
 void check_path(const Workflow& workflow, const Step& step, const ItemScope& scope,

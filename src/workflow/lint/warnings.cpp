@@ -191,10 +191,8 @@ void warn_of_likely_mistakes(const Workflow& workflow, const TableReader& top,
       for (const auto& path : entries.list(key).value_or(std::vector<std::string>{}))
         warn_of_shell_syntax(entries, key, path);
     }
-    missing_after.warn(id_at<StepId>(i), entries);
-    for (const auto& input : step.command.inputs) {
-      if (!missing_after.is_written(input)) warn_of_missing_input(workflow, step, entries, input);
-    }
+    for (const auto& input : missing_after.warn(id_at<StepId>(i), entries))
+      warn_of_missing_input(workflow, step, entries, input);
     warn_of_empty_input_list(workflow, step, entries);
   }
 }
