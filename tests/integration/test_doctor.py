@@ -36,6 +36,8 @@ def test_the_test_cluster_passes_and_nothing_is_left(study: Study, mpi: Mpi, clu
                      "ok memory: Slurm ends a job whose processes' RSS", "ok file system", "ok study",
                      "ok submitting", "ok shrinking"):
         assert expected in text
+    mounted_as = study.spawn("findmnt", "-no", "FSTYPE", "-T", study.folder).wait().stdout.split()[-1]
+    assert f"is on {mounted_as}, and" in text
     assert site_file(study) == {"scheduler": "slurm", "directives": ["--comment=\"a 'b'\""]}
     assert cluster.queue() == {}
     assert [path.name for path in study.folder.iterdir()] == ["site.toml"]
