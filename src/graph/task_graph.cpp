@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "packrun/base/cpu_cache.h"
 #include "packrun/base/error.h"
-#include "packrun/base/prefetch.h"
 #include "packrun/base/ranges.h"
 
 namespace packrun::graph {
@@ -148,16 +148,16 @@ TaskGraph::Group& TaskGraph::make_group(Edge& edge, TaskId task) {
   return edge.groups[number];
 }
 
-void TaskGraph::prefetch_links(TaskId task) const {
+void TaskGraph::preload_links(TaskId task) const {
   const Links& links = links_[index_of(task.step)];
-  prefetch(tasks_[task]);
-  for (const std::uint32_t number : links.in) prefetch(group(edges_[number], task));
+  preload(tasks_[task]);
+  for (const std::uint32_t number : links.in) preload(group(edges_[number], task));
   for (const std::uint32_t number : links.out) {
     const Edge& edge = edges_[number];
-    prefetch(group(edge, task));
+    preload(group(edge, task));
     if (!edge.is_one_to_one) continue;
-    prefetch(edge.next_child[task.index]);
-    prefetch(tasks_[{edge.to, task.index}]);
+    preload(edge.next_child[task.index]);
+    preload(tasks_[{edge.to, task.index}]);
   }
 }
 

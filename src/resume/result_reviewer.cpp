@@ -240,11 +240,12 @@ void ResultReviewer::add_edit_doubts(const graph::TaskGraph& graph, const Review
     return doubts.push_back(outdated_edit_doubt(details.edit->text));
   // A parent's comes first, since to run this task again would not undo it.
   std::vector<std::string> texts;
-  for (const graph::TaskGraph::GroupId& group :
-       edits_.empty() ? std::vector<graph::TaskGraph::GroupId>{} : graph.groups_above(review.task)) {
-    const auto found = edits_.find(group);
-    if (texts.empty() && found != edits_.end() && found->second.generation > review.result.settled)
-      texts.push_back(found->second.text);
+  if (!edits_.empty()) {
+    for (const graph::TaskGraph::GroupId& group : graph.groups_above(review.task)) {
+      const auto found = edits_.find(group);
+      if (texts.empty() && found != edits_.end() && found->second.generation > review.result.settled)
+        texts.push_back(found->second.text);
+    }
   }
   if (details.edit && details.edit->generation > 0 && !graph.has_dependents(review.task))
     texts.push_back("its output " + details.edit->text);

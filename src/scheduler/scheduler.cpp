@@ -89,13 +89,13 @@ void on_began(Components& s, report::Began&& began, Instant now) {
 
 void on_ended(Components& s, NodeId node, report::Ended&& ended, Instant now) {
   const SlotId slot = ended.slot;
-  s.slots.prefetch_slot(slot, node);
+  s.slots.preload_slot(slot, node);
   // A report that is not news may name a task of an earlier plan.
   const graph::TaskCatalog& catalog = s.graph.catalog();
   if (const TaskId task = ended.attempt.task;
       index_of(task.step) < s.workflow.steps.size() && task.index < catalog.size(task.step)) {
-    s.sizer.prefetch_declared(task);
-    s.graph.prefetch_links(task);
+    s.sizer.preload_declared(task);
+    s.graph.preload_links(task);
   }
   if (RankGroup* group = group_of(s, slot)) {
     if (!group->awaits(slot)) return;

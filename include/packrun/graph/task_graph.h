@@ -168,7 +168,7 @@ class TaskGraph {
 
   std::vector<TaskId> dependents_in(GroupId group) const;
   /// Begins to load what starting or ending the task will read. In a large job, little of it is in a cache.
-  void prefetch_links(TaskId task) const;
+  void preload_links(TaskId task) const;
 
   /// Visits the neighbours of tasks. One Walk visits each group of tasks at most once.
   class Walk {

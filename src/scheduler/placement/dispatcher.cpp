@@ -171,8 +171,8 @@ std::optional<SlotId> Dispatcher::open_slot(ReadyQueue& queue, Instant now) {
 
 void Dispatcher::start(SlotId id, ReadyQueue& queue, TaskId task, Instant now) {
   if (queue.claimed.size() > 1) {
-    sizer_.prefetch_declared({queue.step, queue.claimed[1]});
-    graph_.prefetch_links({queue.step, queue.claimed[1]});
+    sizer_.preload_declared({queue.step, queue.claimed[1]});
+    graph_.preload_links({queue.step, queue.claimed[1]});
   }
   const Slot& slot = slots_.at(id);
   const protocol::AttemptId attempt{task, ++attempts_of(task)};

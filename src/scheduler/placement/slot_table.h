@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "packrun/base/cpu_cache.h"
 #include "packrun/base/error.h"
 #include "packrun/base/ids.h"
-#include "packrun/base/prefetch.h"
 
 namespace packrun::scheduler {
 
@@ -21,7 +21,7 @@ class SlotTable {
     while (ids_[place(next_)] != kFree) ++next_;
     ids_[place(next_)] = next_;
     values_[place(next_)] = std::move(value);
-    prefetch(values_[place(next_ + 2)]);
+    preload(values_[place(next_ + 2)]);
     return SlotId{next_++};
   }
 
@@ -31,7 +31,7 @@ class SlotTable {
     --size_;
   }
 
-  void prefetch_place(SlotId id) const { prefetch(values_[place(index_of(id))]); }
+  void preload_place(SlotId id) const { preload(values_[place(index_of(id))]); }
   Value* find(SlotId id) { return has(id) ? &values_[place(index_of(id))] : nullptr; }
   Value& at(SlotId id) { return values_[checked_place(id)]; }
   const Value& at(SlotId id) const { return values_[checked_place(id)]; }

@@ -67,10 +67,10 @@ class Slots {
         stopped_for_deadline_(workflow.steps.size()) {}
 
   /// Begins to load what closing the slot will read.
-  void prefetch_slot(SlotId id, NodeId node) const {
-    table_.prefetch_place(id);
+  void preload_slot(SlotId id, NodeId node) const {
+    table_.preload_place(id);
     const std::vector<SlotId>& neighbours = on_node(node);
-    for (std::size_t i = 0; i < neighbours.size(); i += kCacheLine / sizeof(SlotId)) prefetch(neighbours[i]);
+    for (std::size_t i = 0; i < neighbours.size(); i += kCacheLine / sizeof(SlotId)) preload(neighbours[i]);
   }
   Slot* find(SlotId id) { return table_.find(id); }
   const Slot& at(SlotId id) const { return table_.at(id); }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "packrun/base/prefetch.h"
+#include "packrun/base/cpu_cache.h"
 
 namespace packrun::scheduler {
 
@@ -24,6 +24,13 @@ graph::Stamp ResultTracker::stamp(const Attempt& attempt) const {
   return graph::inherit_stamp(catalog.workflow(), task.step, *before, contents, fresh);
 }
 
+namespace {
+
+/// A command that exits with such a status by itself cannot be told from one that a signal ended.
+bool may_be_signalled(const report::Ended& ended) { return ended.exit_code >= 128; }
+
+}  // namespace
+
 void ResultTracker::add(Attempt&& attempt) {
   const bool has_ranks = !attempt.shares.empty();
   const std::uint64_t number = has_ranks ? 0 : count_ended(attempt.node);
@@ -31,7 +38,7 @@ void ResultTracker::add(Attempt&& attempt) {
   constexpr Duration kWorthConfirming = 10s;
   const bool is_persistent = graph_.catalog().workflow().step(attempt.id.task.step).command.persistent;
   if (attempt.is_call_result &&
-      (is_persistent || (attempt.ended.elapsed < kWorthConfirming && attempt.ended.exit_code < 128))) {
+      (is_persistent || (attempt.ended.elapsed < kWorthConfirming && !may_be_signalled(attempt.ended)))) {
     if (attempt.ended.ending == protocol::Ending::done) graph_.succeed(attempt.id.task, {});
     return finish(std::move(attempt));
   }
@@ -48,7 +55,7 @@ void ResultTracker::add(Attempt&& attempt) {
 bool ResultTracker::is_retried_at_once(const Attempt& attempt) const {
   const report::Ended& ended = attempt.ended;
   const bool is_own_failure =
-      ended.ending == protocol::Ending::failed && ended.exit_code < 128 && !ended.blames_node;
+      ended.ending == protocol::Ending::failed && !may_be_signalled(ended) && !ended.blames_node;
   return (is_own_failure || ended.ending == protocol::Ending::timed_out) && !attempt.is_call_result &&
          !retry_policy_.is_last_failure(attempt) &&
          !graph_.catalog().workflow().step(attempt.id.task.step).command.resumable;
@@ -85,8 +92,8 @@ void ResultTracker::on_confirmed(NodeId node, const report::Confirmed& confirmed
   for (const auto& [number, reason] : confirmed.unsaved) entry.unsaved[number] = reason;
   while (!entry.unconfirmed.empty() && entry.unconfirmed.front().number <= confirmed.count) {
     auto& [number, attempt] = entry.unconfirmed.front();
-    prefetch(attempt);
-    graph_.prefetch_links(attempt.id.task);
+    preload(attempt);
+    graph_.preload_links(attempt.id.task);
     confirm(std::move(attempt), take_unsaved(node, number));
     entry.unconfirmed.pop_front();
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "packrun/base/prefetch.h"
+#include "packrun/base/cpu_cache.h"
 #include "packrun/base/text.h"
 
 namespace packrun::scheduler {
@@ -199,8 +199,8 @@ void DeclaredResourcesCache::add(const graph::TaskRange& range) {
   }
 }
 
-void DeclaredResourcesCache::prefetch_place(TaskId task) const {
-  if (!catalog_->workflow().step(task.step).item_resources.empty()) prefetch(places_[task]);
+void DeclaredResourcesCache::preload_place(TaskId task) const {
+  if (!catalog_->workflow().step(task.step).item_resources.empty()) preload(places_[task]);
 }
 
 workflow::DeclaredResources DeclaredResourcesCache::operator[](TaskId task) const {

@@ -25,7 +25,7 @@ class DeclaredResourcesCache {
   /// Reads what the tasks ask for. Throws as TaskCatalog::declared_resources() does.
   void add(const graph::TaskRange& range);
   workflow::DeclaredResources operator[](TaskId task) const;
-  void prefetch_place(TaskId task) const;
+  void preload_place(TaskId task) const;
 
  private:
   /// Where tasks differ in more ways than this, the rest are parsed when asked for.
@@ -66,7 +66,7 @@ class TaskSizer {
   void add(const graph::TaskRange& range);
 
   workflow::DeclaredResources declared(TaskId task) const { return declared_[task]; }
-  void prefetch_declared(TaskId task) const { declared_.prefetch_place(task); }
+  void preload_declared(TaskId task) const { declared_.preload_place(task); }
   /// The total size of the task's inputs.
   Bytes input(TaskId task) const { return has_inputs(task.step) ? inputs_[task] : Bytes{}; }
   void set_input(TaskId task, Bytes size);
