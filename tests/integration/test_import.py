@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import PACKRUN, Cluster, Study
+from harness import PACKRUN, Cluster, Study, require
 from harness.ranks import build_programs
 
 NODE = ("--node-cpus", 4, "--node-memory", "2G")
@@ -312,8 +312,7 @@ def test_a_workflow_from_an_earlier_import_still_runs(study: Study) -> None:
 @pytest.mark.parametrize("directive", ["#SBATCH -a 1 -n 2", "#PBS -t 1 -V -l nodes=1:ppn=2"])
 @pytest.mark.parametrize("launcher", ["mpirun.openmpi --oversubscribe", "mpiexec.mpich"])
 def test_mpi_starts_its_ranks_despite_the_made_up_job(study: Study, directive: str, launcher: str) -> None:
-    if not shutil.which(launcher.split()[0]):
-        pytest.skip(f"needs {launcher}")
+    require(launcher.split()[0])
     study.write("job.sh", f"#!/bin/bash\n{directive}\n{launcher} -n 2 echo rank > ranks\n")
     import_file(study, "job.sh")
     study.run(*NODE, env={"HOME": str(study.folder)})

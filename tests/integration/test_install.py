@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import PACKRUN, ROOT, Result, Study
+from harness import PACKRUN, ROOT, Result, Study, require
 
 BUILD = PACKRUN.parent
 SMALL_LIBRARIES = ["fmt", "CLI11", "tomlplusplus", "nlohmann_json", "xxHash", "httplib"]
@@ -134,8 +134,7 @@ def test_completion_offers_commands_flags_workflows_and_tasks(study: Study,
 
 
 def test_the_deb_works_and_names_what_it_needs(study: Study) -> None:
-    if not shutil.which("dpkg-shlibdeps"):
-        pytest.skip("needs dpkg-dev")
+    require("dpkg-shlibdeps", "dpkg-dev")
     study.spawn("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", study.folder / "made").wait()
     [package] = (study.folder / "made").glob("packrun_*.deb")
     depends = study.spawn("dpkg-deb", "--field", package, "Depends").wait().stdout

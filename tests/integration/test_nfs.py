@@ -2,9 +2,9 @@
 
 import json
 import re
-import shutil
 
 import pytest
+from harness import require
 from harness.messages import assert_documented
 from harness.vm import VM_TIMEOUT, run_in_vm
 
@@ -171,8 +171,7 @@ def test_a_pool_takes_commands_from_another_host_at_once(study, nfs):
 
 @pytest.mark.parametrize("nfs", ["vers=3,actimeo=600"])
 def test_a_small_output_is_opened_once_and_a_failed_sync_fails_its_task(study, nfs):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    require("strace")
     # A file of 1M is not read for its fingerprint.
     study.workflow("""
         items.size.list = ["5", "1M"]

@@ -1,9 +1,8 @@
 """Tasks of several nodes, on the real test cluster."""
 
-import shutil
 
 import pytest
-from harness import Cluster, Job, Study, wait_for
+from harness import Cluster, Job, Study, require, wait_for
 from harness.ledger import Gate, read_attempts
 from harness.ranks import build_programs, lines_of_ranks
 
@@ -151,8 +150,7 @@ LAMMPS_INPUT = """
 
 def test_a_lammps_ensemble_survives_scancel_and_a_node_crash_and_gives_nodes_back(
         cluster: Cluster, study: Study) -> None:
-    if not shutil.which("lmp"):
-        pytest.skip("needs the package lammps")
+    require("lmp", "lammps")
     study.write("in.melt", LAMMPS_INPUT)
     study.write("pause", """
         #!/bin/sh

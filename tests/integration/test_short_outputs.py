@@ -1,18 +1,16 @@
 """Short tasks' files: outputs are synced while the next tasks run, and shared inputs are seldom examined."""
 
 import re
-import shutil
 import time
 
 import pytest
-from harness import PACKRUN, Study, wait_for
+from harness import PACKRUN, Study, require, wait_for
 
 TASKS = 300
 
 
 def test_a_sync_that_fails_late_fails_that_task_alone(study: Study) -> None:
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    require("strace")
     study.workflow(f"""
         [items.i]
         range = "1-{TASKS}"
@@ -43,17 +41,20 @@ def test_a_sync_that_fails_late_fails_that_task_alone(study: Study) -> None:
 @pytest.mark.parametrize("error, status", [("EIO", 1), ("EMFILE", 0)])
 def test_an_output_that_cannot_be_opened_is_not_taken_for_synced(study: Study, error: str,
                                                                  status: int) -> None:
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    require("strace")
     study.workflow("[steps.make]\nrun = 'echo made > new; mv new out'\noutputs = 'out'")
-    fault = ("-e", "trace=openat,sync", "-e", f"inject=openat:error={error}", "-P", study.folder / "out")
-    study.spawn("strace", "-f", "-qq", "-o", "trace", *fault, PACKRUN, "run", study.file).wait(status)
+    # With -P, strace does not show sync(), which names no path.
+    study.write("sync.c", '#include <fcntl.h>\nvoid sync(void) { creat(MARK, 0600); }\n')
+    study.spawn("cc", "-shared", "-fPIC", f'-DMARK="{study.folder}/synced"', "-o", "sync.so", "sync.c").wait()
+    fault = ("-e", "trace=openat", "-e", f"inject=openat:error={error}", "-P", study.folder / "out")
+    study.spawn("strace", "-f", "-qq", "-o", "trace", "-E", f"LD_PRELOAD={study.folder}/sync.so", *fault,
+                PACKRUN, "run", study.file).wait(status)
+    assert (study.folder / "synced").exists() == (error == "EMFILE")
     assert ("cannot save its output" in (study.tasks()["make"]["reason"] or "")) == (error == "EIO")
 
 
 def test_a_large_folder_that_tasks_share_is_not_walked_for_each_and_its_change_is_still_seen(study):
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    require("strace")
     for number in range(300):
         study.write(f"atlas/{number}", "")
     study.workflow("""

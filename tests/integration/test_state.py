@@ -15,7 +15,7 @@ from typing import Any
 
 import h5py
 import pytest
-from harness import PACKRUN, ROOT, Process, Study
+from harness import PACKRUN, ROOT, Process, Study, require
 
 PAGE = (ROOT / "docs" / "state-format.md").read_text()
 
@@ -51,8 +51,7 @@ def finishes_without_repeating_earlier_work(study: Study) -> None:
 
 
 def traced(study: Study, faults: list[str], *words: str) -> Process:
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
+    require("strace")
     return study.spawn("strace", "-f", "-qq", "-o", "trace", *faults, PACKRUN, *words, study.file)
 
 

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 
 import pytest
-from harness import PACKRUN, ROOT, Cluster, Study, descendants, is_running, wait_for
+from harness import PACKRUN, ROOT, Cluster, Study, descendants, is_running, require, wait_for
 from harness.ledger import read_attempts
 from harness.memory import MIB
 from harness.mpi import find_mpi
@@ -28,8 +27,7 @@ def test_the_example_of_the_tasks_page(study: Study) -> None:
 
 
 def test_the_python_and_bash_loops_of_the_persistent_page(study: Study) -> None:
-    if not shutil.which("jq"):
-        pytest.skip("the bash loop needs jq")
+    require("jq")
     workflow = blocks("persistent.md", "toml")[0]
     study.write("square.py", blocks("persistent.md", "python")[0])
     study.write("double.sh", blocks("persistent.md", "bash")[0])

@@ -8,12 +8,11 @@ import glob
 import os
 import re
 import resource
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from harness import PACKRUN, Study, descendants, is_running, wait_for
+from harness import PACKRUN, Study, descendants, is_running, require, wait_for
 from harness.jobs import submit
 from harness.ledger import Gate
 from harness.memory import add_hog
@@ -186,8 +185,7 @@ def test_submitting_to_a_queue_that_does_not_exist(study, pbs):
 def test_the_mpirun_of_another_mpi(study):
     study.workflow(TRUE)
     other = "mpich" if "Open MPI" in study.packrun("--version").stdout else "openmpi"
-    if not shutil.which(f"mpirun.{other}"):
-        pytest.skip(f"it needs mpirun.{other}")
+    require(f"mpirun.{other}")
     mpirun = [f"mpirun.{other}", *["--oversubscribe"] * (other == "openmpi")]
     run = study.spawn(*mpirun, "-n", 2, PACKRUN, "run", study.file)
     assert_documented("Wrong launcher", run.wait(2).stderr)

@@ -5,7 +5,6 @@ import io
 import json
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import PACKRUN, ROOT, Cluster, Study, wait_for
+from harness import PACKRUN, ROOT, Cluster, Study, require, wait_for
 from harness.ledger import Gate
 
 ROOM = ("--node-cpus", 2, "--node-memory", "4G", "--node-gpus", 0)
@@ -74,8 +73,7 @@ class Terminal:
 
 @pytest.fixture
 def terminal(study: Study) -> Iterator[Terminal]:
-    if not shutil.which("tmux"):
-        pytest.skip("needs the package tmux")
+    require("tmux")
     study.env.pop("NO_COLOR", None)
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # A socket's path must be short.
         made = Terminal(study, Path(folder) / "tmux")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 PACKRUN = Path(os.environ.get("PACKRUN", ROOT / "build" / "packrun")).absolute()
@@ -30,6 +33,12 @@ def base_environment() -> dict[str, str]:
     environment["PATH"] = f"{PACKRUN.parent}:{Path(sys.executable).parent}:{environment['PATH']}"
     environment.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     return environment
+
+
+def require(program: str, package: str = "") -> None:
+    """Skips the test if the program is not on the PATH."""
+    if not shutil.which(program):
+        pytest.skip(f"needs {package or program}")
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:

@@ -1,10 +1,9 @@
 """An MPI program that says where it runs, for tasks of several ranks."""
 
-import shutil
 import subprocess
 
-import pytest
 
+from .programs import require
 from .study import Study
 
 SOURCE = r"""
@@ -40,8 +39,7 @@ def build_programs(study: Study) -> None:
     """Makes `./openmpi` and `./mpich`."""
     source = study.write("sum.c", SOURCE)
     for family in FAMILIES:
-        if not shutil.which(f"mpicc.{family}"):
-            pytest.skip(f"needs mpicc.{family}")
+        require(f"mpicc.{family}")
         subprocess.run([f"mpicc.{family}", source, "-o", study.folder / family], check=True)
 
 
