@@ -52,5 +52,5 @@ def run_in_vm(study: Study,
         start += (f"{HOSTS}{WHOLE_SECONDS * whole_seconds}\nnfs-up; cp -r . /scratch/export; mkdir /study\n"
                   f"host_up a {nfs}; host_up b {nfs}\n")
     path = study.write("guest.sh", start + textwrap.dedent(script))
-    command = [ROOT / "tests" / "minivm", *["-1"] * cgroup_v1, "-m", 1024, "-s", PACKRUN.parent]
+    command = [ROOT / "tests" / "minivm", "-t", *["-1"] * cgroup_v1, "-m", 1024, "-s", PACKRUN.parent]
     return study.spawn(*command, "bash", "-e", path).wait(timeout=LIMIT).stdout
