@@ -1,6 +1,5 @@
 """Tasks of several nodes, on the real test cluster."""
 
-
 import pytest
 from harness import Cluster, Job, Study, require, wait_for
 from harness.ledger import Gate, read_attempts

@@ -2,7 +2,6 @@
 
 import subprocess
 
-
 from .programs import require
 from .study import Study
 
