@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,8 @@ def test_a_command_ends_with_its_caller_and_one_that_waits_never_runs(study: Stu
         flock -s gate packrun exec echo goes on
         """, "--node-cpus=1")
     running, waiting = map(int, study.wait_for_lines("callers", 2))
-    wait_for(lambda: call_counts(study)["pending"] == 1, "the second to wait")
+    # The first is shown as pending too, until its start is on record.
+    wait_for(lambda: call_counts(study) >= Counter(running=1, pending=1), "the second to wait")
     os.kill(waiting, sent)
     wait_for(lambda: call_counts(study)["skipped"] == 1, "the second to be withdrawn")
     os.kill(running, sent)
