@@ -79,8 +79,10 @@ def test_two_jobs_share_calls_and_the_end_of_one_costs_only_those_in_hand(study:
             print(*(future.result() for future in running))
         """)
     wait_for(lambda: "False True" in client.stdout or not client.running, "the cancellations")
-    jobs = [line.split()[1] for line in study.lines("began") if line.startswith("g")]
-    assert len(set(jobs)) == 2, client.stderr
+    assert "False True" in client.stdout, client.stderr
+    # A call counts as running while its worker process is still starting.
+    jobs = [line.split()[1] for line in study.wait_for_lines("began", 304) if line.startswith("g")]
+    assert len(set(jobs)) == 2
     cluster.job(jobs[0]).cancel()
     wait_for(lambda: jobs[0] not in cluster.queue(), "the job to end")
     gate.open()
