@@ -38,10 +38,13 @@ def run_in_vm(study: Study,
               script: str,
               nfs: str | None = None,
               cgroup_v1: bool = False,
-              whole_seconds: bool = False) -> str:
+              whole_seconds: bool = False,
+              parallel: bool = False) -> str:
     """Runs a bash script with `set -e`, and returns its output. It starts in the study's folder, $HERE.
 
     With `nfs`, which gives mount options, that folder is copied to an export, which hosts a and b mount.
+    A test in which the guard must keep up with a task needs `parallel`. Otherwise the CPUs take turns, and a
+    thread is charged for the other CPU's turn, so that the guard finds its looks costly and makes fewer.
     """
     if not shutil.which("qemu-system-x86_64"):
         pytest.skip("the test machine needs the packages qemu-system-x86, cpio, kmod and e2fsprogs")
@@ -52,5 +55,6 @@ def run_in_vm(study: Study,
         start += (f"{HOSTS}{WHOLE_SECONDS * whole_seconds}\nnfs-up; cp -r . /scratch/export; mkdir /study\n"
                   f"host_up a {nfs}; host_up b {nfs}\n")
     path = study.write("guest.sh", start + textwrap.dedent(script))
-    command = [ROOT / "tests" / "minivm", "-t", *["-1"] * cgroup_v1, "-m", 1024, "-s", PACKRUN.parent]
+    flags = ["-t"] * (not parallel) + ["-1"] * cgroup_v1
+    command = [ROOT / "tests" / "minivm", *flags, "-m", 1024, "-s", PACKRUN.parent]
     return study.spawn(*command, "bash", "-e", path).wait(timeout=LIMIT).stdout
