@@ -89,9 +89,18 @@ std::vector<MissingAfter::Output> MissingAfter::outputs_starting(const std::stri
   return found;
 }
 
-std::vector<MissingAfter::Output> MissingAfter::writers_of(std::string_view path) const {
-  std::vector<Output> found = outputs_at(plain_path(path));
-  for (const Output& output : outputs_starting(plain_path(path) + '/')) found.push_back(output);
+std::vector<MissingAfter::Output> MissingAfter::outputs_for(StepId id, const std::string& input) const {
+  const std::string path = plain_path(input);
+  std::vector<Output> found = outputs_at(path);
+  for (const Output& output : outputs_starting(path + '/')) found.push_back(output);
+  std::erase_if(found, [&](const Output& output) {
+    if (output.writer == id) return true;
+    if (output.path == path) return false;
+    // A step may write beside its own inputs, and a later step beside this one's.
+    const protocol::StepCommand& other = workflow_.step(output.writer).command;
+    return other.workdir != workflow_.step(id).command.workdir || contains(other.inputs, input) ||
+           waits_for(output.writer, id);
+  });
   return found;
 }
 
@@ -138,7 +147,7 @@ void MissingAfter::warn_of_temp(StepId id, const TableReader& entries) const {
   }
 }
 
-std::vector<std::string> MissingAfter::warn(StepId id, const TableReader& entries) const {
+void MissingAfter::warn(StepId id, const TableReader& entries) const {
   warn_of_temp(id, entries);
   const Step& step = workflow_.step(id);
   std::set<StepId> warned_of{id};
@@ -152,23 +161,11 @@ std::vector<std::string> MissingAfter::warn(StepId id, const TableReader& entrie
         fmt::format(R"(add after = "{}"; only `after` puts steps in order)", name));
   };
   const auto check_declared = [&](const char* key, const std::string& path) {
-    bool is_made = false;
-    for (const Output& output : writers_of(path)) {
-      const protocol::StepCommand& other = workflow_.step(output.writer).command;
-      const bool is_same = plain_path(path) == output.path;
-      if (other.workdir != step.command.workdir && !is_same) continue;
-      // A step may write beside its own inputs, and a later step beside this one's.
-      const bool may_be_meant = !is_same && (contains(other.inputs, path) || waits_for(output.writer, id));
-      if (may_be_meant || output.writer == id) continue;
-      is_made = true;
+    for (const Output& output : outputs_for(id, path)) {
       if (!waits_for(id, output.writer)) warn_once(key, "reads", path, output);
     }
-    return is_made;
   };
-  std::vector<std::string> unmade;
-  for (const std::string& path : step.command.inputs) {
-    if (!check_declared("inputs", path)) unmade.push_back(path);
-  }
+  for (const std::string& path : step.command.inputs) check_declared("inputs", path);
   for (const std::string& path : step.if_exists) check_declared("if_exists", path);
   const std::vector<std::string> own = transformed(step.command.outputs, plain_path);
   for (const std::string& path : paths_in(step.command.run)) {
@@ -180,7 +177,6 @@ std::vector<std::string> MissingAfter::warn(StepId id, const TableReader& entrie
         warn_once("run", "uses", path, output);
     }
   }
-  return unmade;
 }
 
 }  // namespace packrun::workflow

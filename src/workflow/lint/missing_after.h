@@ -15,8 +15,9 @@ class MissingAfter {
  public:
   explicit MissingAfter(const Workflow& workflow);
 
-  /// Returns the step's inputs that no other step makes for it.
-  std::vector<std::string> warn(StepId id, const TableReader& entries) const;
+  void warn(StepId id, const TableReader& entries) const;
+  /// Whether another step makes this input for the step.
+  bool is_made_for(StepId id, const std::string& input) const { return !outputs_for(id, input).empty(); }
 
  private:
   struct Output {
@@ -28,7 +29,7 @@ class MissingAfter {
   std::vector<Output> outputs_at(const std::string& path) const;
   std::vector<Output> outputs_starting(const std::string& start) const;
   std::vector<Output> outputs_named_by(const std::string& word) const;
-  std::vector<Output> writers_of(std::string_view path) const;
+  std::vector<Output> outputs_for(StepId id, const std::string& input) const;
   bool waits_for(StepId step, StepId other) const;
   bool are_in_order(StepId one, StepId other) const { return waits_for(one, other) || waits_for(other, one); }
   void warn_of_temp(StepId id, const TableReader& entries) const;

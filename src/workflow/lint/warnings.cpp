@@ -191,8 +191,11 @@ void warn_of_likely_mistakes(const Workflow& workflow, const TableReader& top,
       for (const auto& path : entries.list(key).value_or(std::vector<std::string>{}))
         warn_of_shell_syntax(entries, key, path);
     }
-    for (const auto& input : missing_after.warn(id_at<StepId>(i), entries))
-      warn_of_missing_input(workflow, step, entries, input);
+    missing_after.warn(id_at<StepId>(i), entries);
+    for (const auto& input : step.command.inputs) {
+      if (!missing_after.is_made_for(id_at<StepId>(i), input))
+        warn_of_missing_input(workflow, step, entries, input);
+    }
     warn_of_empty_input_list(workflow, step, entries);
   }
 }
