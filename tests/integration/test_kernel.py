@@ -27,13 +27,13 @@ SCAN = """
 """
 
 
-def in_job(study, cgroup, script, parallel=True):
+def in_job(study, cgroup, script, tests_guard=True):
     """Runs the script in a copy of the study, with a job of 256M. `run NAME` runs NAME.toml in that job."""
     return run_in_vm(study, """
         enter "$HERE"; new_job 256
         save() { packrun tasks $1.toml --json > "$HERE/$1.json"; cp $1.log "$HERE"; cat $1.log; }
         run() { (in_job packrun run $1.toml "${@:2}") 2> $1.log || echo "exit $?" >> $1.log; save $1; }
-    """ + script, cgroup_v1=cgroup == 1, parallel=parallel)
+    """ + script, cgroup_v1=cgroup == 1, in_turn=not tests_guard)
 
 
 def tasks(study, name):
@@ -77,7 +77,7 @@ def test_a_task_that_loses_a_process_to_the_kernel_runs_again_with_more(study, c
             save $name; cp $name resumes "$HERE"
         done
         packrun why goes_on.toml big
-    """, parallel=False)
+    """, tests_guard=False)
     for name in commands:
         big = tasks(study, name)["big"]
         assert big["state"] == tasks(study, name)["other"]["state"] == "done", output

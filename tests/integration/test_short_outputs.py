@@ -44,10 +44,12 @@ def test_an_output_that_cannot_be_opened_is_not_taken_for_synced(study: Study, e
     require("strace")
     study.workflow("[steps.make]\nrun = 'echo made > new; mv new out'\noutputs = 'out'")
     # With -P, strace does not show sync(), which names no path.
-    study.write("sync.c", '#include <fcntl.h>\nvoid sync(void) { creat(MARK, 0600); }\n')
-    study.spawn("cc", "-shared", "-fPIC", f'-DMARK="{study.folder}/synced"', "-o", "sync.so", "sync.c").wait()
+    library = study.library("sync", f"""
+        #include <fcntl.h>
+        void sync(void) {{ creat("{study.folder}/synced", 0600); }}
+    """)
     fault = ("-e", "trace=openat", "-e", f"inject=openat:error={error}", "-P", study.folder / "out")
-    study.spawn("strace", "-f", "-qq", "-o", "trace", "-E", f"LD_PRELOAD={study.folder}/sync.so", *fault,
+    study.spawn("strace", "-f", "-qq", "-o", "trace", "-E", f"LD_PRELOAD={library}", *fault,
                 PACKRUN, "run", study.file).wait(status)
     assert (study.folder / "synced").exists() == (error == "EMFILE")
     assert ("cannot save its output" in (study.tasks()["make"]["reason"] or "")) == (error == "EIO")

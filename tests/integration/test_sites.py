@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import subprocess
 from collections import Counter
 
 import pytest
@@ -157,10 +156,10 @@ def test_amd_gpus_are_filtered_once(study: Study) -> None:
 
 def test_a_file_system_whose_hard_links_are_symbolic_ones(study: Study) -> None:
     """As BeeGFS has it under sysCreateHardlinksAsSymlinks."""
-    source = study.write("link.c", "#include <unistd.h>\n"
-                                   "int link(const char* a, const char* b) { return symlink(a, b); }")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", study.folder / "link.so", source], check=True)
-    study.env["LD_PRELOAD"] = str(study.folder / "link.so")
+    study.env["LD_PRELOAD"] = str(study.library("link", """
+        #include <unistd.h>
+        int link(const char* a, const char* b) { return symlink(a, b); }
+    """))
     study.workflow('[steps.note]\nrun = "echo ran >>ran"')
     study.run()
     study.run()

@@ -69,14 +69,14 @@ def test_scripts_are_watched_listed_and_can_be_named_or_left_out(study):
 
 
 def test_an_edit_during_a_run_is_a_doubt_and_the_next_run_repeats_what_began_before_it(study):
-    # The script is replaced whole, or in the second run work/1 could find it empty.
+    # work/2 edits the script in place, and only in the first run, where no other task runs beside it.
     study.write("work.sh", "true\n")
     study.workflow(f"""
         [items.i]
         range = "1-3"
         [steps.work]
         each = "i"
-        run = 'sh work.sh; {NOTE}; [ $i != 2 ] || {{ echo ": new" > next; mv next "$(echo work).sh"; }}'
+        run = 'sh work.sh; {NOTE}; if [ $i = 2 ] && mkdir edited; then echo ": new" > "$(echo work).sh"; fi'
     """)
     assert "2 done tasks are in doubt, such as work/1: its code changed" in study.run("--node-cpus", 1).stderr
     assert study.status()["in_doubt"] == 2

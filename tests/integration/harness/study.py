@@ -30,6 +30,12 @@ class Study:
             path.chmod(0o755)
         return path
 
+    def library(self, name: str, source: str) -> Path:
+        """Compiles C source into a library for LD_PRELOAD."""
+        path = self.folder / f"{name}.so"
+        self.spawn("cc", "-shared", "-fPIC", "-o", path, self.write(f"{name}.c", source)).wait()
+        return path
+
     def workflow(self, text: str) -> Path:
         return self.write(self.file, text)
 

@@ -1,11 +1,10 @@
 """A real kernel of this test's own, from tests/minivm, for NFS and cgroups."""
 
-import shutil
 import textwrap
 
 import pytest
 
-from .programs import PACKRUN, ROOT
+from .programs import PACKRUN, ROOT, require
 from .study import Study
 
 # Emulated machines that start together share the cores, and each then takes five times as long as alone.
@@ -39,15 +38,14 @@ def run_in_vm(study: Study,
               nfs: str | None = None,
               cgroup_v1: bool = False,
               whole_seconds: bool = False,
-              parallel: bool = False) -> str:
+              in_turn: bool = True) -> str:
     """Runs a bash script with `set -e`, and returns its output. It starts in the study's folder, $HERE.
 
     With `nfs`, which gives mount options, that folder is copied to an export, which hosts a and b mount.
-    A test in which the guard must keep up with a task needs `parallel`. Otherwise the CPUs take turns, and a
-    thread is charged for the other CPU's turn, so that the guard finds its looks costly and makes fewer.
+    CPUs that run `in_turn` are quicker on a busy machine, but not for a test in which the guard must keep up:
+    a thread is charged for the other CPU's turn, so the guard finds its looks costly and makes fewer.
     """
-    if not shutil.which("qemu-system-x86_64"):
-        pytest.skip("the test machine needs the packages qemu-system-x86, cpio, kmod and e2fsprogs")
+    require("qemu-system-x86_64", "the packages qemu-system-x86, cpio, kmod and e2fsprogs")
     # Shared folders are slow, so the program is copied in.
     start = f"export HERE=$PWD PATH=/scratch:$PATH; cp {PACKRUN} /scratch\n"
     start += "".join(helpers.read_text() for helpers in sorted((ROOT / "tests" / "kernel").glob("*.sh")))
@@ -55,6 +53,6 @@ def run_in_vm(study: Study,
         start += (f"{HOSTS}{WHOLE_SECONDS * whole_seconds}\nnfs-up; cp -r . /scratch/export; mkdir /study\n"
                   f"host_up a {nfs}; host_up b {nfs}\n")
     path = study.write("guest.sh", start + textwrap.dedent(script))
-    flags = ["-t"] * (not parallel) + ["-1"] * cgroup_v1
+    flags = ["-t"] * in_turn + ["-1"] * cgroup_v1
     command = [ROOT / "tests" / "minivm", *flags, "-m", 1024, "-s", PACKRUN.parent]
     return study.spawn(*command, "bash", "-e", path).wait(timeout=LIMIT).stdout
