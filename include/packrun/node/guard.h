@@ -20,6 +20,20 @@ Bytes widened_margin(Bytes limit, Bytes extra);
 /// between samples.
 Duration sampling_interval(Bytes headroom, int cpus);
 
+/// The looks that a keeper has taken at the files of one attempt.
+struct FileLooks {
+  Duration age{};                  ///< Of the attempt.
+  Duration cost{};                 ///< Of all looks.
+  Duration since_last{};           ///< Since the latest look began.
+  bool has_found = false;          ///< The attempt is known to have files in memory.
+  bool shmem_has_changed = false;  ///< The machine's, since the latest look.
+};
+
+/// Other programs may keep shared memory changing, so the cost is bounded, and more tightly until a file is
+/// found. That tighter bound does not hold back a look for long, since a writer is found only while it
+/// writes.
+bool may_look_again(const FileLooks& looks);
+
 /// A slot that has processes: a running attempt, or a persistent command between two tasks.
 struct SlotMemory {
   SlotId slot{};

@@ -31,6 +31,11 @@ Bytes kill_threshold(const MemorySnapshot& node) { return kill_threshold(node.li
 
 Bytes growth_within(Duration time, int cpus) { return growth_each_second(cpus).scaled(to_seconds(time)); }
 
+bool may_look_again(const FileLooks& looks) {
+  const bool is_overdue = looks.shmem_has_changed && looks.since_last >= 500ms;
+  return looks.cost <= 200ms + looks.age / (looks.has_found || is_overdue ? 5 : 100);
+}
+
 Duration sampling_interval(Bytes headroom, int cpus) {
   return std::clamp<Duration>(from_seconds(headroom / growth_each_second(cpus)), 1ms, 1s);
 }

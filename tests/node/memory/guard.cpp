@@ -1,5 +1,6 @@
 #include "packrun/node/guard.h"
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
@@ -78,6 +79,30 @@ TEST_CASE("a task that fills the node alone is a memory stop, and an empty node 
 TEST_CASE("a task is not blamed for memory that belongs to no task") {
   const guard::MemorySnapshot node{gib(2), mib(500), {{kFirst, mib(1920), mib(1500), 1s}}};
   CHECK(guard::choose_victims(node) == Victims{{kFirst, protocol::Ending::crowded_out, false, true}});
+}
+
+struct LookTotals {
+  Duration cost{}, longest_gap{};
+};
+
+/// A minute of a task with no files, whose keeper is asked to look whenever it may.
+LookTotals look_for_a_minute(Duration cost_of_one, bool shmem_changes) {
+  guard::FileLooks looks{.shmem_has_changed = shmem_changes};
+  Duration longest_gap{};
+  for (; looks.age < 1min; looks.age += 20ms, looks.since_last += 20ms) {
+    longest_gap = std::max(longest_gap, looks.since_last);
+    if (!guard::may_look_again(looks)) continue;
+    looks.cost += cost_of_one;
+    looks.since_last = {};
+  }
+  return {looks.cost, longest_gap};
+}
+
+TEST_CASE("while shared memory changes, a task's files are looked at twice a second, at a bounded cost") {
+  CHECK(look_for_a_minute(1ms, true).cost < 1s);
+  CHECK(look_for_a_minute(50ms, true).longest_gap == 500ms);
+  CHECK(look_for_a_minute(300ms, true).cost < 13s);
+  CHECK(look_for_a_minute(50ms, false).cost < 1s);
 }
 
 TEST_CASE("a widened margin stops tasks sooner, but leaves a lone task its budget") {

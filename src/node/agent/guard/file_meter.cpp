@@ -2,6 +2,8 @@
 
 #include <sys/sysinfo.h>
 
+#include "packrun/node/guard.h"
+
 namespace packrun::node {
 namespace {
 
@@ -38,9 +40,12 @@ void FileMeter::poll(Instant now) {
     if (changed_at <= std::max(began, files.asked_at) && files.disputed.empty() &&
         mapped < files.shmem + mib(1))
       continue;
-    // Other programs may keep shared memory changing, so the cost is bounded, and more tightly until a file
-    // is found.
-    if (files.cost > 200ms + (running_now - began) / (slot.in_files() >= mib(1) ? 5 : 100)) continue;
+    if (!guard::may_look_again({.age = running_now - began,
+                                .cost = files.cost,
+                                .since_last = running_now - files.asked_at,
+                                .has_found = slot.in_files() >= mib(1),
+                                .shmem_has_changed = shmem_changed_at_ > files.asked_at}))
+      continue;
     files.asked_at = running_now;
     files.awaits_reply = true;
     files.shmem = mapped;
